@@ -1,0 +1,28 @@
+"""From relational tables to a deployable model. Each verb of the command line is a function here."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from hinctl.errors import InputError
+
+if TYPE_CHECKING:
+    from hinctl.verbs.atomize import atomize
+    from hinctl.verbs.distill import distill
+    from hinctl.verbs.evaluate import evaluate
+    from hinctl.verbs.inspect import inspect
+    from hinctl.verbs.refine import refine
+    from hinctl.verbs.train import train
+
+__version__ = "0.1.0"
+__all__ = ["InputError", "atomize", "distill", "evaluate", "inspect", "refine", "train"]
+
+
+def __getattr__(name: str) -> Any:
+    # A verb is imported on first use, so that those which need no torch never load it.
+    if name in __all__:
+        return getattr(import_module(f"hinctl.verbs.{name}"), name)
+    raise AttributeError(f"module 'hinctl' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,3 @@
+from hinctl.cli.main import main
+
+main()

@@ -1,0 +1,52 @@
+"""The columns that become attribute nodes, each with its name in the graph."""
+
+from dataclasses import dataclass
+
+from hinctl.compiler.columns import ATOMIZERS
+from hinctl.compiler.columns.atoms import Atoms
+from hinctl.compiler.staging import Staged
+from hinctl.graph.manifest import Encoder
+from hinctl.schema.models import Reading
+
+
+@dataclass(frozen=True)
+class Attribute:
+    """One reading of one column."""
+
+    table: Staged
+    column: str
+    reading: Reading
+    atoms: Atoms
+    # The name of its relation, and of its node type unless the reading gives one.
+    name: str
+
+    @property
+    def node_type(self) -> str:
+        return self.reading.node_type or self.name
+
+    def encoder(self, relation: str, **fitted: list[float]) -> Encoder:
+        settings = self.reading.model_dump(include={"sep", "missing"}, exclude_defaults=True)
+        return Encoder(
+            table=self.table.name,
+            column=self.column,
+            type=self.reading.type,
+            relation=relation,
+            settings=settings,
+            **fitted,
+        )
+
+
+def relation_name(staged: Staged, column: str, reading: Reading) -> str:
+    """`table.column`, with a suffix where the column is read in several ways."""
+    several = sum(name == column for name, _ in staged.table.readings) > 1
+    return f"{staged.name}.{column}" + (f"/{reading.node_type or reading.type}" if several else "")
+
+
+def attributes_of(staged: Staged) -> list[Attribute]:
+    table = staged.table
+    return [
+        Attribute(staged, name, reading, ATOMIZERS[reading.type](staged[name], reading), relation)
+        for name, reading in table.readings
+        if reading.type != "ref" and (table.edge is None or name in table.edge)
+        for relation in [relation_name(staged, name, reading)]
+    ]

@@ -1,0 +1,87 @@
+"""Numbers and vectors: dense blocks of raw values, their scales, and quantile atoms."""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+
+from hinctl.compiler.attributes import Attribute
+from hinctl.compiler.keys import key_of
+from hinctl.compiler.sql import double
+from hinctl.compiler.staging import Staged
+from hinctl.compiler.writer import Writer
+
+# Scales and quantiles are fitted on about this many of a column's entries.
+SAMPLE_NUMBERS = 200_000
+SAMPLE_VECTORS = 20_000
+
+
+def write_numbers(writer: Writer, staged: Staged, attributes: list[Attribute]) -> None:
+    """A table's numbers in both forms: one node for each column, and one for each quantile of each column."""
+    name = f"{staged.name}/numbers"
+    slots = [f"v{index}" for index in range(len(attributes))]
+    columns = ", ".join(f"{each.atoms.number} AS {slot}" for each, slot in zip(attributes, slots, strict=True))
+    query = f"SELECT rowid::INT AS source, {columns} FROM {staged.sql}"
+    writer.add_listed_nodes(name, [attribute.column for attribute in attributes], kind="dense", role="feature")
+    writer.add_block(name, query, f"[{', '.join(slots)}]", len(slots), source=staged.name, target=name)
+
+    atoms: list[str] = []
+    edges = []
+    for attribute, slot in zip(attributes, slots, strict=True):
+        sample = _sample(staged, attribute.atoms.parsed, f"{attribute.atoms.number}", SAMPLE_NUMBERS)
+        cuts = _cuts(sample, attribute.reading.bins)
+        mean, scale = _standardiser(sample[:, None])
+        writer.encoders.append(attribute.encoder(name, mean=mean, scale=scale, cuts=cuts))
+        if len(sample):
+            atom = " + ".join([str(len(atoms)), *(f"({slot} > {double(cut)})::INT" for cut in cuts)])
+            edges.append(f"SELECT source, {atom} AS target FROM {writer.latest_edges} WHERE {slot} IS NOT NULL")
+            atoms += [f"{low!r} < {attribute.column} <= {high!r}" for low, high in pairwise([-np.inf, *cuts, np.inf])]
+    if atoms:
+        name = f"{staged.name}/quantiles"
+        writer.add_listed_nodes(name, atoms, kind="values", role="derived")
+        writer.add_edges(name, " UNION ALL ".join(edges), source=staged.name, target=name, kind="attribute")
+
+
+def write_vector(writer: Writer, attribute: Attribute) -> None:
+    staged, name, atoms = attribute.table, attribute.name, attribute.atoms
+    if not atoms.width:
+        return
+    query = f"SELECT rowid::INT AS source, {atoms.vector} AS v0 FROM {staged.sql} WHERE v0 IS NOT NULL"
+    writer.add_listed_nodes(name, [str(index) for index in range(atoms.width)], kind="dense", role="feature")
+    writer.add_block(name, query, "v0", atoms.width, source=staged.name, target=name)
+    sample = _sample(staged, atoms.parsed, f"{atoms.vector}", SAMPLE_VECTORS).reshape(-1, atoms.width)
+    mean, scale = _standardiser(sample)
+    # One scale for all dimensions keeps the angles between vectors.
+    shared_scale = [math.sqrt(np.mean(np.square(scale)))] * atoms.width
+    writer.encoders.append(attribute.encoder(name, mean=mean, scale=shared_scale))
+
+
+def _sample(staged: Staged, parsed: str, value: str, size: int) -> np.ndarray:
+    """Values of seen rows, flattened. Which rows, and their order, depend on keys alone."""
+    rows = f"FROM {staged.sql} WHERE NOT unseen AND ({parsed}) IS NOT NULL"
+    stride = max(1, staged.database.value(f"SELECT count(*) {rows}") // size)
+    key = key_of(staged)
+    query = f"SELECT {value} {rows} AND hash({key}) % {stride} = 0 ORDER BY {key}"
+    column = staged.database.connection.sql(query).to_arrow_table().column(0).combine_chunks()
+    flat = column.flatten() if hasattr(column, "flatten") else column
+    return flat.to_numpy(zero_copy_only=False).astype(np.float64)
+
+
+def _standardiser(sample: np.ndarray) -> tuple[list[float], list[float]]:
+    """The mean and standard deviation of each column's finite entries: 0 and 1 where those say nothing."""
+    finite = np.ma.masked_invalid(sample)
+    if not finite.count():
+        return [0.0] * sample.shape[1], [1.0] * sample.shape[1]
+    # Dividing first keeps the squares of huge numbers finite.
+    size = float(np.abs(finite).max()) or 1.0
+    mean, deviation = ((finite / size).mean(axis=0) * size).filled(0), ((finite / size).std(axis=0) * size).filled(0)
+    return mean.tolist(), np.where(deviation > 1e-12 * size, deviation, size).tolist()
+
+
+def _cuts(sample: np.ndarray, bins: int) -> list[float]:
+    if not len(sample):
+        return []
+    cuts = np.quantile(sample, np.arange(1, bins) / bins, method="inverted_cdf")
+    # A cut at the largest value would leave its atom empty; just below, it sets that value apart.
+    below_largest = sample[sample < sample.max()]
+    return np.unique(np.minimum(cuts, below_largest.max())).tolist() if len(below_largest) else []

@@ -1,0 +1,24 @@
+"""One node for each distinct item of a list. Empty items are dropped, and a repeated item counts once."""
+
+from hinctl.compiler.columns.atoms import MISSING, Atoms
+from hinctl.compiler.sql import literal, trimmed
+from hinctl.compiler.staging import Cells, as_text
+from hinctl.schema.models import Reading
+
+
+def atomize_set(cells: Cells, reading: Reading) -> Atoms:
+    values = items(cells, reading.sep)
+    if reading.missing == "node":
+        values = f"coalesce(nullif({values}, []), [{MISSING}])"
+    return Atoms(f"list_sort({values})", values=values)
+
+
+def items(cells: Cells, sep: str | None) -> str:
+    """The distinct items of a cell, which is either a list already or text with `sep` between its items."""
+    if cells.is_list:
+        pieces, item = cells.sql, as_text("item", cells.dtype.rpartition("[")[0])
+    elif sep:
+        pieces, item = f"string_split({cells.text}, {literal(sep)})", "item"
+    else:
+        raise cells.error("say what stands between the items of a cell, as in 'sep: \"|\"'.")
+    return f"list_distinct(list_transform({pieces}, lambda item: {trimmed(item)}))"

@@ -1,0 +1,29 @@
+"""The error that users can fix, and the pieces its messages share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+LONGEST_QUOTE = 60
+
+
+class InputError(Exception):
+    """Bad input or usage. The message says where, what, and what to change."""
+
+
+def quoted(value: object) -> str:
+    """A user's value as it appears in a message: short, with control characters escaped."""
+    text = str(value)
+    return repr(text if len(text) <= LONGEST_QUOTE else text[:LONGEST_QUOTE] + "...")
+
+
+def listed(values: Iterable[object], most: int = 12) -> str:
+    shown = [quoted(value) for value in values]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
+
+
+def suggestion(name: str, valid: Iterable[str]) -> str:
+    """A sentence that offers the valid name nearest to a wrong one, or else all of them."""
+    by_folded = {candidate.casefold(): candidate for candidate in valid}
+    if nearest := get_close_matches(name.casefold(), by_folded, n=1):
+        return f"Did you mean {quoted(by_folded[nearest[0]])}?"
+    return f"Choose from {listed(by_folded.values())}." if by_folded else "There are none."

@@ -1,0 +1,1 @@
+"""The atomic graph: its file, its form in memory, selections and pre-propagation."""
