@@ -1,6 +1,7 @@
 """The compiler's passes, in order."""
 
 import hashlib
+from itertools import pairwise
 from pathlib import Path
 
 from hinctl.compiler import blocks, links, values
@@ -83,7 +84,9 @@ def compile_graph(database: Database, schema: Schema, tables: dict[str, Staged])
     contents[target.name].append(label_of(label, schema))
     if schema.task.split.column:
         contents[target.name].append(f"lower({target[schema.task.split.column].text})[1]")
-    digests = [_digest(staged, [weights.get(name) or key_of(staged), *contents[name]]) for name, staged in tables.items()]
+    digests = [
+        _digest(staged, [weights.get(name) or key_of(staged), *contents[name]]) for name, staged in tables.items()
+    ]
     manifest.fingerprint = _fingerprint(manifest, schema, digests)
     writer.finish(manifest)
     return manifest
@@ -120,7 +123,7 @@ def _check_metapaths(manifest: Manifest) -> None:
     for path in manifest.target.metapaths or []:
         if path[0] != manifest.target.table or path[-1] != manifest.target.table:
             raise InputError(f"task.metapaths: {path} must start and end at {quoted(manifest.target.table)}.")
-        for step in zip(path, path[1:], strict=False):
+        for step in pairwise(path):
             if step not in steps:
                 hint = suggestion(step[1], [there for here, there in steps if here == step[0]])
                 raise InputError(f"task.metapaths: no relation joins {quoted(step[0])} to {quoted(step[1])}. {hint}")

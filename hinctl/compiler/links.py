@@ -54,7 +54,9 @@ def write_edge_table(writer: Writer, staged: Staged, ends: list[ForeignKey | Att
             types.append(end.node_type)
             values.append(end.atoms.parsed)
             nodes.append(f"FROM {writer.nodes(end.node_type)}")
-        writer.encoders.append(Encoder(table=staged.name, column=end.column, type=end.reading.type, relation=staged.name))
+        writer.encoders.append(
+            Encoder(table=staged.name, column=end.column, type=end.reading.type, relation=staged.name)
+        )
     # Sorted, the sum is the same whatever the order of the rows.
     total = "sum(weight ORDER BY weight)" if staged.table.weight else "count(*)"
     query = f"""SELECT sources.id AS source, targets.id AS target, {total} AS weight

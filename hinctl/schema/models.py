@@ -69,7 +69,7 @@ Readings = Annotated[list[Annotated[Reading, BeforeValidator(_long_form)]], Befo
 
 class Table(Strict):
     source: Name | None = None
-    key: Names = []
+    key: Names = Field([])
     columns: dict[Name, Readings] | None = None
     edge: Annotated[list[Name], Field(min_length=2, max_length=2)] | None = None
     weight: Name | None = None
@@ -103,7 +103,7 @@ class Table(Strict):
 class Split(Strict):
     column: Name | None = None
     random: tuple[Share, Share, Share] = (0.6, 0.2, 0.2)
-    group: Names = []
+    group: Names = Field([])
     unseen: Share = 0.2
     seed: int = Field(0, ge=0)
 
@@ -144,6 +144,10 @@ class Schema(Strict):
             raise invalid(f"{quoted(predict)} is not TABLE.COLUMN for a listed table. {hint}", "task", "predict")
         table = max(tables, key=len)
         return table, predict[len(table) + 1 :]
+
+    def with_split_seed(self, seed: int) -> Self:
+        split = self.task.split.model_copy(update={"seed": seed})
+        return self.model_copy(update={"task": self.task.model_copy(update={"split": split})})
 
     @model_validator(mode="after")
     def _names_resolve(self) -> Self:

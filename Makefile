@@ -1,0 +1,30 @@
+PYTHON ?= python3
+# The release that the benchmarks were measured on. Any torch from 2.11 works: make TORCH=torch
+TORCH ?= torch==2.13.0
+BIN := $(CURDIR)/.venv/bin
+
+.PHONY: demo test lint
+
+demo: .venv/.hinctl
+	mkdir -p demo
+	cd demo && "$(BIN)/hinctl" atomize ../examples/shop -o atomic.hin
+	cd demo && "$(BIN)/hinctl" refine --budget 64
+	cd demo && "$(BIN)/hinctl" distill --plus
+	cd demo && "$(BIN)/hinctl" evaluate student.model
+
+test: .venv/.dev
+	"$(BIN)/pytest"
+
+lint: .venv/.dev
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+
+.venv/.hinctl: pyproject.toml
+	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
+	"$(BIN)/pip" install --quiet --no-compile "$(TORCH)" --editable .
+	touch $@
+
+.venv/.dev: .venv/.hinctl
+	"$(BIN)/pip" install --quiet --no-compile --editable ".[dev]"
+	touch $@

@@ -1,0 +1,1 @@
+"""The files that pass between stages, other than the graph: `refined.yaml` and `.model`."""

@@ -1,0 +1,74 @@
+"""A `.model` file's description of itself. Reading one needs no torch."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel
+from safetensors import SafetensorError, safe_open
+
+from hinctl.errors import InputError
+from hinctl.graph.manifest import Manifest
+from hinctl.graph.selection import Selection
+
+FORMAT_VERSION = 1
+METADATA_KEY = "hinctl"
+
+
+class Calibration(BaseModel):
+    """Probabilities come from `logits * scale + shift`. A multi-label class is predicted above its threshold."""
+
+    scale: list[float]
+    shift: list[float] = []
+    thresholds: list[float] = []
+
+
+class Card(BaseModel):
+    format_version: int = FORMAT_VERSION
+    role: Literal["teacher", "student"]
+    model: str
+    settings: dict[str, Any]
+    seed: int
+    # The fingerprint of the graph that it was trained on.
+    graph: str
+    task: str
+    classes: list[str]
+    calibration: Calibration
+    metrics: dict[str, dict[str, float]]
+    epochs: int
+    # A student's is its teacher's.
+    selection: Selection
+    # For a teacher: what --selection said, or None if it took the default.
+    selection_source: str | None = None
+    # For a teacher: whether distill made it, and so may make it again.
+    automatic: bool = False
+    # For a student: the fingerprint of its teacher's file.
+    teacher: str | None = None
+
+    def summary(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", include={"model", "settings", "selection", "epochs", "metrics"})
+
+    def check_graph(self, path: Path, manifest: Manifest, hin: Path) -> None:
+        if self.graph != manifest.fingerprint:
+            verb = "train" if self.role == "teacher" else "distill"
+            raise InputError(f"{path} was trained on another graph than {hin}. Run: hinctl {verb} {hin} -o {path}")
+
+
+def read_card(path: Path) -> Card:
+    if not path.is_file():
+        raise InputError(f"There is no model at {path}. 'hinctl train' and 'hinctl distill' make them.")
+    try:
+        with safe_open(path, framework="numpy") as file:
+            content = json.loads((file.metadata() or {})[METADATA_KEY])
+        if content["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{path} has format {content['format_version']}, from a newer hinctl. Upgrade hinctl.")
+        return Card.model_validate(content)
+    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+        remedy = "Give a file that 'hinctl train' or 'hinctl distill' wrote."
+        raise InputError(f"{path} is not a hinctl model, or is cut short. {remedy}") from error
+
+
+def file_fingerprint(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]

@@ -1,0 +1,115 @@
+"""`refined.yaml`: a selection that a person can read and edit."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import Field
+
+from hinctl.errors import InputError, quoted, suggestion
+from hinctl.files import PathLike, replacing
+from hinctl.graph.manifest import Manifest
+from hinctl.graph.selection import GREATEST_DEPTH, Selection, atomic, vanilla
+from hinctl.schema.strict import Strict
+from hinctl.schema.yaml_file import YamlFile
+
+FORMAT_VERSION = 1
+DEFAULT_PATH = Path("refined.yaml")
+BUILT_IN = {"vanilla": vanilla, "atomic": atomic}
+
+
+class SearchRecord(Strict):
+    budget: int
+    seed: int
+    sieved: int
+    trained: int
+    folds: int
+    loss: float
+    vanilla_loss: float
+
+
+class Refined(Strict):
+    format_version: int = FORMAT_VERSION
+    # Left out, the selection applies to any graph that has its names.
+    graph: str | None = None
+    depth: int = Field(ge=0, le=GREATEST_DEPTH)
+    nodes: dict[str, bool]
+    edges: dict[str, bool] | None = None
+    search: SearchRecord | None = None
+
+
+def open_refined(path: Path) -> tuple[YamlFile, Refined]:
+    file = YamlFile(path)
+    version = file.content.get("format_version") if isinstance(file.content, dict) else None
+    if isinstance(version, str) and version.isdecimal() and int(version) > FORMAT_VERSION:
+        raise InputError(f"{path} has format {version}, from a newer hinctl. Upgrade hinctl.")
+    return file, file.parse(Refined)
+
+
+def choose_selection(source: PathLike | None, manifest: Manifest, hin: Path) -> Selection:
+    """What --selection means: a built-in name or a file; by default `refined.yaml` if there is one, else vanilla."""
+    if source is None:
+        source = DEFAULT_PATH if DEFAULT_PATH.exists() else "vanilla"
+    if isinstance(source, str) and source in BUILT_IN:
+        return BUILT_IN[source](manifest).live(manifest)
+    if not Path(source).is_file():
+        raise InputError(f"--selection {quoted(source)} is no file. Give vanilla, atomic, or a file like refined.yaml.")
+    return read_selection(Path(source), manifest, hin)
+
+
+def read_selection(path: Path, manifest: Manifest, hin: Path) -> Selection:
+    file, refined = open_refined(path)
+    if refined.graph not in (None, manifest.fingerprint):
+        command = f"hinctl refine {hin}" + ("" if path == DEFAULT_PATH else f" -o {path}")
+        raise InputError(f"{path} was made for another graph than {hin}. Run: {command}")
+
+    def switched_on(section: str, switches: dict[str, bool], names: tuple[str, ...]) -> tuple[str, ...]:
+        for name in switches:
+            if name not in names:
+                raise file.error((section, name), f"{hin} has nothing named {quoted(name)}. {suggestion(name, names)}")
+        return tuple(name for name in names if switches.get(name))
+
+    everything = atomic(manifest)
+    nodes = switched_on("nodes", refined.nodes, everything.nodes)
+    selection = Selection(nodes, switched_on("edges", refined.edges or {}, everything.edges), refined.depth)
+    selection = selection.live(manifest)
+    if not selection.nodes:
+        raise file.error(("nodes",), "no node type that is linked to the target is on. Set at least one to true.")
+    return selection
+
+
+def write_selection(path: Path, selection: Selection, manifest: Manifest, search: SearchRecord) -> None:
+    nodes = [(each.name, each.name in selection.nodes, f"{each.count:,} nodes") for each in manifest.node_types]
+    edges = [(each.name, each.name in selection.edges, f"{each.count:,} edges") for each in manifest.relations]
+    text = f"""\
+# The schema that 'hinctl refine' chose. Edit it freely: 'hinctl train' and 'hinctl distill' read it.
+format_version: {FORMAT_VERSION}
+graph: {_scalar(manifest.fingerprint)}
+
+# Layers of message passing.
+depth: {selection.depth}
+
+# true: each node of this type has a learned identity, which the rows linked to it see as a feature.
+nodes:
+{_switches(nodes)}
+
+# true: messages pass along this relation, in both directions.
+edges:
+{_switches(edges)}
+
+# A record of the search. The losses are cross-validated; the winner's is optimistic, as it was chosen for it.
+{yaml.safe_dump({"search": search.model_dump()}, sort_keys=False)}"""
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def _scalar(value: Any) -> str:
+    style = None if value.isprintable() else '"'
+    text = yaml.safe_dump(value, allow_unicode=True, width=float("inf"), default_style=style)
+    return text.removesuffix("...\n").strip()
+
+
+def _switches(switches: list[tuple[str, bool, str]]) -> str:
+    entries = [(f"  {_scalar(name)}: {str(is_on).lower()}", note) for name, is_on, note in switches]
+    width = max((len(entry) for entry, _ in entries), default=0)
+    return "\n".join(f"{entry:<{width}}  # {note}" for entry, note in entries)

@@ -1,0 +1,43 @@
+"""The entry point: messages to stderr, and an exit status for every way of ending."""
+
+import logging
+import os
+import signal
+import sys
+
+from hinctl.cli.commands import app
+from hinctl.cli.show import printable
+from hinctl.errors import InputError
+from hinctl.progress import console, log
+
+BAD_INPUT, FAILED, INTERRUPTED = 2, 3, 130
+
+
+class _ToConsole(logging.Handler):
+    """Through the console, so that a message appears above a live progress bar and not across it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        console.print(printable(record.getMessage()), soft_wrap=True)
+
+
+def main() -> None:
+    log.handlers, log.propagate = [_ToConsole()], False
+    log.setLevel(logging.INFO)
+    # Ending by an exception lets scratch files be removed.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="hinctl")
+    except InputError as error:
+        log.error("error: %s", error)
+        sys.exit(BAD_INPUT)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+    except Exception as error:
+        # DuckDB answers Ctrl-C with an error of its own.
+        if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
+            sys.exit(INTERRUPTED)
+        if os.environ.get("HINCTL_DEBUG"):
+            raise
+        reason = str(error).strip().partition("\n")[0]
+        log.error("error: %s: %s\nSet HINCTL_DEBUG=1 to see where.", type(error).__name__, reason)
+        sys.exit(FAILED)

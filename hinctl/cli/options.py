@@ -1,0 +1,28 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from hinctl.errors import InputError, quoted
+
+Hin = Annotated[Path, Argument(metavar="[HIN]", help="The graph.")]
+Output = Annotated[Path, Option("--output", "-o", metavar="FILE", help="Where to write.")]
+Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
+Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same output.")]
+Device = Annotated[str, Option(metavar="auto|cpu|cuda[:N]", help="Where to compute.")]
+Threads = Annotated[int | None, Option(metavar="N", min=1, help="CPU threads.", show_default="all cores")]
+Settings = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting; repeatable. See docs/commands.md.")
+]
+
+
+def parse_assignments(assignments: list[str] | None) -> dict[str, str]:
+    settings = {}
+    for assignment in assignments or []:
+        name, equals, value = assignment.partition("=")
+        if not equals:
+            raise InputError(f"--set {quoted(assignment)} has no value. Write KEY=VALUE, as in --set lr=0.001.")
+        settings[name.strip()] = value.strip()
+    return settings

@@ -1,0 +1,144 @@
+"""Results, as a person reads them."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+Result = dict[str, Any]
+Lines = Iterator[str | Table]
+
+
+def emit(result: Result, view: Callable[[Result], Lines], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(result))
+        return
+    console = Console(markup=False, highlight=False, emoji=False)
+    for part in view(result):
+        console.print(printable(part) if isinstance(part, str) else part, soft_wrap=isinstance(part, str))
+
+
+def printable(text: str) -> str:
+    """Users' names may hold control characters, which a terminal would obey."""
+    return "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text)
+
+
+def atomized(result: Result) -> Lines:
+    yield _table(("node type", "nodes"), result["nodes"].items())
+    yield _table(("from -> to", "edges"), result["edges"].items())
+    yield _split(result["split"])
+    yield _wrote(result)
+
+
+def refined(result: Result) -> Lines:
+    yield from _selection(result["selection"])
+    yield from _search(result["search"])
+    yield _wrote(result)
+
+
+def trained(result: Result) -> Lines:
+    yield from _selection(result["selection"])
+    yield _metrics("rows", result["metrics"])
+    yield _wrote(result)
+
+
+def distilled(result: Result) -> Lines:
+    if paths := result.get("metapaths"):
+        yield _table(("meta-path", "pairs", "kept"), ((" - ".join(p["path"]), p["pairs"], p["kept"]) for p in paths))
+    yield _metrics(
+        "validation", {"teacher": result["teacher"]["metrics"]["valid"], "student": result["metrics"]["valid"]}
+    )
+    yield _wrote(result)
+
+
+def evaluated(result: Result) -> Lines:
+    parts = {name: {"rows": result["rows"][name], **metrics} for name, metrics in result["metrics"].items()}
+    yield _metrics(result["file"], parts)
+
+
+def inspected(result: Result) -> Lines:
+    yield f"A {result['artifact']}, format {result['format_version']}"
+    yield from {"graph": _graph, "selection": _refined, "model": _model}[result["artifact"]](result)
+
+
+def _graph(result: Result) -> Lines:
+    types, relations, target = result["node_types"], result["relations"], result["target"]
+    yield f"Fingerprint: {result['fingerprint']}"
+    yield _table(("node type", "kind", "role", "nodes"), ((t["name"], t["kind"], t["role"], t["count"]) for t in types))
+    yield _table(
+        ("relation", "from", "to", "edges"), ((r["name"], r["source"], r["target"], r["count"]) for r in relations)
+    )
+    yield f"Task: {target['kind']} {target['table']}.{target['column']}, {_classes(target['classes'])}"
+    yield _split(target["split"])
+
+
+def _refined(result: Result) -> Lines:
+    yield f"Graph: {result['graph'] or 'any'}"
+    switched_on = {part: [name for name, is_on in (result[part] or {}).items() if is_on] for part in ("nodes", "edges")}
+    yield from _selection({**switched_on, "depth": result["depth"]})
+    if result["search"]:
+        yield from _search(result["search"])
+
+
+def _model(result: Result) -> Lines:
+    yield f"The {result['role']} ({result['model']}), seed {result['seed']}, best at epoch {result['epochs']}"
+    yield f"Graph: {result['graph']}"
+    yield f"Task: {result['task']}, {_classes(result['classes'])}"
+    if result["role"] == "teacher":
+        yield from _selection(result["selection"])
+    yield "Settings: " + " ".join(f"{name}={value}" for name, value in result["settings"].items())
+    yield _metrics("rows", result["metrics"])
+
+
+def _selection(selection: Result) -> Lines:
+    yield f"Identities: {', '.join(selection['nodes'])}"
+    yield f"Relations: {', '.join(selection['edges']) or 'none'}"
+    yield f"Depth: {selection['depth']}"
+
+
+def _search(search: Result) -> Lines:
+    yield (
+        f"Of {search['budget']:,} genomes, {search['sieved']:,} were distinct and scored in closed form; "
+        f"{search['trained']} were trained, on {search['folds']} folds."
+    )
+    loss, vanilla = search["loss"], search["vanilla_loss"]
+    yield f"Cross-validated loss: {loss:.4f} (optimistic, as the best of those); vanilla {vanilla:.4f}"
+
+
+def _classes(classes: list[str]) -> str:
+    return f"{len(classes):,} classes ({', '.join(classes[:8])}{', ...' if len(classes) > 8 else ''})"
+
+
+def _split(split: dict[str, int]) -> str:
+    return "Split: {train:,} train, {valid:,} valid, {test:,} test ({unseen:,} unseen)".format(**split)
+
+
+def _wrote(result: Result) -> str:
+    return f"Wrote {result['output']} in {result['seconds']:.1f} s"
+
+
+def _metrics(corner: str, by_row: dict[str, Result]) -> Table:
+    names = list(dict.fromkeys(name for metrics in by_row.values() for name in metrics))
+    return _table(
+        (corner, *names), ((row, *(metrics.get(name, "") for name in names)) for row, metrics in by_row.items())
+    )
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> Table:
+    listed = list(rows)
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for index, heading in enumerate(headings):
+        is_text = all(isinstance(row[index], str) for row in listed)
+        table.add_column(printable(heading), justify="left" if is_text else "right", overflow="fold")
+    for row in listed:
+        table.add_row(*map(_cell, row))
+    return table
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, str):
+        return printable(value)
+    return f"{value:.4f}" if isinstance(value, float) else f"{value:,}"

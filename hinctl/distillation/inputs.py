@@ -1,0 +1,53 @@
+"""What a student reads about one row."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+
+from hinctl.graph.hin import Arc, Graph, Matrix, scale_rows
+
+
+def student_inputs(graph: Graph, with_keys: bool) -> list[Matrix]:
+    """Blocks with a row for each target row, each of about unit length.
+
+    Without keys: the row's plain attributes. With keys: also its foreign keys and entity values, its partners in edge
+    tables, and the keys and values in the rows that refer to it. Never the row's own key.
+    """
+    blocks: list[Matrix] = []
+    for arc in _arcs_into(graph, graph.target):
+        if arc.relation.structural and not with_keys:
+            continue
+        if not _is_from_children(arc):
+            blocks.append(_unit_length(_seen_part(graph, arc)))
+        elif arc.sender != graph.target:
+            blocks += _children(graph, arc)
+    return blocks
+
+
+def _arcs_into(graph: Graph, node_type: str) -> Iterator[Arc]:
+    return (arc for arc in graph.arcs if arc.receiver == node_type)
+
+
+def _is_from_children(arc: Arc) -> bool:
+    return arc.relation.kind == "link" and not arc.to_source
+
+
+def _seen_part(graph: Graph, arc: Arc) -> Matrix:
+    """A key that training never saw has no embedding, and so adds nothing."""
+    return arc.weights[:, : graph.seen[arc.sender]]
+
+
+def _children(graph: Graph, link: Arc) -> Iterator[Matrix]:
+    """How many child rows there are, the bags of their keys and values, and the means of their numbers."""
+    yield np.log1p(np.diff(link.weights.indptr), dtype=np.float32)[:, None] / np.float32(2)
+    for arc in _arcs_into(graph, link.sender):
+        if not _is_from_children(arc) and not arc.reverses(link):
+            yield _unit_length(link.mean @ _seen_part(graph, arc))
+
+
+def _unit_length(block: Matrix) -> Matrix:
+    if isinstance(block, np.ndarray):
+        return block / np.float32(np.sqrt(block.shape[1]))
+    block = sparse.csr_array(block)
+    return scale_rows(block, np.sqrt(block.power(2).sum(axis=1)))

@@ -1,0 +1,70 @@
+"""Meta-paths from the target back to the target, and the pairs of rows that they join."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+from scipy import sparse
+
+from hinctl.graph.hin import Graph
+from hinctl.graph.selection import Selection
+
+# At each step a node leads on to at most this many others, drawn at random. So pairs grow with rows, not their square.
+MOST_NEIGHBOURS = 32
+BLOCK_ROWS = 2048
+
+MetaPath = tuple[str, ...]
+
+
+def default_metapaths(graph: Graph, selection: Selection) -> list[MetaPath]:
+    """Out and back along each relation that the teacher uses at the target.
+
+    A child row leads back to its own parent only, so a path through a child table goes on to what the child links to.
+    """
+    arcs = [arc for arc in graph.arcs if not arc.is_dense]
+    kept = [arc for arc in arcs if arc.relation.name in selection.edges]
+    arcs = kept or [arc for arc in arcs if arc.relation.structural]
+    target = graph.target
+    paths: list[MetaPath] = []
+    for arc in (arc for arc in arcs if arc.receiver == target):
+        if arc.sender == target:
+            paths.append((target, target))
+        elif arc.relation.kind == "link" and not arc.to_source:
+            onward = (
+                step for step in arcs if step.receiver == arc.sender and step.to_source and not step.reverses(arc)
+            )
+            paths += [(target, arc.sender, step.sender, arc.sender, target) for step in onward]
+        else:
+            paths.append((target, arc.sender, target))
+    return list(dict.fromkeys(paths))
+
+
+class Walk:
+    """Follows one meta-path. Each step takes every relation between its two types."""
+
+    def __init__(self, graph: Graph, path: MetaPath, generator: np.random.Generator) -> None:
+        self._generator = generator
+        self._steps = [self._thinned(_adjacency(graph, here, there)) for here, there in pairwise(path)]
+
+    def pairs(self, anchors: np.ndarray) -> Iterator[tuple[np.ndarray, sparse.csr_array]]:
+        """Blocks of anchors, each with the number of paths from each anchor to each neighbour."""
+        for start in range(0, len(anchors), BLOCK_ROWS):
+            block = anchors[start : start + BLOCK_ROWS]
+            counts = self._steps[0][block]
+            for step in self._steps[1:]:
+                counts = self._thinned(counts @ step)
+            yield block, counts
+
+    def _thinned(self, matrix: sparse.csr_array) -> sparse.csr_array:
+        sizes = np.diff(matrix.indptr)
+        if sizes.max(initial=0) <= MOST_NEIGHBOURS:
+            return matrix
+        rows = np.repeat(np.arange(len(sizes)), sizes)
+        shuffled = np.argsort(rows + self._generator.random(matrix.nnz), kind="stable")
+        kept = shuffled[np.arange(matrix.nnz) - matrix.indptr[rows] < MOST_NEIGHBOURS]
+        return sparse.csr_array((matrix.data[kept], (rows[kept], matrix.indices[kept])), matrix.shape)
+
+
+def _adjacency(graph: Graph, here: str, there: str) -> sparse.csr_array:
+    arcs = [arc for arc in graph.arcs if (arc.receiver, arc.sender) == (here, there)]
+    return sparse.csr_array(sum((arc.weights != 0).astype(np.float32) for arc in arcs))

@@ -1,0 +1,39 @@
+"""Every term of the student's loss, folded into one weight and one target for each row.
+
+Cross-entropy is linear in its target, so the sum of w * KL(z, y) over any number of terms that share a row's output y
+has the same gradient as one cross-entropy against the sum of w * z.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+
+@dataclass
+class Targets:
+    # For each row, the sum of its terms' weights, and the sum of their weighted targets.
+    weights: np.ndarray
+    sums: np.ndarray
+
+    @classmethod
+    def empty(cls, rows: int, classes: int) -> Self:
+        return cls(np.zeros(rows), np.zeros((rows, classes)))
+
+    def add_mean(self, weight: float, rows: np.ndarray, targets: np.ndarray) -> None:
+        """Add `weight` times the mean loss of distinct `rows` against their `targets`."""
+        self.weights[rows] += weight / max(1, len(rows))
+        self.sums[rows] += weight / max(1, len(rows)) * targets
+
+    def add_pairs(self, anchors: np.ndarray, pairs: sparse.csr_array, soft_labels: np.ndarray) -> None:
+        """Add `pairs[i, u]` times the loss of row `anchors[i]` against the soft label of row u."""
+        self.weights[anchors] += pairs.sum(axis=1)
+        self.sums[anchors] += pairs @ soft_labels
+
+    def add(self, weight: float, other: "Targets") -> None:
+        self.weights += weight * other.weights
+        self.sums += weight * other.sums
+
+    def means(self, rows: np.ndarray) -> np.ndarray:
+        return self.sums[rows] / self.weights[rows, None]

@@ -1,0 +1,1 @@
+"""Sparse operators, the choice of device, and the one training loop."""

@@ -1,0 +1,89 @@
+"""The training loop that teachers, search candidates and students share."""
+
+import math
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from hinctl.errors import InputError
+from hinctl.progress import progress
+from hinctl.schema.strict import Strict
+
+
+class Training(Strict):
+    """Settings of the loop. A model's settings extend these."""
+
+    lr: float = Field(0.01, gt=0)
+    weight_decay: float = Field(0.0, ge=0)
+    epochs: int = Field(200, ge=1)
+    # Epochs without a better validation loss after which training stops.
+    patience: int = Field(30, ge=1)
+    validate_every: int = Field(1, ge=1)
+    # Epochs over which the learning rate rises from nearly 0.
+    warmup: int = Field(0, ge=0)
+
+
+@dataclass(frozen=True)
+class Fit:
+    epochs: int
+    best_epoch: int
+    valid_loss: float
+    seconds: float
+
+
+def optimiser_for(model: nn.Module, settings: Training) -> torch.optim.Optimizer:
+    return torch.optim.AdamW(model.parameters(), settings.lr, weight_decay=settings.weight_decay, fused=True)
+
+
+def train_epoch(model: nn.Module, optimiser: torch.optim.Optimizer, losses: Callable[[], Iterable[Tensor]]) -> None:
+    model.train()
+    for loss in losses():
+        loss.backward()
+        optimiser.step()
+        optimiser.zero_grad()
+    model.eval()
+
+
+def fit(
+    model: nn.Module,
+    losses: Callable[[], Iterable[Tensor]],
+    validate: Callable[[], float],
+    settings: Training,
+    title: str | None = None,
+) -> Fit:
+    """Train until `validate` stops falling, and leave `model` with its best weights.
+
+    `losses` yields the loss of each batch of one epoch.
+    """
+    started = time.perf_counter()
+    optimiser = optimiser_for(model, settings)
+    best_loss, best_epoch = math.inf, 0
+    best_weights = [weights.detach().clone() for weights in model.parameters()]
+    with progress(title, settings.epochs) as advance:
+        for epoch in range(1, settings.epochs + 1):
+            optimiser.param_groups[0]["lr"] = settings.lr * min(1, epoch / (settings.warmup + 1))
+            train_epoch(model, optimiser, losses)
+            if epoch % settings.validate_every == 0 or epoch == settings.epochs:
+                with torch.no_grad():
+                    if (loss := validate()) < best_loss:
+                        best_loss, best_epoch = loss, epoch
+                        _copy(model.parameters(), best_weights)
+                if epoch - best_epoch >= settings.patience:
+                    break
+            advance(f"best validation loss {best_loss:.4f}")
+    if not best_epoch:
+        raise InputError(
+            f"Training diverged: the loss is not finite at lr={settings.lr}. Lower it with --set lr=VALUE."
+        )
+    _copy(best_weights, model.parameters())
+    return Fit(epoch, best_epoch, best_loss, time.perf_counter() - started)
+
+
+@torch.no_grad()
+def _copy(sources: Iterable[Tensor], targets: Iterable[Tensor]) -> None:
+    for source, target in zip(sources, targets, strict=True):
+        target.copy_(source)

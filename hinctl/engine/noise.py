@@ -1,0 +1,35 @@
+"""Dropout masks that cost nothing to draw."""
+
+import math
+
+import torch
+from torch import Tensor
+
+SPARE_ENTRIES = 1 << 18
+
+
+class Noise:
+    """On a CPU, drawing a mask takes many times longer than the layer it is for.
+
+    So the draws are made once, and each mask is a window on them at a random offset. The entries of any one mask are
+    still independent: 0 with probability `rate`, else 1 / (1 - rate).
+    """
+
+    def __init__(self, rate: float) -> None:
+        self.rate = rate
+        self._pool = torch.empty(0)
+
+    def like(self, tensor: Tensor) -> Tensor | None:
+        """A mask with the shape of `tensor`, or None if nothing is ever dropped. Never write to it."""
+        if not self.rate:
+            return None
+        size = math.prod(tensor.shape)
+        if len(self._pool) < size + SPARE_ENTRIES:
+            draws = torch.rand(size + 2 * SPARE_ENTRIES, device=tensor.device)
+            self._pool = (draws >= self.rate).to(tensor.dtype) / (1 - self.rate)
+        start = int(torch.randint(len(self._pool) - size + 1, ()))
+        return self._pool[start : start + size].view(tensor.shape)
+
+    def drop(self, tensor: Tensor) -> Tensor:
+        mask = self.like(tensor)
+        return tensor if mask is None else tensor * mask

@@ -1,0 +1,113 @@
+"""The graph in memory."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from hinctl.graph.manifest import Manifest, Relation
+
+# A SciPy CSR array, or a NumPy array for a dense block. SciPy ships no types to form the union from.
+Matrix: TypeAlias = Any
+
+
+@dataclass(frozen=True, eq=False)
+class Arc:
+    """One direction of a relation. `weights[v, u]` is the edge that brings sender u's message to receiver v."""
+
+    relation: Relation
+    # Whether the receiver is the relation's source, as when a row hears from its own values.
+    to_source: bool
+    weights: Matrix
+
+    @property
+    def sender(self) -> str:
+        return self.relation.target if self.to_source else self.relation.source
+
+    @property
+    def receiver(self) -> str:
+        return self.relation.source if self.to_source else self.relation.target
+
+    @property
+    def is_dense(self) -> bool:
+        return self.relation.kind == "dense"
+
+    def reverses(self, other: "Arc") -> bool:
+        return self.relation is other.relation and self.to_source != other.to_source
+
+    @cached_property
+    def mean(self) -> Matrix:
+        """The weights of each receiver's average over its senders. A negative weight keeps its sign.
+
+        A dense block is standardised already. It is divided by its width alone, which keeps each row's magnitude.
+        """
+        if self.is_dense:
+            return self.weights / np.float32(max(1, self.weights.shape[1]))
+        return scale_rows(self.weights, abs(self.weights).sum(axis=1))
+
+    @cached_property
+    def unit(self) -> Matrix:
+        """The weights, scaled so that those into each receiver have a mean magnitude of 1."""
+        if self.is_dense:
+            return self.weights
+        degree = np.maximum(np.diff(self.weights.indptr), 1)
+        return scale_rows(self.weights, abs(self.weights).sum(axis=1) / degree)
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Target rows, in ascending order, with a true-or-false column for each class."""
+
+    rows: np.ndarray
+    classes: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, chosen: np.ndarray) -> "Labelled":
+        return Labelled(self.rows[chosen], self.classes[chosen])
+
+
+@dataclass(eq=False)
+class Graph:
+    """Each type's nodes are numbered in the order of their keys, with any unseen ones last."""
+
+    manifest: Manifest
+    keys: dict[str, pa.ChunkedArray]
+    arcs: list[Arc]
+    train: Labelled
+    valid: Labelled
+    # Pre-propagated identities, which every selection of this graph shares.
+    spread: dict[str, dict[str, Matrix]] = field(default_factory=dict)
+
+    @property
+    def target(self) -> str:
+        return self.manifest.target.table
+
+    @cached_property
+    def sizes(self) -> dict[str, int]:
+        return {name: len(keys) for name, keys in self.keys.items()}
+
+    @cached_property
+    def seen(self) -> dict[str, int]:
+        """How many nodes of each type training sees. Only these have an identity."""
+        return {node_type.name: node_type.count - node_type.unseen for node_type in self.manifest.node_types}
+
+    @cached_property
+    def dense_types(self) -> set[str]:
+        return {node_type.name for node_type in self.manifest.node_types if node_type.kind == "dense"}
+
+    @cached_property
+    def known(self) -> Labelled:
+        """The training and validation rows together."""
+        rows = np.concatenate([self.train.rows, self.valid.rows])
+        return Labelled(rows, np.concatenate([self.train.classes, self.valid.classes])).take(np.argsort(rows))
+
+
+def scale_rows(matrix: sparse.csr_array, divisors: np.ndarray) -> sparse.csr_array:
+    """Each row divided by its divisor; a divisor of 0 leaves its row as it is."""
+    per_entry = np.repeat(np.where(divisors == 0, 1, divisors), np.diff(matrix.indptr))
+    return sparse.csr_array(((matrix.data / per_entry).astype(np.float32), matrix.indices, matrix.indptr), matrix.shape)

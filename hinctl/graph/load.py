@@ -1,0 +1,92 @@
+"""Reading a `.hin` file into memory."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from duckdb import DuckDBPyConnection
+from scipy import sparse
+
+from hinctl.graph.hin import Arc, Graph, Labelled, Matrix
+from hinctl.graph.manifest import Manifest, Relation
+from hinctl.graph.store import edge_table, node_table, open_hin
+
+# A standardised number is held within this many deviations, so that one outlier cannot drown a row.
+LARGEST_DEVIATION = 5.0
+
+
+def load_graph(path: Path) -> Graph:
+    """The graph that training sees: no unseen rows, and no test labels."""
+    with open_hin(path) as (database, manifest):
+        return _Reader(database, manifest, with_unseen=False).graph()
+
+
+def load_for_evaluation(path: Path) -> tuple[Graph, Labelled]:
+    """The graph with its unseen rows attached, and the test labels. Only `evaluate` calls this.
+
+    Test rows may hold classes that no other row has. Those get columns after the known ones.
+    """
+    with open_hin(path) as (database, manifest):
+        reader = _Reader(database, manifest, with_unseen=True)
+        return reader.graph(), reader.labelled("test_labels", "test")
+
+
+class _Reader:
+    def __init__(self, database: DuckDBPyConnection, manifest: Manifest, with_unseen: bool) -> None:
+        self.database, self.manifest = database, manifest
+        self.keys: dict[str, pa.ChunkedArray] = {}
+        # The file numbers rows as they came. Renumbering by key makes results independent of that order.
+        self.numbers: dict[str, np.ndarray] = {}
+        for index, node_type in enumerate(manifest.node_types):
+            order = "unseen, key" if node_type.kind == "rows" else "id"
+            nodes = self._table(f"FROM {node_table(index)} WHERE {with_unseen} OR NOT unseen ORDER BY {order}")
+            self.keys[node_type.name] = nodes["key"]
+            self.numbers[node_type.name] = np.full(node_type.count, -1, np.int32)
+            self.numbers[node_type.name][nodes["id"].to_numpy()] = np.arange(len(nodes))
+
+    def graph(self) -> Graph:
+        arcs = []
+        for index, relation in enumerate(self.manifest.relations):
+            stored = self._table(f"FROM {edge_table(index)}")
+            if relation.kind == "dense":
+                weights = self._block(relation, stored)
+                reverse: Matrix = weights.T
+            else:
+                weights = self._edges(relation, stored)
+                reverse = weights.T.tocsr()
+            arcs += [Arc(relation, True, weights), Arc(relation, False, reverse)]
+        return Graph(self.manifest, self.keys, arcs, self.labelled("labels", "train"), self.labelled("labels", "valid"))
+
+    def labelled(self, table: str, part: str) -> Labelled:
+        stored = self._table(f"SELECT id, label FROM {table} JOIN split USING (id) WHERE part = '{part}'")
+        labels = stored["label"].combine_chunks().dictionary_encode()
+        names, classes = labels.dictionary.to_pylist(), self.manifest.target.classes
+        column_of = {name: column for column, name in enumerate([*classes, *sorted(set(names) - set(classes))])}
+        columns = np.array([column_of[name] for name in names], np.int64)[labels.indices.to_numpy()]
+        rows, places = np.unique(self.numbers[self.manifest.target.table][stored["id"].to_numpy()], return_inverse=True)
+        members = np.zeros((len(rows), len(column_of)), bool)
+        members[places, columns] = True
+        return Labelled(rows.astype(np.int64), members)
+
+    def _table(self, query: str) -> pa.Table:
+        return self.database.sql(query).to_arrow_table()
+
+    def _edges(self, relation: Relation, stored: pa.Table) -> sparse.csr_array:
+        sources = self.numbers[relation.source][stored["source"].to_numpy()]
+        targets = self.numbers[relation.target][stored["target"].to_numpy()]
+        weights = stored["weight"].to_numpy() if relation.weighted else np.ones(len(stored), np.float32)
+        present = (sources >= 0) & (targets >= 0) & (weights != 0)
+        shape = len(self.keys[relation.source]), len(self.keys[relation.target])
+        return sparse.csr_array((weights[present], (sources[present], targets[present])), shape)
+
+    def _block(self, relation: Relation, stored: pa.Table) -> np.ndarray:
+        encoders = [encoder for encoder in self.manifest.encoders if encoder.relation == relation.name]
+        mean, scale = np.concatenate([[encoder.mean, encoder.scale] for encoder in encoders], axis=1)
+        rows = self.numbers[relation.source][stored["source"].to_numpy()]
+        columns = [column.combine_chunks() for column in stored.columns[1:]]
+        flat = [column.flatten() if pa.types.is_list(column.type) else column for column in columns]
+        raw = np.column_stack([column.to_numpy(zero_copy_only=False) for column in flat]).reshape(len(rows), len(mean))
+        standard = (raw / scale - mean / scale).clip(-LARGEST_DEVIATION, LARGEST_DEVIATION)
+        block = np.zeros((len(self.keys[relation.source]), len(mean)), np.float32)
+        block[rows[rows >= 0]] = np.where(np.isfinite(raw), standard, 0)[rows >= 0]
+        return block

@@ -1,0 +1,59 @@
+"""A selection: which node types have an identity, which relations carry messages, and how far they travel."""
+
+from dataclasses import dataclass
+
+from hinctl.graph.manifest import Manifest
+
+DEFAULT_DEPTH = 3
+GREATEST_DEPTH = 32
+
+
+@dataclass(frozen=True)
+class Selection:
+    # Names, in the graph's own order.
+    nodes: tuple[str, ...]
+    edges: tuple[str, ...]
+    depth: int
+
+    def as_json(self) -> dict[str, object]:
+        return {"nodes": list(self.nodes), "edges": list(self.edges), "depth": self.depth}
+
+    def live(self, manifest: Manifest) -> "Selection":
+        """The same model, without the switches that cannot affect the target."""
+        near = distances(manifest, self.edges)
+        connected = distances(manifest, tuple(relation.name for relation in manifest.relations))
+        # A relation matters once either end listens to its neighbours.
+        edges = tuple(
+            relation.name
+            for relation in manifest.relations
+            if relation.name in self.edges
+            and min(near.get(end, self.depth) for end in (relation.source, relation.target)) < self.depth
+        )
+        return Selection(tuple(name for name in self.nodes if name in connected), edges, self.depth if edges else 0)
+
+
+def distances(manifest: Manifest, edges: tuple[str, ...]) -> dict[str, int]:
+    """The number of hops to the target from each type that `edges` connect to it."""
+    ends = [{relation.source, relation.target} for relation in manifest.relations if relation.name in edges]
+    found: dict[str, int] = {}
+    frontier, hops = {manifest.target.table}, 0
+    while frontier:
+        found |= dict.fromkeys(frontier, hops)
+        frontier = {name for pair in ends if pair & frontier for name in pair} - set(found)
+        hops += 1
+    return found
+
+
+def atomic(manifest: Manifest) -> Selection:
+    """Everything switched on."""
+    nodes = tuple(node_type.name for node_type in manifest.node_types)
+    return Selection(nodes, tuple(relation.name for relation in manifest.relations), DEFAULT_DEPTH)
+
+
+def vanilla(manifest: Manifest) -> Selection:
+    """Messages pass between entities, and other columns are features. With no features, entities have identities."""
+    connected = distances(manifest, atomic(manifest).edges)
+    types = [node_type for node_type in manifest.node_types if node_type.name in connected and node_type.count]
+    features = tuple(node_type.name for node_type in types if node_type.role == "feature")
+    edges = tuple(relation.name for relation in manifest.relations if relation.structural)
+    return Selection(features or tuple(node_type.name for node_type in types), edges, DEFAULT_DEPTH)

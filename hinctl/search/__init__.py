@@ -1,0 +1,1 @@
+"""The schema search: a genetic algorithm over a closed-form score, then real trainings of its finalists."""

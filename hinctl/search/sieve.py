@@ -1,0 +1,90 @@
+"""A closed-form score for any selection: the exact leave-one-out error of ridge regression on its kernels."""
+
+import math
+from itertools import islice
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+from hinctl.graph.hin import Graph
+from hinctl.graph.selection import Selection, atomic, vanilla
+from hinctl.progress import progress
+from hinctl.search.kernels import Path, kernel, paths_and_origins
+
+MOST_ROWS = 1500
+MOST_KERNELS = 1024
+KERNEL_BYTES = 768 << 20
+PENALTIES = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
+# A kernel whose rows vary less than this is rounding error.
+LEAST_VARIANCE = 1e-5
+
+
+class Sieve:
+    """Uses the training and validation labels, or a seeded sample of them where they are too many."""
+
+    def __init__(self, graph: Graph, seed: int, device: torch.device) -> None:
+        self.graph = graph
+        self.terms = list(islice(paths_and_origins(graph), MOST_KERNELS))
+        count = min(len(graph.known), MOST_ROWS, math.isqrt(KERNEL_BYTES // (2 * len(self.terms))))
+        known = graph.known.take(np.sort(np.random.default_rng(seed).permutation(len(graph.known))[:count]))
+        self.labels = torch.tensor(known.classes - known.classes.mean(axis=0), dtype=torch.float32, device=device)
+        # Kernels are symmetric and the factorisation reads one triangle, so only that is kept.
+        self.triangle = torch.ones(count, count, dtype=torch.bool).triu().flatten().nonzero().squeeze(1).to(device)
+        self.kernels = torch.empty(len(self.terms), len(self.triangle), device=device)
+        self.variances = np.zeros(len(self.terms))
+        with progress("kernels", len(self.terms)) as advance:
+            for index, (path, origin) in enumerate(self.terms):
+                matrix = kernel(graph, known.rows, path, origin).to(device)
+                self.variances[index] = matrix.diagonal().mean().item()
+                torch.index_select(matrix.flatten(), 0, self.triangle, out=self.kernels[index])
+                advance(origin)
+        starts = [start(graph.manifest) for start in (vanilla, atomic)]
+        self.penalty = min(PENALTIES, key=lambda penalty: sum(self._error(start, penalty) for start in starts))
+
+    def score(self, selection: Selection) -> float:
+        """The squared error as a share of the labels' variance: 1 is no better than guessing their mean."""
+        return self._error(selection, self.penalty)
+
+    def kernel_weights(self, selection: Selection) -> np.ndarray:
+        """The kernels' weights in a sum whose diagonal has mean 1."""
+        listeners = dict.fromkeys(self.graph.sizes, 2)
+        for arc in self.graph.arcs:
+            listeners[arc.receiver] += arc.relation.name in selection.edges
+        shares = np.array(
+            [_share(path, selection, listeners) * (origin in selection.nodes) for path, origin in self.terms]
+        )
+        shares[self.variances < LEAST_VARIANCE] = 0
+        return shares / np.maximum(self.variances, LEAST_VARIANCE) / (shares.sum() or 1)
+
+    def _error(self, selection: Selection, penalty: float) -> float:
+        weights, count = self.kernel_weights(selection), len(self.labels)
+        used = np.flatnonzero(weights)
+        matrix = self.labels.new_zeros(count, count)
+        if len(used):
+            indices = torch.tensor(used[None], device=matrix.device)
+            total = embedding_bag(
+                indices, self.kernels, mode="sum", per_sample_weights=matrix.new_tensor(weights[used][None])
+            )
+            matrix.view(-1).index_copy_(0, self.triangle, total[0])
+        # The constant is the intercept's kernel.
+        matrix.add_(1).diagonal().add_(penalty)
+        return (leave_one_out(matrix.T, self.labels).square().sum() / self.labels.square().sum().clamp(min=1e-9)).item()
+
+
+def leave_one_out(matrix: Tensor, labels: Tensor) -> Tensor:
+    """Each row's residual had it been left out, given the lower triangle of kernel + penalty * I."""
+    inverse = torch.cholesky_inverse(torch.linalg.cholesky(matrix))
+    return inverse @ labels / inverse.diagonal()[:, None]
+
+
+def _share(path: Path, selection: Selection, listeners: dict[str, int]) -> float:
+    """What an untrained sRGCN passes along `path`, relative to a row's own input.
+
+    Each layer splits evenly among a type's relations, its self-loop and the residual, and any of the layers can take
+    any of the path's steps.
+    """
+    if any(arc.relation.name not in selection.edges for arc in path):
+        return 0.0
+    return math.comb(selection.depth, len(path)) / math.prod(listeners[arc.receiver] for arc in path)

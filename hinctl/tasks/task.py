@@ -1,0 +1,68 @@
+"""What every kind of task provides. Labels and decisions are matrices with a true-or-false column for each class."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from scipy.optimize import minimize
+from torch import Tensor
+from torch.nn.functional import cross_entropy, normalize
+
+from hinctl.artifacts.card import Calibration
+
+
+class Task(ABC):
+    def teacher_loss(self, logits: Tensor, classes: Tensor) -> Tensor:
+        """Cross-entropy against the row's classes in equal shares, on logits of a fixed length.
+
+        A model with an embedding for every word can fit its training rows perfectly; the fixed length stops it from
+        gaining by overconfidence. The length grows with the classes so that the right one can still stand out.
+        """
+        length = max(1.0, float(np.log(logits.shape[1] / 2)))
+        return cross_entropy(normalize(logits) * length, classes / classes.sum(dim=1, keepdim=True))
+
+    @abstractmethod
+    def soft_losses(self, logits: Tensor, targets: Tensor) -> Tensor:
+        """Each row's cross-entropy against target probabilities. It is linear in the targets."""
+
+    @abstractmethod
+    def calibrate(self, valid_logits: np.ndarray, valid_classes: np.ndarray, other_logits: np.ndarray) -> Calibration:
+        """Fit probabilities to the validation rows. `other_logits` are of all seen rows outside the training set."""
+
+    @abstractmethod
+    def probabilities(self, logits: np.ndarray, calibration: Calibration) -> np.ndarray: ...
+
+    @abstractmethod
+    def decide(self, probabilities: np.ndarray, calibration: Calibration) -> np.ndarray: ...
+
+    @abstractmethod
+    def certainty(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's confidence, and its entropy."""
+
+    @abstractmethod
+    def agreement(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Row by row, the chance that labels drawn from two sets of probabilities are the same."""
+
+    def metrics(self, logits: np.ndarray, classes: np.ndarray, calibration: Calibration) -> dict[str, float]:
+        """`classes` may have extra columns, for classes that the model does not know and so always gets wrong."""
+        decided = self.decide(self.probabilities(logits, calibration), calibration)
+        decided = np.pad(decided, ((0, 0), (0, classes.shape[1] - decided.shape[1])))
+        hits, mentions = (decided & classes).sum(axis=0), decided.sum(axis=0) + classes.sum(axis=0)
+        return {
+            "accuracy": float((decided == classes).all(axis=1).mean()),
+            "macro_f1": float((2 * hits[mentions > 0] / mentions[mentions > 0]).mean()),
+            "micro_f1": float(2 * hits.sum() / mentions.sum()),
+        }
+
+
+def minimise(loss: Callable[[Tensor], Tensor], start: np.ndarray, lowest: np.ndarray) -> np.ndarray:
+    """The minimum of a smooth function of a few numbers, none below its entry in `lowest`."""
+
+    def value_and_slope(point: np.ndarray) -> tuple[float, np.ndarray]:
+        with torch.enable_grad():
+            variables = torch.tensor(point, requires_grad=True)
+            value = loss(variables)
+            return value.item(), torch.autograd.grad(value, variables)[0].numpy()
+
+    return minimize(value_and_slope, start, jac=True, method="L-BFGS-B", bounds=[(low, None) for low in lowest]).x

@@ -1,0 +1,104 @@
+"""sRGCN: a relational graph network whose layers hold one scalar for each relation and head, and nothing else."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+from pydantic import Field as Setting
+from torch import Tensor, nn
+from torch.nn.functional import elu
+
+from hinctl.engine.features import FeatureMap, Features, widths
+from hinctl.engine.loop import Training
+from hinctl.engine.mixing import Messages, layers_of, mix
+from hinctl.engine.noise import Noise
+from hinctl.graph.field import Channels, Field
+from hinctl.graph.hin import Graph
+from hinctl.graph.prepropagation import input_blocks
+from hinctl.graph.selection import Selection
+from hinctl.teachers.teacher import Teacher
+
+INPUT_DEVIATION = 0.01
+
+
+class SRGCNSettings(Training):
+    # The width of one head.
+    width: int = Setting(32, ge=2, le=4096)
+    heads: int = Setting(4, ge=1, le=64)
+    output_layers: int = Setting(2, ge=1, le=16)
+    activation: Literal["identity", "elu"] = "identity"
+    dropout: float = Setting(0.5, ge=0, lt=1)
+    edge_dropout: float = Setting(0.3, ge=0, lt=1)
+
+
+@dataclass(frozen=True)
+class View:
+    """What some target rows need: the input of each type, and the edges of each layer."""
+
+    features: list[Features]
+    layers: list[Messages]
+
+
+class SRGCN(Teacher[View]):
+    Settings = SRGCNSettings
+
+    def __init__(self, graph: Graph, selection: Selection, settings: SRGCNSettings) -> None:
+        super().__init__(graph, selection, settings)
+        channels, width = Channels(graph, selection), settings.width
+        sizes = [widths(input_blocks(graph, selection, name)) for name in channels.types]
+        # Heads never meet before the output. Run one after another, each one's states stay in the CPU's cache.
+        self.inputs = nn.ModuleList(_Input(sizes, width) for _ in range(settings.heads))
+        self.logits = nn.Parameter(torch.randn(settings.heads, selection.depth, len(channels.receivers)) / width**0.5)
+        self.output = _output_network(settings, len(graph.manifest.target.classes))
+        receivers = torch.tensor(channels.receivers)
+        self.rivals = nn.Buffer(receivers[:, None] == receivers[None, :], persistent=False)
+        self.noise, self.edge_noise = Noise(settings.dropout), Noise(settings.edge_dropout)
+
+    def view(self, graph: Graph, rows: np.ndarray) -> View:
+        field, device = Field(graph, self.selection, rows), self.logits.device
+        features = [
+            Features(input_blocks(graph, self.selection, name), members, device)
+            for name, members in field.members.items()
+        ]
+        return View(features, layers_of(field, device))
+
+    def forward(self, view: View) -> Tensor:
+        layers = [messages.dropping(self.edge_noise) for messages in view.layers] if self.training else view.layers
+        heads = []
+        for read, strengths in zip(self.inputs, self._strengths(), strict=True):
+            states = read(view.features)
+            for layer, messages in enumerate(layers):
+                mask = self.noise.like(states) if self.training else None
+                states = mix(states, strengths[layer], messages, mask, residual=layer > 0)
+                states = elu(states) if self.settings.activation == "elu" else states
+            heads.append(states)
+        return self.output(torch.cat(heads, dim=1))
+
+    def _strengths(self) -> Tensor:
+        """A softmax over the channels that enter the same type, for each head and layer."""
+        logits = self.logits * math.sqrt(self.settings.width)
+        totals = logits[:, :, None, :].masked_fill(~self.rivals, -math.inf).logsumexp(dim=-1)
+        return (logits - totals).exp()
+
+
+class _Input(nn.Module):
+    """One head's first states: each type has its own linear map and normalisation."""
+
+    def __init__(self, sizes: list[tuple[int, int]], width: int) -> None:
+        super().__init__()
+        self.types = nn.ModuleList(
+            nn.Sequential(FeatureMap(*size, width, INPUT_DEVIATION), nn.LayerNorm(width)) for size in sizes
+        )
+
+    def forward(self, features: list[Features]) -> Tensor:
+        return torch.cat([read(of_type) for read, of_type in zip(self.types, features, strict=True)])
+
+
+def _output_network(settings: SRGCNSettings, outputs: int) -> nn.Sequential:
+    network, width, hidden = nn.Sequential(), settings.width * settings.heads, max(settings.width, outputs)
+    for _ in range(settings.output_layers - 1):
+        network.extend([nn.Linear(width, hidden), nn.LayerNorm(hidden), nn.PReLU(), nn.Dropout(settings.dropout)])
+        width = hidden
+    return network.append(nn.Linear(width, outputs))

@@ -1,0 +1,25 @@
+"""inspect: describe any file that hinctl wrote."""
+
+from pathlib import Path
+from typing import Any
+
+from hinctl.artifacts.card import file_fingerprint, read_card
+from hinctl.artifacts.refined import open_refined
+from hinctl.errors import InputError
+from hinctl.files import PathLike
+from hinctl.graph.store import is_database, read_manifest
+
+
+def inspect(file: PathLike) -> dict[str, Any]:
+    """What a graph, a selection or a model holds. `artifact` says which of the three it is."""
+    path = Path(file)
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Give a .hin, a refined.yaml or a .model.")
+    if is_database(path) or path.suffix == ".hin":
+        manifest = read_manifest(path)
+        counts = {"nodes": manifest.node_counts(), "edges": manifest.edge_counts(), "split": manifest.target.split}
+        return {"artifact": "graph", **counts, **manifest.model_dump()}
+    if path.suffix.lower() in (".yaml", ".yml"):
+        return {"artifact": "selection", **open_refined(path)[1].model_dump()}
+    card = read_card(path)
+    return {"artifact": "model", "fingerprint": file_fingerprint(path), **card.model_dump(mode="json")}
