@@ -66,9 +66,10 @@ class Csr:
 
     def dots(self, left: Tensor, right: Tensor) -> Tensor:
         """For each entry (i, j), the dot product of `left[i]` and `right[j]`."""
-        if not len(self.values) or not left.shape[1]:
-            return torch.zeros_like(self.values)
-        return torch.sparse.sampled_addmm(self.as_torch(), left, right.T, beta=0).values()
+        if left.shape[1] and 0 < len(self.values) <= self.height * self.width:
+            return torch.sparse.sampled_addmm(self.as_torch(), left, right.T, beta=0).values()
+        # That kernel refuses empty inputs, and a tiny matrix whose repeated entries outnumber its cells.
+        return (left.repeat_interleave(self.offsets.diff(), dim=0) * right[self.columns]).sum(dim=1)
 
     def as_torch(self) -> Tensor:
         shape = self.height, self.width

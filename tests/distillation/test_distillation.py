@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+import torch
+from scipy.special import softmax
+from torch.nn.functional import kl_div
+
+from hinctl.distillation.inputs import student_inputs
+from hinctl.distillation.metapaths import MOST_NEIGHBOURS, Walk, default_metapaths
+from hinctl.distillation.pairs import PairJudge
+from hinctl.distillation.reliable import reliable_nodes
+from hinctl.graph.hin import Labelled
+from hinctl.graph.selection import vanilla
+from hinctl.tasks import TASKS
+from tests.support import graph_of
+
+CLASSIFY = TASKS["classify"]
+
+
+def test_reliable_nodes_are_right_or_confident():
+    soft = np.array([[0.9, 0.1], [0.9, 0.1], [0.55, 0.45], [0.2, 0.8], [0.99, 0.01]])
+    train = Labelled(np.array([0, 1]), np.eye(2, dtype=bool))
+    assert reliable_nodes(CLASSIFY, soft, soft > 0.5, train, 0.6).tolist() == [True, False, False, True, True]
+
+
+@pytest.mark.parametrize(("count", "fitted"), [(90, True), (5, False)])
+def test_folded_loss_has_the_gradient_of_the_pairwise_loss(count, fitted):
+    from sklearn.linear_model import LogisticRegression
+
+    draw = np.random.default_rng(0)
+    membership = (draw.random((count, 30)) < 0.05).astype(float)
+    graph = graph_of({"t": count, "g": 30}, {"in": ("t", "g", membership)})
+    label, is_train = np.arange(count) % 2, np.arange(count) % 3 > 0
+    soft = softmax(np.eye(2)[label] * 2 + draw.normal(size=(count, 2)), axis=1)
+    inputs, reliable = draw.normal(size=(count, 4)).astype(np.float32), draw.random(count) < 0.8
+    judge = PairJudge(CLASSIFY, [inputs], soft, reliable, graph.train)
+    targets, report = judge.fold(Walk(graph, ("t", "g", "t"), draw), np.arange(count))
+
+    # The paper's equation 5, pair by pair.
+    paths, unit = membership @ membership.T, inputs / np.linalg.norm(inputs, axis=1, keepdims=True)
+    v, u = np.nonzero(paths * reliable)
+    features = np.column_stack([(unit[v] * unit[u]).sum(1), paths[v, u], (soft[v] * soft[u]).sum(1)])
+    labelled, same = is_train[v] & is_train[u] & (u != v), label[v] == label[u]
+    chances = features[:, 2]
+    if fitted:
+        chances = LogisticRegression(tol=1e-9).fit(features[labelled], same[labelled]).predict_proba(features)[:, 1]
+    chances = np.where(labelled | (u == v), same, chances)
+    kept = chances > 0.5
+    logits = torch.tensor(draw.normal(size=(count, 2)), requires_grad=True)
+    divergences = kl_div(logits.log_softmax(1)[v[kept]], torch.tensor(soft[u[kept]]), reduction="none").sum(1)
+    pairwise = (torch.tensor(chances[kept]) * divergences).mean()
+
+    rows = np.flatnonzero(targets.weights)
+    folded = CLASSIFY.soft_losses(logits[rows], torch.tensor(targets.means(rows))) @ torch.tensor(targets.weights[rows])
+    assert (report.fitted, report.kept) == (fitted, kept.sum())
+    torch.testing.assert_close(
+        torch.autograd.grad(folded, logits), torch.autograd.grad(pairwise, logits), atol=1e-5, rtol=1e-3
+    )
+
+
+def test_a_hub_makes_few_pairs():
+    count = 20_000
+    graph = graph_of({"t": count, "hub": 1}, {"in": ("t", "hub", np.ones((count, 1)))})
+    walk = Walk(graph, ("t", "hub", "t"), np.random.default_rng(0))
+    assert sum(counts.nnz for _, counts in walk.pairs(np.arange(count))) == count * MOST_NEIGHBOURS
+
+
+def test_metapaths_go_through_child_tables(shop):
+    assert default_metapaths(shop, vanilla(shop.manifest)) == [
+        ("customer", "order", "product", "order", "customer"),
+        ("customer", "product", "customer"),
+    ]
+
+
+def test_a_student_reads_linked_keys_but_no_row_its_own(shop):
+    def widths(with_keys):
+        return [block.shape[1] for block in student_inputs(shop, with_keys)]
+
+    assert widths(False) == [6, 19, 2, 20]
+    assert widths(True).count(shop.sizes["product"]) == 2
+    assert not {shop.sizes["customer"], shop.sizes["order"]} & set(widths(True))
