@@ -19,12 +19,10 @@ class Training(Strict):
 
     lr: float = Field(0.01, gt=0)
     weight_decay: float = Field(0.0, ge=0)
-    epochs: int = Field(200, ge=1)
+    epochs: int = Field(300, ge=1)
     # Epochs without a better validation loss after which training stops.
     patience: int = Field(30, ge=1)
-    validate_every: int = Field(1, ge=1)
-    # Epochs over which the learning rate rises from nearly 0.
-    warmup: int = Field(0, ge=0)
+    validate_every: int = Field(2, ge=1)
 
 
 @dataclass(frozen=True)
@@ -65,7 +63,6 @@ def fit(
     best_weights = [weights.detach().clone() for weights in model.parameters()]
     with progress(title, settings.epochs) as advance:
         for epoch in range(1, settings.epochs + 1):
-            optimiser.param_groups[0]["lr"] = settings.lr * min(1, epoch / (settings.warmup + 1))
             train_epoch(model, optimiser, losses)
             if epoch % settings.validate_every == 0 or epoch == settings.epochs:
                 with torch.no_grad():

@@ -16,14 +16,14 @@ CANDIDATES_PER_FINALIST = 16
 FOLDS = 3
 # The sieve's best differ in a switch or two that hardly matter. Training such twins would only compare noise.
 LEAST_DIFFERENCE = 3
-QUICK = SRGCNSettings(heads=2, lr=0.005, epochs=100, patience=10)
+QUICK = SRGCNSettings(heads=2, lr=0.005, epochs=100, patience=8)
 
 
 def pick_finalists(scores: dict[Selection, float]) -> list[Selection]:
-    """The best candidates that are not near copies of a better one; of equals, the smaller."""
+    """The best candidates that are not near copies of a better one."""
     wanted = min(MOST_FINALISTS, -(-len(scores) // CANDIDATES_PER_FINALIST))
     finalists: list[Selection] = []
-    for candidate in sorted(scores, key=lambda each: (round(scores[each], 5), len(each.nodes) + len(each.edges))):
+    for candidate in sorted(scores, key=scores.__getitem__):
         if len(finalists) < wanted and all(_difference(candidate, other) >= LEAST_DIFFERENCE for other in finalists):
             finalists.append(candidate)
     return finalists

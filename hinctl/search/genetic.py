@@ -39,7 +39,7 @@ def evolve(manifest: Manifest, score: Callable[[Selection], float], budget: int,
             if selection.nodes and selection not in scores:
                 scores[selection] = score(selection)
             study.tell(trial, scores.get(selection, math.inf))
-            advance(f"best leave-one-out error {min(scores.values(), default=math.inf):.4f}")
+            advance(f"best score {min(scores.values(), default=math.inf):.4f}")
     return scores
 
 

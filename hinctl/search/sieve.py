@@ -5,18 +5,21 @@ from itertools import islice
 
 import numpy as np
 import torch
+from scipy.linalg import cholesky, get_lapack_funcs
 from torch import Tensor
-from torch.nn.functional import embedding_bag
 
 from hinctl.graph.hin import Graph
-from hinctl.graph.selection import Selection, atomic, vanilla
+from hinctl.graph.selection import Selection
 from hinctl.progress import progress
 from hinctl.search.kernels import Path, kernel, paths_and_origins
 
 MOST_ROWS = 1500
 MOST_KERNELS = 1024
 KERNEL_BYTES = 768 << 20
-PENALTIES = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
+# Relative to a kernel whose diagonal has mean 1. Fitted to each graph, it ranked real trainings no better.
+PENALTY = 1.0
+# Added for each switch that is on, so that one which changes nothing ends up off.
+SWITCH_COST = 2e-4
 # A kernel whose rows vary less than this is rounding error.
 LEAST_VARIANCE = 1e-5
 
@@ -40,43 +43,43 @@ class Sieve:
                 self.variances[index] = matrix.diagonal().mean().item()
                 torch.index_select(matrix.flatten(), 0, self.triangle, out=self.kernels[index])
                 advance(origin)
-        starts = [start(graph.manifest) for start in (vanilla, atomic)]
-        self.penalty = min(PENALTIES, key=lambda penalty: sum(self._error(start, penalty) for start in starts))
 
     def score(self, selection: Selection) -> float:
         """The squared error as a share of the labels' variance: 1 is no better than guessing their mean."""
-        return self._error(selection, self.penalty)
+        weights, count = self._kernel_weights(selection), len(self.labels)
+        total = torch.zeros_like(self.kernels[0])
+        for index in np.flatnonzero(weights):
+            total.add_(self.kernels[index], alpha=weights[index])
+        matrix = self.labels.new_zeros(count * count).index_copy_(0, self.triangle, total).view(count, count)
+        # The constant is the intercept's kernel.
+        matrix.add_(1).diagonal().add_(PENALTY)
+        error = leave_one_out(matrix.T, self.labels).square().sum() / self.labels.square().sum().clamp(min=1e-9)
+        return error.item() + SWITCH_COST * (len(selection.nodes) + len(selection.edges))
 
-    def kernel_weights(self, selection: Selection) -> np.ndarray:
+    def _kernel_weights(self, selection: Selection) -> np.ndarray:
         """The kernels' weights in a sum whose diagonal has mean 1."""
         listeners = dict.fromkeys(self.graph.sizes, 2)
         for arc in self.graph.arcs:
             listeners[arc.receiver] += arc.relation.name in selection.edges
-        shares = np.array(
-            [_share(path, selection, listeners) * (origin in selection.nodes) for path, origin in self.terms]
-        )
-        shares[self.variances < LEAST_VARIANCE] = 0
-        return shares / np.maximum(self.variances, LEAST_VARIANCE) / (shares.sum() or 1)
-
-    def _error(self, selection: Selection, penalty: float) -> float:
-        weights, count = self.kernel_weights(selection), len(self.labels)
-        used = np.flatnonzero(weights)
-        matrix = self.labels.new_zeros(count, count)
-        if len(used):
-            indices = torch.tensor(used[None], device=matrix.device)
-            total = embedding_bag(
-                indices, self.kernels, mode="sum", per_sample_weights=matrix.new_tensor(weights[used][None])
-            )
-            matrix.view(-1).index_copy_(0, self.triangle, total[0])
-        # The constant is the intercept's kernel.
-        matrix.add_(1).diagonal().add_(penalty)
-        return (leave_one_out(matrix.T, self.labels).square().sum() / self.labels.square().sum().clamp(min=1e-9)).item()
+        shares = [_share(path, selection, listeners) * (origin in selection.nodes) for path, origin in self.terms]
+        # Training evens out part of the differences in share and in scale; the square root stands for that.
+        weights = np.sqrt(shares / np.where(self.variances < LEAST_VARIANCE, np.inf, self.variances))
+        return weights / (weights @ self.variances or 1)
 
 
 def leave_one_out(matrix: Tensor, labels: Tensor) -> Tensor:
     """Each row's residual had it been left out, given the lower triangle of kernel + penalty * I."""
-    inverse = torch.cholesky_inverse(torch.linalg.cholesky(matrix))
-    return inverse @ labels / inverse.diagonal()[:, None]
+    factor = _inverse_factor(matrix)
+    return factor.T @ (factor @ labels) / factor.square().sum(dim=0)[:, None]
+
+
+def _inverse_factor(matrix: Tensor) -> Tensor:
+    """The inverse of the Cholesky factor. Torch has no triangular inverse; LAPACK's takes a third of a solve's work."""
+    if matrix.is_cuda:
+        identity = torch.eye(len(matrix), device=matrix.device)
+        return torch.linalg.solve_triangular(torch.linalg.cholesky(matrix), identity, upper=False)
+    factor = cholesky(matrix.numpy(), lower=True, check_finite=False)
+    return torch.from_numpy(get_lapack_funcs("trtri", [factor])(factor, lower=True, overwrite_c=True)[0])
 
 
 def _share(path: Path, selection: Selection, listeners: dict[str, int]) -> float:

@@ -24,6 +24,7 @@ INPUT_DEVIATION = 0.01
 
 
 class SRGCNSettings(Training):
+    lr: float = Setting(0.003, gt=0)
     # The width of one head.
     width: int = Setting(32, ge=2, le=4096)
     heads: int = Setting(4, ge=1, le=64)

@@ -15,7 +15,7 @@ def test_stops_early_and_restores_the_best_weights():
         history.append(model.bias.item())
         return next(losses)
 
-    result = fit(model, lambda: [model(torch.ones(1)).sum()], validate, Training(patience=3))
+    result = fit(model, lambda: [model(torch.ones(1)).sum()], validate, Training(patience=3, validate_every=1))
     assert (result.epochs, result.best_epoch, result.valid_loss) == (5, 2, 1)
     assert model.bias.item() == history[1] != history[-1]
 
