@@ -10,6 +10,10 @@ class InputError(Exception):
     """Bad input or usage. The message says where, what, and what to change."""
 
 
+def missing_extra(what: str, extra: str) -> InputError:
+    return InputError(f"{what} needs the '{extra}' extra. In a clone of hinctl, run: pip install '.[{extra}]'")
+
+
 def quoted(value: object) -> str:
     """A user's value as it appears in a message: short, with control characters escaped."""
     text = str(value)

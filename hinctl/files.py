@@ -11,6 +11,12 @@ from hinctl.errors import InputError
 PathLike = str | os.PathLike[str]
 
 
+def check_folder(tables: PathLike) -> Path:
+    if not Path(tables).is_dir():
+        raise InputError(f"{tables} is not a folder. Give the folder that holds the tables.")
+    return Path(tables)
+
+
 def check_output(path: Path, *inputs: Path) -> None:
     """Refuse, before any work is done, an output that cannot be written or would destroy an input."""
     if path.is_dir():
@@ -27,10 +33,12 @@ def check_output(path: Path, *inputs: Path) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a name in a scratch folder beside `path`, and rename it to `path` if the block succeeds."""
+    path = path.absolute()
     path.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".hinctl-", dir=path.parent) as scratch:
         draft = Path(scratch) / "draft"
         yield draft
-        with draft.open("rb+") as written:
-            os.fsync(written.fileno())
+        if draft.is_file():
+            with draft.open("rb+") as written:
+                os.fsync(written.fileno())
         draft.replace(path)

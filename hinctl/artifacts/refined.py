@@ -1,7 +1,6 @@
 """`refined.yaml`: a selection that a person can read and edit."""
 
 from pathlib import Path
-from typing import Any
 
 import yaml
 from pydantic import Field
@@ -11,7 +10,7 @@ from hinctl.files import PathLike, replacing
 from hinctl.graph.manifest import Manifest
 from hinctl.graph.selection import GREATEST_DEPTH, Selection, atomic, vanilla
 from hinctl.schema.strict import Strict
-from hinctl.schema.yaml_file import YamlFile
+from hinctl.schema.yaml_file import YamlFile, inline
 
 FORMAT_VERSION = 1
 DEFAULT_PATH = Path("refined.yaml")
@@ -84,7 +83,7 @@ def write_selection(path: Path, selection: Selection, manifest: Manifest, search
     text = f"""\
 # The schema that 'hinctl refine' chose. Edit it freely: 'hinctl train' and 'hinctl distill' read it.
 format_version: {FORMAT_VERSION}
-graph: {_scalar(manifest.fingerprint)}
+graph: {inline(manifest.fingerprint)}
 
 # Layers of message passing.
 depth: {selection.depth}
@@ -103,13 +102,7 @@ edges:
         draft.write_text(text, encoding="utf-8")
 
 
-def _scalar(value: Any) -> str:
-    style = None if value.isprintable() else '"'
-    text = yaml.safe_dump(value, allow_unicode=True, width=float("inf"), default_style=style)
-    return text.removesuffix("...\n").strip()
-
-
 def _switches(switches: list[tuple[str, bool, str]]) -> str:
-    entries = [(f"  {_scalar(name)}: {str(is_on).lower()}", note) for name, is_on, note in switches]
+    entries = [(f"  {inline(name)}: {str(is_on).lower()}", note) for name, is_on, note in switches]
     width = max((len(entry) for entry, _ in entries), default=0)
     return "\n".join(f"{entry:<{width}}  # {note}" for entry, note in entries)

@@ -7,7 +7,18 @@ from typer import Argument, Exit, Option, Typer
 
 import hinctl
 from hinctl.cli import show
-from hinctl.cli.options import Device, Hin, Json, Output, Seed, Settings, Threads, parse_assignments
+from hinctl.cli.options import (
+    Device,
+    Hin,
+    Json,
+    MemoryLimit,
+    Output,
+    Seed,
+    Settings,
+    Tables,
+    Threads,
+    parse_assignments,
+)
 
 app = Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -33,22 +44,78 @@ def _root(
 
 
 @app.command()
+def init(
+    tables: Tables,
+    target: Annotated[str, Option(metavar="TABLE.COLUMN", help="What to predict.")],
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="Where to write.", show_default="DIR/schema.yaml")
+    ] = None,
+    encoding: Annotated[str | None, Option(metavar="NAME", help="Of the text files.", show_default="utf-8")] = None,
+    force: Annotated[bool, Option("--force", help="Replace a schema that is there.")] = False,
+    threads: Threads = None,
+    memory_limit: MemoryLimit = None,
+    as_json: Json = False,
+) -> None:
+    """Infer a schema, with the evidence for each line in a comment.
+
+    Example: hinctl init tables/ --target customer.churned
+    """
+    result = hinctl.init(
+        tables, target=target, output=output, encoding=encoding, force=force, threads=threads, memory_limit=memory_limit
+    )
+    show.emit(result, show.initialised, as_json)
+
+
+@app.command("import")
+def import_graph(
+    kind: Annotated[str, Argument(metavar="hgb|dgl|pyg", help="The format.")],
+    source: Annotated[Path, Argument(metavar="SOURCE", help="A benchmark's zip or folder, or a saved graph.")],
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="DIR", help="A new folder.", show_default="SOURCE-tables")
+    ] = None,
+    target: Annotated[
+        str | None, Option(metavar="TYPE.FIELD", help="For dgl and pyg: the labels.", show_default="y or label")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Turn another format's graph into tables and a schema.
+
+    Example: hinctl import hgb ACM.zip -o acm
+    """
+    show.emit(hinctl.import_graph(kind, source, output=output, target=target), show.imported, as_json)
+
+
+@app.command()
 def atomize(
-    tables: Annotated[Path, Argument(metavar="DIR", help="The folder of tables.")],
+    tables: Tables,
     output: Output = Path("atomic.hin"),
     schema: Annotated[Path | None, Option(metavar="FILE", help="The schema.", show_default="DIR/schema.yaml")] = None,
+    target: Annotated[
+        str | None, Option(metavar="TABLE.COLUMN", help="What to predict. With no schema, one is inferred.")
+    ] = None,
     seed: Annotated[
         int | None, Option(metavar="N", help="Draw the split anew.", show_default="task.split.seed")
     ] = None,
-    device: Annotated[str, Option(metavar="NAME", help="Taken as by other verbs; DuckDB runs on the CPU.")] = "auto",
+    device: Device = "auto",
     threads: Threads = None,
+    memory_limit: MemoryLimit = None,
     as_json: Json = False,
 ) -> None:
     """Compile tables into a graph in which every attribute is a node.
 
     Example: hinctl atomize tables/ -o atomic.hin
     """
-    show.emit(hinctl.atomize(tables, output=output, schema=schema, seed=seed, threads=threads), show.atomized, as_json)
+    result = hinctl.atomize(
+        tables,
+        output=output,
+        schema=schema,
+        target=target,
+        seed=seed,
+        device=device,
+        threads=threads,
+        memory_limit=memory_limit,
+    )
+    show.emit(result, show.atomized, as_json)
 
 
 @app.command()

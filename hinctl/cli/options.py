@@ -13,6 +13,10 @@ Json = Annotated[bool, Option("--json", help="Print the result as one JSON objec
 Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same output.")]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda[:N]", help="Where to compute.")]
 Threads = Annotated[int | None, Option(metavar="N", min=1, help="CPU threads.", show_default="all cores")]
+Tables = Annotated[Path, Argument(metavar="DIR", help="The folder of tables.")]
+MemoryLimit = Annotated[
+    str | None, Option(metavar="SIZE", help="Spill to disk beyond this, as in 4GB.", show_default="80% of RAM")
+]
 Settings = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting; repeatable. See docs/commands.md.")
 ]

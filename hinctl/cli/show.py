@@ -26,6 +26,24 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text)
 
 
+def initialised(result: Result) -> Lines:
+    schema, rows = result["schema"], []
+    for name, table in schema["tables"].items():
+        readings = [reading for of_column in table["columns"].values() for reading in of_column]
+        parents = ", ".join(reading["ref"] for reading in readings if "ref" in reading)
+        ignored = sum(reading["type"] == "ignore" for reading in readings)
+        key = "(edges)" if "edge" in table else ", ".join(table.get("key", ["(row number)"]))
+        rows.append((name, key, parents, len(table["columns"]) - ignored, ignored))
+    yield _table(("table", "key", "refers to", "columns", "ignored"), rows)
+    yield f"Task: {schema['task']['kind']} {schema['task']['predict']}"
+    yield _wrote(result)
+
+
+def imported(result: Result) -> Lines:
+    yield _table(("table", "rows"), result["tables"].items())
+    yield _wrote(result)
+
+
 def atomized(result: Result) -> Lines:
     yield _table(("node type", "nodes"), result["nodes"].items())
     yield _table(("from -> to", "edges"), result["edges"].items())
@@ -71,7 +89,8 @@ def _graph(result: Result) -> Lines:
     yield _table(
         ("relation", "from", "to", "edges"), ((r["name"], r["source"], r["target"], r["count"]) for r in relations)
     )
-    yield f"Task: {target['kind']} {target['table']}.{target['column']}, {_classes(target['classes'])}"
+    subject = ", ".join(target["links"]) or f"{target['table']}.{target['column']}"
+    yield f"Task: {target['kind']} {subject}" + (f", {_classes(target['classes'])}" if target["classes"] else "")
     yield _split(target["split"])
 
 

@@ -24,8 +24,12 @@ class Attribute:
     def node_type(self) -> str:
         return self.reading.node_type or self.name
 
+    @property
+    def is_entity(self) -> bool:
+        return bool(self.table.table.edge) if self.reading.entity is None else self.reading.entity
+
     def encoder(self, relation: str, **fitted: list[float]) -> Encoder:
-        settings = self.reading.model_dump(include={"sep", "missing"}, exclude_defaults=True)
+        settings = self.reading.model_dump(include={"sep", "missing", "invalid", "encoder"}, exclude_defaults=True)
         return Encoder(
             table=self.table.name,
             column=self.column,
@@ -39,7 +43,7 @@ class Attribute:
 def relation_name(staged: Staged, column: str, reading: Reading) -> str:
     """`table.column`, with a suffix where the column is read in several ways."""
     several = sum(name == column for name, _ in staged.table.readings) > 1
-    return f"{staged.name}.{column}" + (f"/{reading.node_type or reading.type}" if several else "")
+    return f"{staged.name}.{column}" + (f"/{reading.node_type or reading.ref or reading.type}" if several else "")
 
 
 def attributes_of(staged: Staged) -> list[Attribute]:

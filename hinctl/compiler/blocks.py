@@ -1,12 +1,14 @@
 """Numbers and vectors: dense blocks of raw values, their scales, and quantile atoms."""
 
 import math
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
 from hinctl.compiler.attributes import Attribute
 from hinctl.compiler.keys import key_of
+from hinctl.compiler.sentences import encode_column
 from hinctl.compiler.sql import double
 from hinctl.compiler.staging import Staged
 from hinctl.compiler.writer import Writer
@@ -42,8 +44,11 @@ def write_numbers(writer: Writer, staged: Staged, attributes: list[Attribute]) -
         writer.add_edges(name, " UNION ALL ".join(edges), source=staged.name, target=name, kind="attribute")
 
 
-def write_vector(writer: Writer, attribute: Attribute) -> None:
+def write_vector(writer: Writer, attribute: Attribute, device: str) -> None:
     staged, name, atoms = attribute.table, attribute.name, attribute.atoms
+    if atoms.sentence and attribute.reading.encoder:
+        vectors, width = encode_column(staged, atoms.sentence, attribute.reading.encoder, device)
+        atoms = replace(atoms, vector=f"(SELECT vector FROM {vectors} WHERE text = {atoms.sentence})", width=width)
     if not atoms.width:
         return
     query = f"SELECT rowid::INT AS source, {atoms.vector} AS v0 FROM {staged.sql} WHERE v0 IS NOT NULL"

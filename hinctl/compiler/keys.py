@@ -2,35 +2,57 @@
 
 from dataclasses import dataclass
 
+from hinctl.compiler.cells import Cells
 from hinctl.compiler.sql import literal
-from hinctl.compiler.staging import Cells, Staged
+from hinctl.compiler.staging import Staged
 from hinctl.errors import InputError, listed, quoted
 from hinctl.schema.models import Reading
 
 ROW_NUMBER = "(rowid + 1)::VARCHAR"
 
 
-def joined_text(columns: list[Cells]) -> str:
-    """Several columns as one text, distinct for distinct values, and NULL if any is missing."""
-    if len(columns) == 1:
-        return columns[0].text
-    return " || '|' || ".join(f"replace(replace({cells.text}, '\\', '\\\\'), '|', '\\|')" for cells in columns)
+def joined(texts: list[str]) -> str:
+    """Several texts as one text, distinct for distinct values, and NULL if any is missing."""
+    if len(texts) == 1:
+        return texts[0]
+    return " || '|' || ".join(f"replace(replace({text}, '\\', '\\\\'), '|', '\\|')" for text in texts)
 
 
 def key_of(staged: Staged) -> str:
-    return joined_text([staged[name] for name in staged.table.key]) if staged.table.key else ROW_NUMBER
+    return joined([staged[name].text for name in staged.table.key]) if staged.table.key else ROW_NUMBER
+
+
+def is_unique(columns: list[Cells]) -> bool:
+    """Whether every row has its own value in these columns."""
+    staged, text = columns[0].table, joined([cells.text for cells in columns])
+
+    def count() -> bool:
+        return staged.database.value(f"SELECT count(DISTINCT {text}) FROM {staged.sql}") == staged.count
+
+    return staged.remember(("unique", text), count)
+
+
+def referring_text(cells: Cells, key: Cells | None) -> str:
+    """A foreign key's text. pandas saves whole numbers with gaps as 1.0, 2.0; such a column means 1, 2."""
+    whole = r"regexp_full_match({}, '-?\d+\.0+')"
+
+    def was_float() -> bool:
+        if not cells.is_text or cells.any("NOT " + whole.format(cells.sql)):
+            return False
+        return key is None or not key.any(whole.format(key.text))
+
+    is_float = cells.table.remember(("was float", cells.sql, key), was_float)
+    return f"split_part({cells.sql}, '.', 1)" if is_float else cells.text
 
 
 def check_key(staged: Staged) -> None:
-    if not staged.table.key:
+    if not staged.table.key or is_unique([staged[name] for name in staged.table.key]):
         return
     database, key = staged.database, key_of(staged)
     faults = database.rows(
         f"""SELECT {key} AS key, count(*) OVER () FROM {staged.sql} GROUP BY key
         HAVING count(*) > 1 OR key IS NULL ORDER BY key NULLS FIRST LIMIT 1"""
     )
-    if not faults:
-        return
     value, count = faults[0]
     rows = database.rows(
         f"""SELECT rowid + 1, COLUMNS(* EXCLUDE unseen)::VARCHAR FROM {staged.sql}
@@ -58,7 +80,9 @@ class ForeignKey:
 
     @property
     def value(self) -> str:
-        return self.cells.text
+        keys: list[Cells | None] = [self.parent[name] for name in self.parent.table.key] or [None]
+        own = [self.child[name] for name in (self.column, *self.reading.further)]
+        return joined([referring_text(cells, key) for cells, key in zip(own, keys, strict=True)])
 
     @property
     def orphans(self) -> str:
@@ -68,6 +92,7 @@ class ForeignKey:
 
     def count_orphans(self) -> tuple[int, str]:
         """How many values match no parent row, and the same in words, with examples."""
-        count, examples = self.child.database.row(f"SELECT count(*), min(DISTINCT key, 3) FROM ({self.orphans})")
+        query = f"SELECT count(*), min(DISTINCT key, 3) FROM ({self.orphans})"
+        count, examples = self.child.remember(query, lambda: self.child.database.row(query))
         matches = "value matches" if count == 1 else "values match"
         return count, f"{count:,} {matches} no key of table {quoted(self.parent.name)} ({listed(examples or [])})"

@@ -1,12 +1,15 @@
 """Rows as nodes, and the edges between them: foreign keys and edge tables."""
 
 from hinctl.compiler.attributes import Attribute, relation_name
-from hinctl.compiler.columns.number import parse_number
 from hinctl.compiler.keys import ForeignKey, key_of
+from hinctl.compiler.spelling.numbers import parse_number
 from hinctl.compiler.staging import Staged
 from hinctl.compiler.writer import Writer
 from hinctl.graph.manifest import Encoder
 from hinctl.progress import log
+
+# One of the two columns of an edge table.
+End = ForeignKey | Attribute
 
 
 def check_dangling(link: ForeignKey) -> None:
@@ -15,7 +18,8 @@ def check_dangling(link: ForeignKey) -> None:
         raise link.cells.error(f"{found}. Add the missing rows, or set 'dangling: keep' or 'dangling: drop'.")
     if count:
         outcome = "kept as bare nodes" if link.reading.dangling == "keep" else "dropped"
-        log.info("%s.%s: %s; %s.", link.child.name, link.cells.name, found, outcome)
+        note = f"{link.child.name}.{link.cells.name}: {found}; {outcome}."
+        link.child.remember(note, lambda: log.info("%s", note))
 
 
 def write_rows(writer: Writer, staged: Staged, foreign_keys: list[ForeignKey]) -> None:
@@ -42,28 +46,42 @@ def edge_weight(staged: Staged) -> str:
     return f"coalesce({parse_number(staged[staged.table.weight])}, 1)" if staged.table.weight else "1"
 
 
-def write_edge_table(writer: Writer, staged: Staged, ends: list[ForeignKey | Attribute], weight: str) -> None:
-    """One edge for each distinct pair, with the weights of its rows added up."""
-    types, values, nodes = [], [], []
+def end_value(end: End) -> str:
+    return end.value if isinstance(end, ForeignKey) else end.atoms.parsed
+
+
+def end_type(end: End) -> str:
+    return end.parent.name if isinstance(end, ForeignKey) else end.node_type
+
+
+def numbered_pairs(writer: Writer, rows: str, ends: list[End], carried: str) -> str:
+    """A query for the `source` and `target` ids of an edge table's `rows`, beside the `carried` columns."""
+    source, target = (
+        _parents(writer, end) if isinstance(end, ForeignKey) else f"FROM {writer.nodes(end.node_type)}" for end in ends
+    )
+    return f"""SELECT sources.id AS source, targets.id AS target, pair.* EXCLUDE (source_key, target_key)
+        FROM (SELECT {end_value(ends[0])} AS source_key, {end_value(ends[1])} AS target_key, {carried} FROM {rows}) pair
+        JOIN ({source}) sources ON source_key = sources.key JOIN ({target}) targets ON target_key = targets.key"""
+
+
+def write_edge_table(writer: Writer, staged: Staged, ends: list[End], where: str) -> None:
+    """One edge for each distinct pair among the rows that meet `where`, with the weights of its rows added up."""
+    pairs = numbered_pairs(writer, f"{staged.sql} WHERE {where}", ends, f"{edge_weight(staged)} AS weight")
+    # Sorted, the total is the same whatever the order of the rows.
+    total = "list_sum(list_sort(list(weight)))" if staged.table.weight else "count(*)"
+    writer.add_edges(
+        staged.name,
+        f"SELECT source, target, {total} AS weight FROM ({pairs}) GROUP BY ALL",
+        weighted=True,
+        source=end_type(ends[0]),
+        target=end_type(ends[1]),
+        kind="pair",
+        structural=all(isinstance(end, ForeignKey) or end.is_entity for end in ends),
+    )
     for end in ends:
-        if isinstance(end, ForeignKey):
-            types.append(end.parent.name)
-            values.append(end.value)
-            nodes.append(_parents(writer, end))
-        else:
-            types.append(end.node_type)
-            values.append(end.atoms.parsed)
-            nodes.append(f"FROM {writer.nodes(end.node_type)}")
         writer.encoders.append(
             Encoder(table=staged.name, column=end.column, type=end.reading.type, relation=staged.name)
         )
-    # Sorted, the sum is the same whatever the order of the rows.
-    total = "sum(weight ORDER BY weight)" if staged.table.weight else "count(*)"
-    query = f"""SELECT sources.id AS source, targets.id AS target, {total} AS weight
-        FROM (SELECT {values[0]} AS source_key, {values[1]} AS target_key, {weight} AS weight FROM {staged.sql})
-        JOIN ({nodes[0]}) sources ON source_key = sources.key JOIN ({nodes[1]}) targets ON target_key = targets.key
-        GROUP BY ALL"""
-    writer.add_edges(staged.name, query, weighted=True, source=types[0], target=types[1], kind="pair", structural=True)
 
 
 def _keeps(link: ForeignKey) -> bool:

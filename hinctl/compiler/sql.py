@@ -1,11 +1,17 @@
 """Users' text as SQL, and the connection that the compiler works in."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import duckdb
+
+from hinctl.errors import InputError, quoted
+
+# Of --memory-limit. The rest is for Python, and for what DuckDB allocates outside its own accounts.
+DUCKDB_SHARE = 0.6
 
 
 def identifier(name: str) -> str:
@@ -36,6 +42,7 @@ class Database:
         self.connection = connection
         self.scratch = scratch
         self._names = 0
+        self._attached: dict[Path, str] = {}
 
     def run(self, query: str) -> duckdb.DuckDBPyConnection:
         return self.connection.execute(query)
@@ -56,13 +63,43 @@ class Database:
         self._names += 1
         return f"{stem}_{self._names}"
 
+    def scratch_file(self, suffix: str) -> Path:
+        return self.scratch / (self.new_name("copy") + suffix)
+
+    def attach(self, path: Path) -> str:
+        """Make another DuckDB file readable, and return its name in queries."""
+        if (file := path.resolve()) not in self._attached:
+            self._attached[file] = self.new_name("attached")
+            self.run(f"ATTACH {literal(str(file))} AS {self._attached[file]} (READ_ONLY)")
+        return self._attached[file]
+
 
 @contextmanager
-def open_database(path: Path, threads: int | None = None) -> Iterator[Database]:
+def open_database(path: Path, threads: int | None = None, memory_limit: str | None = None) -> Iterator[Database]:
     """A new database at `path`, whose folder also takes whatever does not fit in memory."""
-    config: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": str(path.parent / "spill")}
+    if threads is not None and threads < 1:
+        raise InputError(f"--threads must be at least 1, not {threads}.")
+    config: dict[str, Any] = {
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "temp_directory": str(path.parent / "spill"),
+    }
     if threads:
         config["threads"] = threads
-    with duckdb.connect(path.absolute(), config=config) as connection:
-        connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
-        yield Database(connection, path.parent)
+    if memory_limit:
+        config["memory_limit"] = f"{int(_bytes_in(memory_limit) * DUCKDB_SHARE)}B"
+    try:
+        with duckdb.connect(path.absolute(), config=config) as connection:
+            connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+            yield Database(connection, path.parent)
+    except duckdb.OutOfMemoryException as error:
+        if not memory_limit:
+            raise
+        raise InputError(f"--memory-limit {memory_limit} is too little. Raise it, or lower --threads.") from error
+
+
+def _bytes_in(size: str) -> float:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([mgt])(i?)b?", size.strip().lower())
+    if not match:
+        raise InputError(f"--memory-limit {quoted(size)} is not a size. Write it as 500MB or 4GB.")
+    return float(match[1]) * (1024 if match[3] else 1000) ** ("mgt".index(match[2]) + 2)

@@ -1,125 +1,86 @@
 """A source copied once into DuckDB, with its cells cleaned and its columns under safe names."""
 
-import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any, TypeVar
 
-import duckdb
-
-from hinctl.compiler.sources import open_source
-from hinctl.compiler.sources.source import Request, Source
-from hinctl.compiler.sql import Database, trimmed
+from hinctl.compiler.cells import Cells
+from hinctl.compiler.sources.failures import reading
+from hinctl.compiler.sources.source import Source
+from hinctl.compiler.sql import Database, literals, trimmed
 from hinctl.errors import InputError, quoted, suggestion
 from hinctl.schema.models import Table
 
-
-@dataclass(frozen=True)
-class Cells:
-    """One column of a staged table."""
-
-    table: "Staged"
-    name: str
-    sql: str
-    dtype: str
-
-    @property
-    def is_list(self) -> bool:
-        return self.dtype.endswith("]")
-
-    @property
-    def text(self) -> str:
-        return as_text(self.sql, self.dtype)
-
-    def error(self, message: str) -> InputError:
-        return InputError(f"{self.table.source.label}, column {quoted(self.name)}: {message}")
-
-    def refuse(self, condition: str, problem: str) -> None:
-        """Raise if a cell that is not empty meets `condition`, naming the first such cell."""
-        count, row, value = self.table.database.row(
-            f"""SELECT count(*), min(rowid) + 1, arg_min({self.sql}::VARCHAR, rowid) FROM {self.table.sql}
-            WHERE {self.sql} IS NOT NULL AND ({condition})"""
-        )
-        if count:
-            others = f" and {count - 1:,} more" if count > 1 else ""
-            raise self.error(f"{quoted(value)} (data row {row}{others}) {problem}")
-
-
-def as_text(value: str, dtype: str) -> str:
-    """Keys and categories compare as text. A whole number prints alike whether it was stored as 1 or as 1.0."""
-    if dtype == "VARCHAR":
-        return value
-    if dtype in ("DOUBLE", "FLOAT") or dtype.startswith("DECIMAL"):
-        whole = f"CASE WHEN {value} = trunc({value}) THEN try_cast({value} AS HUGEINT)::VARCHAR END"
-        return f"CASE WHEN NOT isnan({value}) THEN coalesce({whole}, {value}::VARCHAR) END"
-    return f"{value}::VARCHAR"
+Fact = TypeVar("Fact")
 
 
 class Staged:
     """A table's rows in file order. A row's `rowid` is its node id, and `unseen` says whether training may see it."""
 
-    def __init__(self, database: Database, folder: Path, name: str, table: Table, needed: Iterable[str]) -> None:
-        self.database, self.name, self.table = database, name, table
+    def __init__(self, database: Database, name: str, table: Table, source: Source, only: Iterable[str] | None) -> None:
+        """Copy the columns named in `only`, or all. Rows in which those are all empty are left out."""
+        self.database, self.name, self.table, self.source = database, name, table, source
         self.sql = database.new_name("staged")
-        needed = tuple(needed)
-        with _reading(table.source or name):
-            self.source = open_source(folder, name, Request(database, table, needed))
-        positions = {_position(self.source, column) for column in needed}
-        with _reading(self.source.label):
-            self._columns = self._copy(positions if table.key or table.edge else None)
+        self._facts: dict[Any, Any] = {}
+        kept = range(len(source.names)) if only is None else sorted({self._position(column) for column in only})
+        with reading(source.label, table):
+            dtypes = [row[1] for row in database.rows(f"DESCRIBE {source.query}")]
+            self._columns = {
+                index: Cells(self, source.names[index], f"c{index}", _plain_type(dtypes[index])) for index in kept
+            }
+            cleaned = ", ".join(f"{self._cleaned(index)} AS c{index}" for index in kept)
+            self.count: int = database.value(
+                f"""CREATE TEMP TABLE {self.sql} AS SELECT *, false AS unseen
+                FROM (SELECT {cleaned} FROM ({source.query}))
+                WHERE {" OR ".join(f"c{index} IS NOT NULL" for index in kept)}"""
+            )
+
+    @property
+    def columns(self) -> list[Cells]:
+        return list(self._columns.values())
 
     def __getitem__(self, name: str) -> Cells:
-        return self._columns[_position(self.source, name)]
+        return self._columns[self._position(name)]
 
-    def _copy(self, positions: set[int] | None) -> dict[int, Cells]:
-        dtypes = [row[1] for row in self.database.rows(f"DESCRIBE {self.source.query}")]
-        columns = {
-            position: Cells(self, name, f"c{position}", "VARCHAR" if dtype.startswith("ENUM") else dtype)
-            for position, (name, dtype) in enumerate(zip(self.source.names, dtypes, strict=True))
-        }
-        cleaned = ", ".join(f"{_cleaned(cells)} AS {cells.sql}" for cells in columns.values())
-        kept = {position: cells for position, cells in columns.items() if positions is None or position in positions}
-        self.database.run(
-            f"""CREATE TEMP TABLE {self.sql} AS
-            SELECT {", ".join(cells.sql for cells in kept.values())}, false AS unseen
-            FROM (SELECT {cleaned} FROM ({self.source.query}) source({", ".join(c.sql for c in columns.values())}))
-            WHERE {" OR ".join(f"{cells.sql} IS NOT NULL" for cells in kept.values())}"""
-        )
-        return kept
+    def remember(self, question: Any, answer: Callable[[], Fact]) -> Fact:
+        """A fact about these rows that takes a scan to find, and that inference and the compiler both need."""
+        if question not in self._facts:
+            self._facts[question] = answer()
+        return self._facts[question]
+
+    def keep_rows(self, query: str) -> None:
+        """Replace the rows by those of a query over them."""
+        previous, self.sql = self.sql, self.database.new_name("staged")
+        self.count = self.database.value(f"CREATE TEMP TABLE {self.sql} AS {query}")
+        self.database.run(f"DROP TABLE {previous}")
+        self._facts.clear()
+
+    def subset(self, cells: Cells, where: str) -> Cells:
+        """One column in some of the rows, as a table of its own."""
+        part = replace(self.source, query=f"SELECT {cells.sql} FROM {self.sql} WHERE {where}", names=[cells.name])
+        return Staged(self.database, self.name, self.table, part, None).columns[0]
+
+    def _cleaned(self, index: int) -> str:
+        cell = f"#{index + 1}"
+        if not self._columns[index].is_text:
+            is_null = f"{self._columns[index].text.replace(f'c{index}', cell)} IN ({literals(self.table.nulls)})"
+            return f"CASE WHEN {is_null} THEN NULL ELSE {cell} END" if self.table.nulls else cell
+        text = trimmed(f"{cell}::VARCHAR")
+        for marker in ("\\N", *self.table.nulls):
+            text = f"nullif({text}, {literals([marker])})"
+        return text
+
+    def _position(self, name: str) -> int:
+        names, label = self.source.names, self.source.label
+        matches = [index for index, column in enumerate(names) if column == name] or [
+            index for index, column in enumerate(names) if column.strip().casefold() == name.casefold()
+        ]
+        if not matches:
+            raise InputError(f"{label} has no column {quoted(name)}. {suggestion(name, names)}")
+        if len(matches) > 1:
+            raise InputError(f"{label} has {len(matches)} columns named {quoted(name)}. Rename all but one.")
+        return matches[0]
 
 
-def _cleaned(cells: Cells) -> str:
-    if cells.dtype != "VARCHAR":
-        return cells.sql
-    return f"nullif({trimmed(cells.sql + '::VARCHAR')}, '\\N')"
-
-
-def _position(source: Source, name: str) -> int:
-    matches = [index for index, column in enumerate(source.names) if column == name] or [
-        index for index, column in enumerate(source.names) if column.casefold() == name.casefold()
-    ]
-    if not matches:
-        raise InputError(f"{source.label} has no column {quoted(name)}. {suggestion(name, source.names)}")
-    if len(matches) > 1:
-        raise InputError(f"{source.label} has {len(matches)} columns named {quoted(name)}. Rename all but one.")
-    return matches[0]
-
-
-@contextmanager
-def _reading(label: str) -> Iterator[None]:
-    """Turn a reader's failure into a short message."""
-    try:
-        yield
-    except (duckdb.InvalidInputException, duckdb.ConversionException) as error:
-        text = str(error)
-        line = re.search(r"Error on Line: (\d+)", text)
-        place = f"{label}, line {line[1]}" if line else label
-        if "not utf-8" in text:
-            raise InputError(f"{place}: this is not UTF-8 text. Save it as UTF-8.") from error
-        if widths := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", text):
-            problem = f"the header has {widths[1]} cells, but this row has {widths[2]}"
-            raise InputError(f"{place}: {problem}. Quote cells that hold the delimiter, or mend the row.") from error
-        if "quote" in text.partition("Possible")[0]:
-            raise InputError(f'{place}: a quoted cell is not closed. Write a quote inside a cell as "".') from error
-        raise InputError(f"Cannot read {place}: {text.splitlines()[0]}") from error
+def _plain_type(dtype: str) -> str:
+    return "VARCHAR" if dtype.startswith("ENUM") and not dtype.endswith("]") else dtype

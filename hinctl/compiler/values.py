@@ -12,7 +12,7 @@ def write_vocabularies(writer: Writer, attributes: list[Attribute]) -> None:
             by_type.setdefault(attribute.node_type, []).append(attribute)
     for name, sharers in by_type.items():
         query = f"SELECT row_number() OVER (ORDER BY key) - 1 AS id, key, false AS unseen FROM ({_vocabulary(sharers)})"
-        is_entity = any(sharer.reading.entity or sharer.table.table.edge for sharer in sharers)
+        is_entity = any(sharer.is_entity for sharer in sharers)
         writer.add_nodes(name, query, kind="values", role="entity" if is_entity else "feature")
 
 
@@ -28,7 +28,7 @@ def write_value_edges(writer: Writer, attribute: Attribute) -> None:
         source=attribute.table.name,
         target=attribute.node_type,
         kind="attribute",
-        structural=attribute.reading.entity,
+        structural=attribute.is_entity,
     )
     writer.encoders.append(attribute.encoder(attribute.name))
 

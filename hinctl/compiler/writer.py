@@ -44,6 +44,15 @@ class Writer:
         view = f"source, unnest(range({width}))::INT, unnest({row})::DOUBLE"
         self._add_relation(name, query, view, width, kind="dense", weighted=True, **description)
 
+    def remove_pairs(self, ends: tuple[str, str], pairs: str) -> None:
+        """Delete, from every relation between two types and in either direction, the edges that `pairs` lists."""
+        for index, relation in enumerate(self.relations):
+            for types, columns in ((ends, "source, target"), (ends[::-1], "target, source")):
+                if (relation.source, relation.target) == types and relation.kind != "dense":
+                    relation.count -= self.database.value(
+                        f"DELETE FROM {edge_table(index)} WHERE ({columns}) IN ({pairs})"
+                    )
+
     @property
     def latest_edges(self) -> str:
         return edge_table(len(self.relations) - 1)

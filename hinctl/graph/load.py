@@ -7,6 +7,7 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 from scipy import sparse
 
+from hinctl.errors import InputError
 from hinctl.graph.hin import Arc, Graph, Labelled, Matrix
 from hinctl.graph.manifest import Manifest, Relation
 from hinctl.graph.store import edge_table, node_table, open_hin
@@ -33,6 +34,11 @@ def load_for_evaluation(path: Path) -> tuple[Graph, Labelled]:
 
 class _Reader:
     def __init__(self, database: DuckDBPyConnection, manifest: Manifest, with_unseen: bool) -> None:
+        if not manifest.target.classes:
+            raise InputError(
+                f"The graph's task is '{manifest.target.kind}', which hinctl compiles but cannot train yet. "
+                "If the labels are classes, set 'task.kind: classify' and run atomize again."
+            )
         self.database, self.manifest = database, manifest
         self.keys: dict[str, pa.ChunkedArray] = {}
         # The file numbers rows as they came. Renumbering by key makes results independent of that order.

@@ -52,6 +52,9 @@ class Target(BaseModel):
     # Rows in each of train, valid, test and unseen. Unseen rows are among the test rows.
     split: dict[str, int]
     metapaths: list[list[str]] | None = None
+    # For a link task: the relations to predict. `table` is then the first one's source type, and `split` counts pairs.
+    links: list[str] = []
+    negatives: str = "all"
 
 
 class Manifest(BaseModel):

@@ -1,29 +1,28 @@
 """The schema: which tables there are, how each column is read, and what to predict."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from hinctl.errors import quoted, suggestion
-from hinctl.schema.strict import Strict, invalid
+from hinctl.schema.reader import ReaderSettings
+from hinctl.schema.strict import Name, Names, Strict, as_list, invalid
 from hinctl.schema.yaml_file import YamlFile
 
-# The column types, and the settings that each one takes.
+# The column types, and the settings that each one takes besides `trusted`.
 COLUMN_SETTINGS = {
     "category": {"as", "entity", "missing"},
     "set": {"as", "entity", "missing", "sep"},
-    "text": {"as", "entity"},
-    "number": {"bins"},
+    "text": {"as", "entity", "encoder"},
+    "number": {"bins", "invalid"},
     "date": {"bins"},
+    "duration": {"bins"},
     "vector": set(),
-    "ref": {"ref", "dangling"},
+    "ref": {"ref", "with", "dangling"},
     "ignore": set(),
 }
-
-
-def _as_list(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
 
 
 def _long_form(value: Any) -> Any:
@@ -35,8 +34,6 @@ def _long_form(value: Any) -> Any:
     return {"type": "ref", **value} if isinstance(value, dict) and "ref" in value else value
 
 
-Name = Annotated[str, Field(min_length=1)]
-Names = Annotated[list[Name], BeforeValidator(_as_list)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -45,30 +42,42 @@ class Reading(Strict):
 
     type: str
     node_type: Name | None = Field(None, alias="as")
-    entity: bool = False
+    # Left out: false, except at the end of an edge table.
+    entity: bool | None = None
     missing: Literal["skip", "node"] = "skip"
     sep: Name | None = None
     bins: int = Field(10, ge=2, le=100)
+    # What a cell that is not a number means.
+    invalid: Literal["error", "missing"] = "error"
+    encoder: Name | None = None
     ref: Name | None = None
+    # The further columns of a foreign key to a composite key.
+    further: Names = Field([], alias="with")
     dangling: Literal["error", "keep", "drop"] = "error"
+    # Whether the column may stay even though it gives the label away.
+    trusted: bool = False
 
     @model_validator(mode="after")
     def _settings_fit_type(self) -> Self:
         if self.type not in COLUMN_SETTINGS:
             raise invalid(f"unknown column type {quoted(self.type)}. {suggestion(self.type, COLUMN_SETTINGS)}")
-        given = set(self.model_dump(exclude_defaults=True)) - {"type"}
+        given = set(self.model_dump(exclude_defaults=True)) - {"type", "trusted"}
         if misplaced := sorted(given - COLUMN_SETTINGS[self.type]):
             raise invalid(f"a {self.type} column takes no {quoted(misplaced[0])}. Remove it.", misplaced[0])
+        if self.encoder and (self.node_type or self.entity):
+            raise invalid("encoded text is a vector, which takes no 'as' or 'entity'. Remove it.")
         if self.type == "ref" and self.ref is None:
             raise invalid("a foreign key names its parent table. Write {ref: TABLE}.")
         return self
 
 
-Readings = Annotated[list[Annotated[Reading, BeforeValidator(_long_form)]], BeforeValidator(_as_list)]
+Readings = Annotated[list[Annotated[Reading, BeforeValidator(_long_form)]], BeforeValidator(as_list)]
 
 
-class Table(Strict):
+class Table(ReaderSettings):
     source: Name | None = None
+    sql: Name | None = None
+    where: Name | None = None
     key: Names = Field([])
     columns: dict[Name, Readings] | None = None
     edge: Annotated[list[Name], Field(min_length=2, max_length=2)] | None = None
@@ -79,6 +88,16 @@ class Table(Strict):
         """Each column that is used, once for each way in which it is read."""
         columns = self.columns or {}
         return [(name, reading) for name in columns for reading in columns[name] if reading.type != "ignore"]
+
+    def reader_settings(self, source: str) -> "Table":
+        """Another source, read in the same way."""
+        return Table(source=source, **self.model_dump(include=set(ReaderSettings.model_fields)))
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.source and self.sql:
+            raise invalid("give 'source' or 'sql', not both.", "sql")
+        return self
 
     @model_validator(mode="after")
     def _edge_table_is_two_columns(self) -> Self:
@@ -117,17 +136,35 @@ class Split(Strict):
 
 
 class Task(Strict):
-    predict: Name
-    kind: Literal["classify", "multilabel"] | None = None
+    predict: Name | None = None
+    kind: Literal["classify", "multilabel", "regress"] | None = None
     sep: Name | None = None
-    split: Split = Split()
     metapaths: list[Annotated[list[Name], Field(min_length=2)]] | None = None
+    link: Names = Field([])
+    label: Name | None = None
+    negatives: Literal["all", "two_hop"] = "all"
+    split: Split = Split()
 
     @model_validator(mode="after")
-    def _sep_means_multilabel(self) -> Self:
+    def _settings_fit_kind(self) -> Self:
+        if bool(self.predict) == bool(self.link):
+            raise invalid("give either 'predict: TABLE.COLUMN' or 'link: EDGE_TABLE'.")
+        given = self.model_dump(exclude_defaults=True)
+        for name in ("kind", "sep", "metapaths") if self.link else ("label", "negatives"):
+            if name in given:
+                raise invalid(f"a '{'link' if self.link else 'predict'}' task takes no '{name}'. Remove it.", name)
+        if self.link and self.split.group:
+            raise invalid("links are split by pair. Remove 'group'.", "split", "group")
         if self.sep and self.kind not in (None, "multilabel"):
             raise invalid("only a multilabel task has a 'sep'. Remove it, or change 'kind'.", "sep")
         return self
+
+
+def split_target(target: str, tables: Iterable[str]) -> tuple[str, str] | None:
+    """TABLE.COLUMN in its parts. Either may hold dots, so the longest table that fits wins; case matters last."""
+    fitting = [name for name in tables if target.casefold().startswith(name.casefold() + ".")]
+    table = max(fitting, key=lambda name: (len(name), target.startswith(name)), default=None)
+    return (table, target[len(table) + 1 :]) if table else None
 
 
 class Schema(Strict):
@@ -136,30 +173,51 @@ class Schema(Strict):
 
     @property
     def target(self) -> tuple[str, str]:
-        """The table and column to predict. Either name may hold dots, so the longest matching table wins."""
-        predict = self.task.predict
-        tables = [name for name in self.tables if predict.startswith(name + ".")]
-        if not tables:
-            hint = suggestion(predict.partition(".")[0], self.tables)
-            raise invalid(f"{quoted(predict)} is not TABLE.COLUMN for a listed table. {hint}", "task", "predict")
-        table = max(tables, key=len)
-        return table, predict[len(table) + 1 :]
+        """The table and column that a `predict` task is about."""
+        predict = self.task.predict or ""
+        if parts := split_target(predict, self.tables):
+            return parts
+        hint = suggestion(predict.partition(".")[0], self.tables)
+        raise invalid(f"{quoted(predict)} is not TABLE.COLUMN for a listed table. {hint}", "task", "predict")
 
-    def with_split_seed(self, seed: int) -> Self:
+    def task_columns(self, table: str) -> list[str]:
+        """A table's columns that hold labels or the split, and so are never attributes."""
+        if self.task.link:
+            named = [self.task.label, self.task.split.column] if table in self.task.link else []
+        else:
+            named = [self.target[1], self.task.split.column] if table == self.target[0] else []
+        return [name for name in named if name]
+
+    def columns_named(self, name: str) -> list[str]:
+        table, of_task = self.tables[name], self.task_columns(name)
+        read = [each for column, reading in table.readings for each in (column, *reading.further)]
+        group = self.task.split.group if of_task else []
+        return [*table.key, *(table.edge or []), *filter(None, [table.weight]), *read, *of_task, *group]
+
+    def with_split_seed(self, seed: int | None) -> Self:
+        if seed is None:
+            return self
         split = self.task.split.model_copy(update={"seed": seed})
         return self.model_copy(update={"task": self.task.model_copy(update={"split": split})})
 
     @model_validator(mode="after")
     def _names_resolve(self) -> Self:
         node_tables = [name for name, table in self.tables.items() if table.edge is None]
-        if self.target[0] not in node_tables:
+        if self.task.predict and self.target[0] not in node_tables:
             raise invalid("the rows to predict must be nodes. Remove 'edge' from their table.", "task", "predict")
+        for name in self.task.link:
+            if name not in self.tables or name in node_tables:
+                hint = suggestion(name, set(self.tables) - set(node_tables))
+                raise invalid(f"there is no edge table named {quoted(name)}. {hint}", "task", "link")
         for name, table in self.tables.items():
             for column, reading in table.readings:
                 place = ("tables", name, "columns", column)
                 if reading.ref and reading.ref not in node_tables:
                     hint = suggestion(reading.ref, node_tables)
                     raise invalid(f"there is no table of nodes named {quoted(reading.ref)}. {hint}", *place)
+                if reading.ref and len(key := self.tables[reading.ref].key or [""]) != 1 + len(reading.further):
+                    remedy = "Put the ref on this table's first such column, and list the others in 'with'."
+                    raise invalid(f"the key of {quoted(reading.ref)} has {len(key)} column(s). {remedy}", *place)
                 if reading.node_type in node_tables:
                     raise invalid(f"{quoted(reading.node_type)} is a table. Link to it with 'ref', not 'as'.", *place)
         return self

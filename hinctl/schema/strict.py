@@ -1,13 +1,21 @@
 """The base of every model that users fill in, and its errors as sentences."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import PydanticCustomError
 
 from hinctl.errors import quoted, suggestion
 
 Location = tuple[str | int, ...]
+
+
+def as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Name = Annotated[str, Field(min_length=1)]
+Names = Annotated[list[Name], BeforeValidator(as_list)]
 
 
 def invalid(message: str, *below: str | int) -> PydanticCustomError:

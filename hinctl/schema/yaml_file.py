@@ -1,8 +1,11 @@
-"""Reading YAML into a model, with the line of every fault.
+"""YAML files: reading one into a model with the line of every fault, and writing values for one.
 
 Scalars stay text until a model asks for another type, so `no`, `007` and `5e-5` each mean what their place requires.
 """
 
+import json
+import math
+import re
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,6 +20,18 @@ Model = TypeVar("Model", bound=BaseModel)
 MOST_ENTRIES = 200_000
 DEEPEST = 32
 NULL_TAG, MERGE_TAG = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
+
+
+def inline(value: Any) -> str:
+    """A text, list or mapping as YAML on one line, quoted wherever it has to be."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{inline(name)}: {inline(entry)}" for name, entry in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(inline, value)) + "]"
+    is_plain = isinstance(value, str) and re.fullmatch(r"[^\W\d][\w./]*", value) and yaml.safe_load(value) == value
+    if is_plain or not isinstance(value, str):
+        return value if is_plain else json.dumps(value)
+    return yaml.safe_dump(value, allow_unicode=True, width=math.inf, default_style='"').strip()
 
 
 class YamlFile:

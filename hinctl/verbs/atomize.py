@@ -4,11 +4,17 @@ import time
 from pathlib import Path
 from typing import Any
 
-from hinctl.compiler.build import compile_graph, stage_tables
+from hinctl.compiler.build import write_graph
+from hinctl.compiler.labels import read_label
+from hinctl.compiler.loading import load_tables
+from hinctl.compiler.plan import Plan
 from hinctl.compiler.sql import open_database
-from hinctl.errors import InputError
-from hinctl.files import PathLike, check_output, replacing
-from hinctl.schema.models import read_schema
+from hinctl.errors import InputError, quoted, suggestion
+from hinctl.files import PathLike, check_folder, check_output, replacing
+from hinctl.inference.infer import complete_schema, infer_schema
+from hinctl.leaks.check import refuse_leaks
+from hinctl.progress import log
+from hinctl.schema.models import Schema, Split, Task, read_schema, split_target
 from hinctl.verbs.options import check_seed
 
 
@@ -17,29 +23,39 @@ def atomize(
     *,
     output: PathLike = "atomic.hin",
     schema: PathLike | None = None,
+    target: str | None = None,
     seed: int | None = None,
+    device: str = "auto",
     threads: int | None = None,
+    memory_limit: str | None = None,
 ) -> dict[str, Any]:
-    """Compile the folder `tables`, as its `schema.yaml` or `schema` describes it, into one `.hin` file.
+    """Compile the folder `tables` into one `.hin` file.
 
-    `seed` replaces the schema's `task.split.seed`.
+    The schema is `schema`, else the folder's `schema.yaml`, else one inferred to predict `target`.
+    `seed` replaces its `task.split.seed`. `device` is for sentence encoders.
     """
     started = time.perf_counter()
-    folder, output = Path(tables), Path(output)
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder. Give the folder that holds the tables.")
+    folder, output = check_folder(tables), Path(output)
     schema_path = Path(schema) if schema else folder / "schema.yaml"
-    if not schema_path.is_file():
-        raise InputError(f"There is no schema at {schema_path}. Write one, or name yours with --schema.")
-    description = read_schema(schema_path)
-    if seed is not None:
-        check_seed(seed)
-        description = description.with_split_seed(seed)
+    if not schema and not schema_path.exists() and not target:
+        raise InputError(f"{folder} has no schema.yaml. Give --target TABLE.COLUMN to infer one, or --schema FILE.")
+    written = _retargeted(read_schema(schema_path), target) if schema or schema_path.exists() else None
+    check_seed(seed or 0)
     check_output(output, schema_path)
-    with replacing(output) as draft, open_database(draft, threads) as database:
-        staged = stage_tables(database, folder, description)
+    with replacing(output) as draft, open_database(draft, threads, memory_limit) as database:
+        if written:
+            staged = load_tables(database, folder, written)
+            description = complete_schema(written.with_split_seed(seed), staged)
+        else:
+            inferred = infer_schema(database, folder, target or "", seed=seed)
+            staged, description = inferred.tables, inferred.schema()
+            log.info("The schema was inferred. To read or edit it: hinctl init %s --target %s", folder, target)
         check_output(output, *(file for table in staged.values() for file in table.source.files))
-        manifest = compile_graph(database, description, staged)
+        plan, label = Plan(description, staged), None
+        if description.task.predict:
+            label = read_label(staged[description.target[0]][description.target[1]], description)
+            refuse_leaks(plan, label)
+        manifest = write_graph(database, plan, label, device)
     return {
         "output": str(output),
         "nodes": manifest.node_counts(),
@@ -48,3 +64,15 @@ def atomize(
         "fingerprint": manifest.fingerprint,
         "seconds": time.perf_counter() - started,
     }
+
+
+def _retargeted(schema: Schema, target: str | None) -> Schema:
+    """The same tables with another column to predict. The split stays if the table does."""
+    if target is None or target.casefold() == (schema.task.predict or "").casefold():
+        return schema
+    node_tables = [name for name, table in schema.tables.items() if not table.edge]
+    if not (parts := split_target(target, node_tables)):
+        hint = suggestion(target.partition(".")[0], node_tables)
+        raise InputError(f"--target {quoted(target)} is not TABLE.COLUMN for a table of the schema. {hint}")
+    split = schema.task.split if schema.task.predict and schema.target[0] == parts[0] else Split()
+    return schema.model_copy(update={"task": Task(predict=target, split=split)})

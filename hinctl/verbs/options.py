@@ -18,9 +18,9 @@ def check_seed(seed: int) -> None:
         raise InputError(f"--seed must be from 0 to {LARGEST_SEED}, not {seed}.")
 
 
-def parse_settings(model: type[Settings], given: Mapping[str, Any] | None) -> Settings:
+def parse_settings(model: type[Settings], given: Mapping[str, Any] | None, option: str = "--set ") -> Settings:
     try:
         return model.model_validate(dict(given or {}))
     except ValidationError as error:
         location, message = first_problem(error)
-        raise InputError(f"--set {location[0]}: {message}") from error
+        raise InputError(f"{option}{location[0]}: {message}") from error

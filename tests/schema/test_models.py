@@ -47,7 +47,7 @@ def test_scalars_mean_what_their_place_requires(parse):
 
 def test_anchors_and_merges(parse):
     schema = parse("tables: {t: {columns: {a: &p {type: category, as: p}, b: {<<: *p, entity: true}}}}\n" + TASK)
-    assert [(each.node_type, each.entity) for _, each in schema.tables["t"].readings] == [("p", False), ("p", True)]
+    assert [(each.node_type, each.entity) for _, each in schema.tables["t"].readings] == [("p", None), ("p", True)]
 
 
 def test_names_may_hold_dots(parse):

@@ -22,3 +22,5 @@ class Atoms:
     # A FLOAT list of `width` entries, which is a block of its own.
     vector: str | None = None
     width: int = 0
+    # A text for the reading's sentence encoder to make a vector of.
+    sentence: str | None = None

@@ -1,7 +1,7 @@
 """One node for each distinct value. A missing value makes no edge, unless the column says `missing: node`."""
 
+from hinctl.compiler.cells import Cells
 from hinctl.compiler.columns.atoms import MISSING, Atoms
-from hinctl.compiler.staging import Cells
 from hinctl.schema.models import Reading
 
 

@@ -1,8 +1,8 @@
 """One node for each distinct item of a list. Empty items are dropped, and a repeated item counts once."""
 
+from hinctl.compiler.cells import Cells, as_text
 from hinctl.compiler.columns.atoms import MISSING, Atoms
 from hinctl.compiler.sql import literal, trimmed
-from hinctl.compiler.staging import Cells, as_text
 from hinctl.schema.models import Reading
 
 
@@ -13,12 +13,19 @@ def atomize_set(cells: Cells, reading: Reading) -> Atoms:
     return Atoms(f"list_sort({values})", values=values)
 
 
+def listing(cells: Cells) -> str:
+    """Text such as ["a", "b"] or ['a', 'b'] as a list, and NULL for any other."""
+    return f"coalesce(try(from_json({cells.text}, '[\"VARCHAR\"]')), try_cast({cells.text} AS VARCHAR[]))"
+
+
 def items(cells: Cells, sep: str | None) -> str:
-    """The distinct items of a cell, which is either a list already or text with `sep` between its items."""
+    """The distinct items of a cell, which is a list, text with `sep` between its items, or a list written out."""
     if cells.is_list:
         pieces, item = cells.sql, as_text("item", cells.dtype.rpartition("[")[0])
     elif sep:
         pieces, item = f"string_split({cells.text}, {literal(sep)})", "item"
+    elif not cells.any(f"{listing(cells)} IS NULL"):
+        pieces, item = listing(cells), "item"
     else:
         raise cells.error("say what stands between the items of a cell, as in 'sep: \"|\"'.")
     return f"list_distinct(list_transform({pieces}, lambda item: {trimmed(item)}))"

@@ -1,7 +1,7 @@
 """A vector is a dense block with one node for each dimension. A missing vector or entry counts as the mean."""
 
+from hinctl.compiler.cells import Cells
 from hinctl.compiler.columns.atoms import Atoms
-from hinctl.compiler.staging import Cells
 from hinctl.schema.models import Reading
 
 

@@ -4,66 +4,82 @@ DuckDB's own sniffer is not used: given a ragged file it skips data rows until t
 """
 
 import csv
-import io
 from collections import Counter
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 from hinctl.compiler.sources.source import Request, Source, file_literal
+from hinctl.compiler.sources.text_file import as_utf8, open_text, wrong_encoding
 from hinctl.compiler.sql import literal
 from hinctl.errors import InputError
 
 DELIMITERS = (",", "\t", ";", "|")
-HEAD_CHARACTERS = 100_000
+HEAD_CHARACTERS = 200_000
 HEAD_ROWS = 200
+MOST_TITLE_ROWS = 20
 
 
 @dataclass(frozen=True)
 class Layout:
     delimiter: str
-    # Rows up to and including the header.
+    # Rows before the data.
     skip: int
     names: list[str]
-    # Larger is likelier: expected names found, then whether rows agree with the header, then its width.
-    evidence: tuple[int, bool, int]
+    # Larger is likelier: expected names found, then how well the rows agree with the header, then its width.
+    evidence: tuple[int, float, int]
 
 
 def open_delimited(path: Path, request: Request) -> Source:
-    try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            head = "".join(file.readlines(HEAD_CHARACTERS))
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-    layouts = [layout for delimiter in DELIMITERS if (layout := _layout(head, delimiter, request.expected))]
+    readable, table = as_utf8(path, request), request.table
+    with open_text(readable) as file:
+        head = file.readlines(HEAD_CHARACTERS)
+    if head and "\0" in head[0]:
+        raise wrong_encoding(path, table.encoding)
+    delimiters = [table.delimiter] if table.delimiter else DELIMITERS
+    layouts = [layout for delimiter in delimiters if (layout := _layout(head, delimiter, request))]
     if not layouts:
         raise InputError(f"{path} is empty. It needs at least a header row.")
     layout = max(layouts, key=lambda candidate: candidate.evidence)
     columns = ", ".join(f"'c{index}': 'VARCHAR'" for index in range(len(layout.names)))
-    query = f"""FROM read_csv({file_literal(path)}, auto_detect = false, header = false, skip = {layout.skip},
+    query = f"""FROM read_csv({file_literal(readable)}, auto_detect = false, header = false, skip = {layout.skip},
         delim = {literal(layout.delimiter)}, quote = '"', escape = '"', columns = {{{columns}}},
-        hive_partitioning = false)"""
-    return Source(str(path), query, layout.names, [path])
+        compression = '{"gzip" if readable.suffix.lower() == ".gz" else "none"}', hive_partitioning = false)"""
+    return Source(str(path), query, layout.names, [path], layout.delimiter)
 
 
-def _layout(head: str, delimiter: str, expected: tuple[str, ...]) -> Layout | None:
-    reader = csv.reader(io.StringIO(head, newline=""), delimiter=delimiter)
+def _layout(head: list[str], delimiter: str, request: Request) -> Layout | None:
+    table = request.table
+    records: list[list[str]] = []
     try:
-        records = [[cell.strip() for cell in row] for row in islice(reader, HEAD_ROWS)]
+        for row in islice(csv.reader(head, delimiter=delimiter, skipinitialspace=True), (table.skip or 0) + HEAD_ROWS):
+            records.append([cell.strip() for cell in row])
     except csv.Error:
-        return None
-    rows = [(number, row) for number, row in enumerate(records, 1) if any(row)]
+        pass  # A cell too long for this module. The rows before it are enough, and DuckDB reads them all.
+    rows = [(number, row) for number, row in enumerate(records) if any(row) and number >= (table.skip or 0)]
     if not rows:
-        return None
+        return Layout(delimiter, 0, table.header, (0, 0, 0)) if isinstance(table.header, list) else None
     width = Counter(len(row) for _, row in reversed(rows)).most_common(1)[0][0]
-    wanted = {name.casefold() for name in expected}
+    if table.header is not True:
+        names = table.header or [f"column{index}" for index in range(1, width + 1)]
+        return Layout(delimiter, table.skip or 0, names, (len(names) == width, _agreement(rows, width), width))
 
-    def found(row: list[str]) -> int:
-        return len(wanted & {cell.casefold() for cell in row})
+    wanted = {name.casefold() for name in request.expected}
 
-    def is_title(row: list[str]) -> bool:
-        return width > 1 and (not any(row[1:]) or 2 * len(row) < width)
+    def likelihood(numbered: tuple[int, list[str]]) -> tuple[int, bool]:
+        row = numbered[1]
+        filled = sum(map(bool, row))
+        is_title = width > 1 and (not any(row[1:]) or (2 * filled < width and not row[-1]) or 2 * len(row) < width)
+        return len(wanted & {cell.casefold() for cell in row}), not is_title
 
-    skip, header = max(rows[:20], key=lambda numbered: (found(numbered[1]), not is_title(numbered[1])))
-    agree = all(len(row) == len(header) for number, row in rows[:-1] if number > skip)
-    return Layout(delimiter, skip, header, (found(header), agree and len(header) > 1, len(header)))
+    number, header = max(rows[: MOST_TITLE_ROWS if table.skip is None else 1], key=likelihood)
+    below = [numbered for numbered in rows if numbered[0] >= number]
+    names = [name or f"column{index}" for index, name in enumerate(header, 1)]
+    return Layout(
+        delimiter, number + 1, names, (likelihood((number, header))[0], _agreement(below, len(header)), len(header))
+    )
+
+
+def _agreement(rows: list[tuple[int, list[str]]], width: int) -> float:
+    """The share of rows with this many cells. One cell in each row shows only that the delimiter is absent."""
+    return sum(len(row) == width for _, row in rows) / len(rows) if width > 1 else 0.5

@@ -14,6 +14,8 @@ class Request:
     table: Table
     # Columns that the schema names. They tell a header from a title above it.
     expected: tuple[str, ...] = ()
+    # For a database file: which of its tables.
+    member: str | None = None
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,17 @@ class Source:
     query: str
     names: list[str]
     files: list[Path]
+    # Of a text file. It hints at the decimal mark.
+    delimiter: str | None = None
+
+
+@dataclass(frozen=True)
+class Declared:
+    """What a database says about one of its tables."""
+
+    key: list[str]
+    # The child's columns, the parent table, and the parent's columns (none for its key).
+    foreign_keys: list[tuple[list[str], str, list[str]]]
 
 
 def file_literal(path: Path) -> str:

@@ -1,0 +1,30 @@
+"""A hash of what the tables mean. It leaves out how their files are named, spelt and sorted."""
+
+import hashlib
+
+from hinctl.compiler.keys import key_of
+from hinctl.compiler.labels import Label
+from hinctl.compiler.links import edge_weight
+from hinctl.compiler.pairs import is_link
+from hinctl.compiler.plan import Plan
+from hinctl.compiler.split import named_part
+from hinctl.compiler.staging import Staged
+from hinctl.graph.manifest import Manifest
+
+
+def fingerprint(plan: Plan, label: Label | None, manifest: Manifest) -> str:
+    # Scales follow from the cells, and a sentence encoder's last digits differ between machines.
+    description = manifest.model_dump_json(exclude={"settings": True, "encoders": {"__all__": {"mean", "scale"}}})
+    digests = [_digest(plan, label, staged) for staged in plan.tables.values()]
+    return hashlib.sha256(f"{description}{plan.schema.task.split.model_dump_json()}{digests}".encode()).hexdigest()[:32]
+
+
+def _digest(plan: Plan, label: Label | None, staged: Staged) -> int:
+    """A sum over rows, so that neither their order nor the number of threads matters."""
+    task, contents = plan.schema.task, plan.contents(staged)
+    contents += [edge_weight(staged), is_link(staged, task)] if staged.table.edge else [key_of(staged)]
+    if label and label.cells.table is staged:
+        contents += [label.parsed, *(staged[name].text for name in task.split.group)]
+    if task.split.column and plan.schema.task_columns(staged.name):
+        contents.append(named_part(staged[task.split.column]))
+    return staged.database.value(f"SELECT sum(hash(hash({', '.join(contents)}))) FROM {staged.sql}") or 0

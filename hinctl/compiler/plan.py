@@ -1,0 +1,62 @@
+"""A schema bound to its staged tables: keys checked, columns parsed, rows split. No node or edge is written yet."""
+
+from hinctl.compiler.attributes import Attribute, attributes_of
+from hinctl.compiler.keys import ForeignKey, check_key
+from hinctl.compiler.links import End, check_dangling, end_value
+from hinctl.compiler.split import hide_unseen, write_split
+from hinctl.compiler.staging import Staged
+from hinctl.progress import log
+from hinctl.schema.models import Schema, Table
+
+
+class Plan:
+    def __init__(self, schema: Schema, tables: dict[str, Staged]) -> None:
+        self.schema = schema
+        self.tables = {name: tables[name] for name in schema.tables}
+        for name, staged in self.tables.items():
+            staged.table = _without_task_columns(staged, schema.tables[name], schema.task_columns(name))
+            check_key(staged)
+        self.foreign_keys = [
+            ForeignKey(staged, column, reading, tables[reading.ref])
+            for staged in self.tables.values()
+            for column, reading in staged.table.readings
+            if reading.ref
+        ]
+        for link in self.foreign_keys:
+            check_dangling(link)
+        self.attributes = [attribute for staged in self.tables.values() for attribute in attributes_of(staged)]
+        if schema.task.predict:
+            target = self.tables[schema.target[0]]
+            write_split(target, schema.task.split, self.contents(target))
+            hide_unseen(target, self.foreign_keys)
+
+    def links_from(self, staged: Staged) -> list[ForeignKey]:
+        return [link for link in self.foreign_keys if link.child is staged]
+
+    def attributes_of(self, staged: Staged) -> list[Attribute]:
+        return [attribute for attribute in self.attributes if attribute.table is staged]
+
+    def readings_of(self, staged: Staged) -> list[End]:
+        return [*self.links_from(staged), *self.attributes_of(staged)]
+
+    def ends_of(self, staged: Staged) -> list[End]:
+        by_column = {each.column: each for each in self.readings_of(staged)}
+        return [by_column[column] for column in staged.table.edge or []]
+
+    def contents(self, staged: Staged) -> list[str]:
+        """SQL for the meaning of each cell of a row that enters the graph."""
+        return [end_value(each) for each in self.readings_of(staged)]
+
+
+def _without_task_columns(staged: Staged, table: Table, task_columns: list[str]) -> Table:
+    withheld = [staged[column] for column in task_columns]
+    listed = {
+        column
+        for column, reading in table.readings
+        if not table.edge and any(staged[name] in withheld for name in (column, *reading.further))
+    }
+    for column in sorted(listed):
+        log.info("Column %r holds the label or the split, so it is not an attribute.", column)
+    return table.model_copy(
+        update={"columns": {name: each for name, each in (table.columns or {}).items() if name not in listed}}
+    )

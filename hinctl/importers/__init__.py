@@ -1,0 +1,1 @@
+"""Graphs in other formats, as tables and a schema."""

@@ -1,0 +1,1 @@
+"""From tables to a schema, with the evidence for every choice."""

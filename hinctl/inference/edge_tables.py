@@ -1,0 +1,39 @@
+"""Which tables are only pairs, so that their rows are better edges than nodes."""
+
+from hinctl.compiler.spelling.numbers import parse_number
+from hinctl.inference import names
+from hinctl.inference.draft import Choice, Draft
+
+
+def infer_edge_table(draft: Draft) -> None:
+    """Two references, or one and a category, with at most a positive number beside them. Anything more needs nodes."""
+    used = {name: choice for name, choice in draft.ordered_columns().items() if not choice.is_ignored}
+    ends = [name for name, choice in used.items() if _is_end(choice)]
+    rest = [name for name in used if name not in ends]
+    anchored = any(used[name].setting("ref") or names.is_id_like(name) for name in ends)
+    extends_another = len(draft.key) == 1 and draft.key[0] in ends
+    if (
+        len(ends) != 2
+        or not anchored
+        or extends_another
+        or len(rest) > 1
+        or not all(_is_weight(draft, name) for name in rest)
+    ):
+        return
+    draft.settings["edge"] = Choice(ends, "its rows only pair these two")
+    if rest:
+        draft.settings["weight"] = Choice(rest[0], "the one other column, and always above 0")
+        del draft.columns[rest[0]]
+
+
+def _is_end(choice: Choice) -> bool:
+    is_reference = choice.setting("ref") and not choice.setting("with")
+    return bool(is_reference) or choice.reading == "category" or choice.setting("type") == "category"
+
+
+def _is_weight(draft: Draft, name: str) -> bool:
+    choice, profile = draft.columns[name], draft.profiles[name]
+    if choice.reading != "number" or choice.unsettled or profile.filled < profile.rows:
+        return False
+    # A time stamp is positive too, but no measure of strength.
+    return not profile.cells.any(f"coalesce({parse_number(profile.cells)}, 0) NOT BETWEEN 1e-12 AND 1e8")

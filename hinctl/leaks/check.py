@@ -1,0 +1,125 @@
+"""Tries each column of the target table, and of every table one join away, against the label."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from hinctl.compiler.columns.atoms import Atoms
+from hinctl.compiler.keys import ForeignKey, key_of
+from hinctl.compiler.labels import Label
+from hinctl.compiler.links import edge_weight
+from hinctl.compiler.plan import Plan
+from hinctl.compiler.staging import Staged
+from hinctl.errors import InputError
+from hinctl.leaks.patterns import Classes, Values, is_copy, rises_together
+
+SAMPLE_ROWS = 50_000
+MOST_JOINED_ROWS = 500_000
+
+
+@dataclass(frozen=True)
+class Leak:
+    table: Staged
+    column: str
+    reason: str
+
+
+def refuse_leaks(plan: Plan, label: Label) -> None:
+    if leaks := find_leaks(plan, label):
+        lines = [str(leak.table[leak.column].error(f"{leak.reason}.")) for leak in leaks]
+        remedy = "Make it 'ignore', or add 'trusted: true' if it is really known before the label is."
+        raise InputError("\n".join([*lines, f"A model would score well by reading the answer. {remedy}"]))
+
+
+def find_leaks(plan: Plan, label: Label) -> list[Leak]:
+    target = label.cells.table
+    database = target.database
+    stride = max(1, target.count // SAMPLE_ROWS)
+    count = database.value(
+        f"""CREATE OR REPLACE TEMP TABLE sampled AS
+        SELECT (row_number() OVER (ORDER BY key) - 1)::INT AS place, *
+        FROM (SELECT rowid AS id, {key_of(target)} AS key, * FROM {target.sql}
+            WHERE hash(key) % {stride} = 0 AND ({label.parsed}) IS NOT NULL)
+        WHERE id IN (SELECT id FROM split WHERE part <> 'test')"""
+    )
+    labels = _values(target, "sampled", label.each)
+    if not len(labels.rows):
+        return []
+    judge = _Judge(label, labels, count)
+    leaks: dict[tuple[str, str], Leak] = {}
+    for staged, rows, via in _neighbourhoods(plan, target):
+        for column, atoms, is_key in _suspects(plan, staged, via):
+            if reason := judge.reason(staged, rows, atoms, is_key, one_each=via is None or via.child is target):
+                leaks.setdefault((staged.name, column), Leak(staged, column, f"{reason} {plan.schema.task.predict}"))
+    return list(leaks.values())
+
+
+def _neighbourhoods(plan: Plan, target: Staged) -> Iterator[tuple[Staged, str, ForeignKey | None]]:
+    """Each table near the target, with a table of its rows beside the `place` of the sampled row that they join."""
+    yield target, "sampled", None
+    for link in plan.foreign_keys:
+        if link.child is target and link.parent is not target:
+            other, own_side, other_side = link.parent, link.value, key_of(link.parent)
+        elif link.parent is target and link.child is not target:
+            other, own_side, other_side = link.child, "key", link.value
+        else:
+            continue
+        joined = f"""FROM (SELECT place, {own_side} AS key FROM sampled)
+            JOIN (SELECT {other_side} AS key, * FROM {other.sql} WHERE NOT unseen) USING (key)"""
+        stride = max(1, target.database.value(f"SELECT count(*) {joined}") // MOST_JOINED_ROWS)
+        target.database.run(f"CREATE OR REPLACE TEMP TABLE nearby AS {joined} WHERE place % {stride} = 0")
+        yield other, "nearby", link
+
+
+def _suspects(plan: Plan, staged: Staged, via: ForeignKey | None) -> Iterator[tuple[str, Atoms, bool]]:
+    trusted = {column for column, reading in staged.table.readings if reading.trusted}
+    for link in plan.links_from(staged):
+        if link is not via and link.column not in trusted:
+            yield link.column, Atoms(link.value, value=link.value), True
+    for attribute in plan.attributes_of(staged):
+        if attribute.column not in trusted:
+            yield attribute.column, attribute.atoms, False
+    if staged.table.weight and staged.table.weight not in trusted:
+        yield staged.table.weight, Atoms(edge_weight(staged), number=edge_weight(staged)), False
+
+
+def _values(staged: Staged, rows: str, value: str) -> Values:
+    query = f"FROM (SELECT place, {value} AS value FROM {rows}) WHERE value IS NOT NULL ORDER BY ALL"
+    found = staged.database.connection.sql(query).to_arrow_table()
+    return Values(found["place"].to_numpy(), found["value"].combine_chunks())
+
+
+class _Judge:
+    def __init__(self, label: Label, labels: Values, count: int) -> None:
+        self.labels, self.count = labels, count
+        self.is_quantity = label.kind == "regress"
+        self.classes = Classes(labels, count, multilabel=label.kind == "multilabel")
+
+    def reason(self, staged: Staged, rows: str, atoms: Atoms, is_key: bool, one_each: bool) -> str | None:
+        """How the column gives the label away, as the start of a sentence that the label's name ends."""
+        named = atoms.value or atoms.sentence or (atoms.values and not atoms.number and f"unnest({atoms.values})")
+        column = _values(staged, rows, atoms.number or named or f"CASE WHEN {atoms.parsed} IS NOT NULL THEN 1 END")
+        if not len(column.rows):
+            return None
+        if named and is_copy(self.labels, column):
+            return "it is a copy of the label"
+        if self.is_quantity and atoms.number and rises_together(self._label_of(column), column.numbers()):
+            return "it rises and falls exactly with the label"
+        if self.classes.is_renaming(column):
+            return "it is another spelling of the label"
+        if one_each and self.classes.is_presence(column):
+            return "whether it is empty tells the label"
+        if self.is_quantity:
+            return "it is a band of the label" if not is_key and self._is_band(column) else None
+        return "thresholds on it give the label" if atoms.number and self.classes.is_threshold(column) else None
+
+    def _label_of(self, column: Values) -> np.ndarray:
+        return self.labels.numbers()[np.searchsorted(self.labels.rows, column.rows)]
+
+    def _is_band(self, column: Values) -> bool:
+        """Whether the column's values are intervals of the label, as "hit" is of a score."""
+        filled = np.isin(self.labels.rows, column.rows)
+        return Classes(column, self.count).is_threshold(
+            Values(self.labels.rows[filled], self.labels.values.filter(filled))
+        )

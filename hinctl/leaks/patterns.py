@@ -1,0 +1,93 @@
+"""The ways in which a column can be the label in disguise. Rows are numbered from 0; a row may have several values."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+# A match may be wrong on this share of the rows on a class's smaller side, since real copies have typos and gaps.
+TOLERANCE = 0.02
+# A class needs this many rows on each side before a match with it is more than chance.
+LEAST_ROWS = 10
+LEAST_ROWS_OF_A_COPY = 5
+# Only the commonest classes are tried.
+MOST_CLASSES = 50
+LEAST_RANK_CORRELATION = 0.999
+
+
+@dataclass(frozen=True)
+class Values:
+    """A column as pairs of a row and a value."""
+
+    rows: np.ndarray
+    values: pa.Array
+
+    def codes(self) -> tuple[np.ndarray, int]:
+        encoded = self.values.dictionary_encode()
+        return encoded.indices.to_numpy(), len(encoded.dictionary)
+
+    def numbers(self) -> np.ndarray:
+        return self.values.to_numpy()
+
+
+class Classes:
+    """Which rows are in each of the commonest classes."""
+
+    def __init__(self, labels: Values, count: int, multilabel: bool = False) -> None:
+        codes, _ = labels.codes()
+        commonest = np.argsort(-np.bincount(codes), kind="stable")[:MOST_CLASSES]
+        self.members = np.zeros((len(commonest), count), bool)
+        for members, code in zip(self.members, commonest, strict=True):
+            members[labels.rows[codes == code]] = True
+        self.labelled = np.unique(labels.rows)
+        self.multilabel = multilabel
+
+    def is_renaming(self, column: Values) -> bool:
+        """Whether classes have twins among the column's values: values that the same rows have."""
+        codes, distinct = column.codes()
+        rows, codes = np.divmod(np.unique(column.rows.astype(np.int64) * distinct + codes), distinct)
+        sizes, present = np.bincount(codes), np.unique(rows)
+        errors = [
+            (sizes + members[present].sum() - 2 * np.bincount(codes[members[rows]], minlength=distinct)).min()
+            for members in self.members
+        ]
+        return self._match(np.array(errors), self.members[:, present], one_suffices=distinct == 2)
+
+    def is_presence(self, column: Values) -> bool:
+        """Whether the column is filled in for one class, or for all others."""
+        filled = np.isin(self.labelled, column.rows)
+        differences = (self.members[:, self.labelled] != filled).sum(axis=1)
+        errors = np.minimum(differences, len(filled) - differences)
+        return self._match(errors, self.members[:, self.labelled], one_suffices=True)
+
+    def is_threshold(self, column: Values) -> bool:
+        """Whether classes are intervals of the column's numbers."""
+        distinct, ranks = np.unique(column.numbers(), return_inverse=True)
+        inside, errors = self.members[:, column.rows], []
+        for members in inside:
+            # The best interval is the run of values with the largest surplus of members over others.
+            surplus = np.concatenate([[0], np.cumsum(np.bincount(ranks, 2.0 * members - 1))])
+            errors.append(members.sum() - (surplus - np.minimum.accumulate(surplus)).max())
+        return self._match(np.array(errors), inside, one_suffices=self.multilabel or len(distinct) == 2)
+
+    def _match(self, errors: np.ndarray, members: np.ndarray, one_suffices: bool) -> bool:
+        """One class that a rich column singles out is ordinary signal. A leak matches most of them."""
+        smaller_side = np.minimum(members.sum(axis=1), (~members).sum(axis=1))
+        matches = (errors <= TOLERANCE * smaller_side)[smaller_side >= LEAST_ROWS]
+        return bool(matches.any() if one_suffices or len(self.members) == 2 else 2 * matches.sum() > len(matches))
+
+
+def is_copy(labels: Values, column: Values) -> bool:
+    """Whether the column holds the label's very text wherever it is filled in. This needs few rows to be sure of."""
+    own = set(zip(column.rows.tolist(), column.values.to_pylist(), strict=True))
+    filled = set(column.rows.tolist())
+    wanted = {pair for pair in zip(labels.rows.tolist(), labels.values.to_pylist(), strict=True) if pair[0] in filled}
+    return own == wanted and len(filled) >= LEAST_ROWS_OF_A_COPY and len({value for _, value in own}) > 1
+
+
+def rises_together(labels: np.ndarray, numbers: np.ndarray) -> bool:
+    """Whether two series of numbers have the same order, or the opposite one."""
+    ranks = [np.unique(series, return_inverse=True)[1] for series in (labels, numbers)]
+    if len(labels) < 2 * LEAST_ROWS or min(series.max() for series in ranks) < 2:
+        return False
+    return bool(abs(np.corrcoef(ranks[0], ranks[1])[0, 1]) >= LEAST_RANK_CORRELATION)
