@@ -27,9 +27,11 @@ GENERATE = """
 import sys, duckdb
 rows = int(sys.argv[1])
 duckdb.sql(f'''COPY (SELECT i AS id FROM range({rows // 10}) r(i)) TO 'customer.csv';
-COPY (SELECT i * 7919 % {rows} AS id, hash(i, 1) % {rows // 10} AS customer_id, 'channel ' || hash(hash(i), 2) % 50 AS channel,
-    array_to_string([format('tag{{}}', hash(hash(3 * i + j)) % 5000) FOR j IN range((1 + hash(hash(i)) % 3)::INT)], '|') AS tags,
-    hash(hash(i), 3) % 100000 / 100 AS price, ['open', 'paid', 'returned'][(1 + hash(hash(hash(i))) % 3)::INT] AS status
+COPY (SELECT i * 7919 % {rows} AS id, hash(i, 1) % {rows // 10} AS customer_id,
+    'channel ' || hash(hash(i), 2) % 50 AS channel,
+    array_to_string(['tag' || hash(hash(3 * i + j)) % 5000 FOR j IN range((1 + hash(hash(i)) % 3)::INT)], '|') AS tags,
+    hash(hash(i), 3) % 100000 / 100 AS price,
+    ['open', 'paid', 'returned'][(1 + hash(hash(hash(i))) % 3)::INT] AS status
 FROM range({rows}) r(i)) TO 'order.csv' ''')
 """
 

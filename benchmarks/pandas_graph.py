@@ -35,7 +35,10 @@ def write_values(name, rows, values):
 
 
 customers = pd.read_csv(tables / "customer.csv", dtype=str)
-orders = pd.read_csv(tables / "order.csv", dtype={"id": str, "customer_id": str, "tags": str, "channel": "category", "status": "category"})
+orders = pd.read_csv(
+    tables / "order.csv",
+    dtype={"id": str, "customer_id": str, "tags": str, "channel": "category", "status": "category"},
+)
 assert customers["id"].is_unique and orders["id"].is_unique
 rows = np.arange(len(orders), dtype=np.int32)
 

@@ -1,14 +1,23 @@
 """Writing outputs so that a failed or killed run leaves the previous file whole."""
 
 import os
+import shutil
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from filelock import FileLock, Timeout
 
 from hinctl.errors import InputError
 
 PathLike = str | os.PathLike[str]
+
+SCRATCH_PREFIX = ".hinctl-"
+# A scratch folder this young may belong to a run that has not locked it yet.
+SECONDS_TO_LOCK = 5
+KINDS = {"graph": (".hin", b"DUCK"), "selection": ("refined.yaml", b"depth:"), "model": (".model", b'{"hinctl":')}
 
 
 def check_folder(tables: PathLike) -> Path:
@@ -17,17 +26,35 @@ def check_folder(tables: PathLike) -> Path:
     return Path(tables)
 
 
-def check_output(path: Path, *inputs: Path) -> None:
-    """Refuse, before any work is done, an output that cannot be written or would destroy an input."""
+def check_output(path: Path, *inputs: Path, kind: str | None = None) -> None:
+    """Refuse, before any work is done, an output that cannot be written or would destroy a file of another kind."""
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give -o a file name.")
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not an ordinary file. Give -o a file name.")
     if any(path.exists() and source.exists() and path.samefile(source) for source in inputs):
         raise InputError(f"{path} is an input of this command. Give -o another name.")
+    if kind and path.is_file() and path.stat().st_size and not is_kind(path, kind):
+        raise InputError(f"{path} exists, and is not a {kind} that hinctl wrote. Give -o another name, or delete it.")
     nearest = next(folder for folder in path.absolute().parents if folder.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise InputError(f"Cannot write {path}: {nearest} is not a writable folder. Give -o another place.")
+
+
+def is_kind(path: Path, kind: str) -> bool:
+    """By its name, so that a damaged file can be replaced, or else by what it starts with."""
+    ending, mark = KINDS[kind]
+    with path.open("rb") as file:
+        return path.name.endswith(ending) or mark in file.read(1 << 16)
+
+
+def _clear_abandoned(folder: Path) -> None:
+    """A killed run leaves its scratch folder, which may be large. One in use is locked."""
+    for scratch in folder.glob(SCRATCH_PREFIX + "*"):
+        with suppress(Timeout, OSError):
+            if time.time() - (scratch / "lock").stat().st_mtime > SECONDS_TO_LOCK:
+                with FileLock(scratch / "lock", timeout=0):
+                    shutil.rmtree(scratch, ignore_errors=True)
 
 
 @contextmanager
@@ -35,7 +62,8 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yield a name in a scratch folder beside `path`, and rename it to `path` if the block succeeds."""
     path = path.absolute()
     path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".hinctl-", dir=path.parent) as scratch:
+    _clear_abandoned(path.parent)
+    with TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=path.parent) as scratch, FileLock(Path(scratch, "lock")):
         draft = Path(scratch) / "draft"
         yield draft
         if draft.is_file():

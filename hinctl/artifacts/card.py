@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shlex
 from pathlib import Path
 from typing import Any, Literal
 
@@ -37,6 +38,8 @@ class Card(BaseModel):
     calibration: Calibration
     metrics: dict[str, dict[str, float]]
     epochs: int
+    # The options of the command that made it.
+    options: list[str] = []
     # A student's is its teacher's.
     selection: Selection
     # For a teacher: what --selection said, or None if it took the default.
@@ -49,10 +52,14 @@ class Card(BaseModel):
     def summary(self) -> dict[str, Any]:
         return self.model_dump(mode="json", include={"model", "settings", "selection", "epochs", "metrics"})
 
+    def command(self, path: Path, hin: Path) -> str:
+        """The command that makes this model again."""
+        verb = "train" if self.role == "teacher" else "distill"
+        return shlex.join(["hinctl", verb, str(hin), "-o", str(path), *self.options])
+
     def check_graph(self, path: Path, manifest: Manifest, hin: Path) -> None:
         if self.graph != manifest.fingerprint:
-            verb = "train" if self.role == "teacher" else "distill"
-            raise InputError(f"{path} was trained on another graph than {hin}. Run: hinctl {verb} {hin} -o {path}")
+            raise InputError(f"{path} was trained on another graph than {hin}. Run: {self.command(path, hin)}")
 
 
 def read_card(path: Path) -> Card:

@@ -5,10 +5,11 @@ from pathlib import Path
 import yaml
 from pydantic import Field
 
-from hinctl.errors import InputError, quoted, suggestion
+from hinctl.errors import InputError, listed, quoted, suggestion
 from hinctl.files import PathLike, replacing
 from hinctl.graph.manifest import Manifest
 from hinctl.graph.selection import GREATEST_DEPTH, Selection, atomic, vanilla
+from hinctl.progress import log
 from hinctl.schema.strict import Strict
 from hinctl.schema.yaml_file import YamlFile, inline
 
@@ -71,17 +72,21 @@ def read_selection(path: Path, manifest: Manifest, hin: Path) -> Selection:
     everything = atomic(manifest)
     nodes = switched_on("nodes", refined.nodes, everything.nodes)
     selection = Selection(nodes, switched_on("edges", refined.edges or {}, everything.edges), refined.depth)
-    selection = selection.live(manifest)
-    if not selection.nodes:
+    live = selection.live(manifest)
+    if idle := [name for name in selection.edges if name not in live.edges]:
+        log.info(
+            "%s: %s cannot reach the target within depth %d, and does nothing.", path, listed(idle), selection.depth
+        )
+    if not live.nodes:
         raise file.error(("nodes",), "no node type that is linked to the target is on. Set at least one to true.")
-    return selection
+    return live
 
 
 def write_selection(path: Path, selection: Selection, manifest: Manifest, search: SearchRecord) -> None:
     nodes = [(each.name, each.name in selection.nodes, f"{each.count:,} nodes") for each in manifest.node_types]
     edges = [(each.name, each.name in selection.edges, f"{each.count:,} edges") for each in manifest.relations]
     text = f"""\
-# The schema that 'hinctl refine' chose. Edit it freely: 'hinctl train' and 'hinctl distill' read it.
+# The schema that 'hinctl refine' chose. Edit it freely: train and distill read it, and the next refine replaces it.
 format_version: {FORMAT_VERSION}
 graph: {inline(manifest.fingerprint)}
 

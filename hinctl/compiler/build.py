@@ -17,7 +17,7 @@ from hinctl.graph.manifest import Manifest
 def write_graph(database: Database, plan: Plan, label: Label | None, device: str) -> Manifest:
     """`label` is None for a link task. `device` is for sentence encoders."""
     writer, task = Writer(database), plan.schema.task
-    target = write_labels(label, plan.schema) if label else None
+    target = write_labels(plan, label) if label else None
     for staged in plan.tables.values():
         if not staged.table.edge:
             links.write_rows(writer, staged, plan.foreign_keys)

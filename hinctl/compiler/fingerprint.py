@@ -21,7 +21,11 @@ def fingerprint(plan: Plan, label: Label | None, manifest: Manifest) -> str:
 
 def _digest(plan: Plan, label: Label | None, staged: Staged) -> int:
     """A sum over rows, so that neither their order nor the number of threads matters."""
-    task, contents = plan.schema.task, plan.contents(staged)
+    task, contents = plan.schema.task, [link.value for link in plan.links_from(staged)]
+    for attribute in plan.attributes_of(staged):
+        # Sets and words follow from a cell's text, which is far quicker to hash.
+        is_text = attribute.atoms.values and not attribute.atoms.number
+        contents.append(staged[attribute.column].text if is_text else attribute.atoms.parsed)
     contents += [edge_weight(staged), is_link(staged, task)] if staged.table.edge else [key_of(staged)]
     if label and label.cells.table is staged:
         contents += [label.parsed, *(staged[name].text for name in task.split.group)]

@@ -1,21 +1,20 @@
-"""The labels of a `predict` task. Test labels are copied to a table of their own, and decide nothing."""
+"""The labels of a `predict` task. Test labels are only copied, and decide nothing."""
 
 import re
 from dataclasses import dataclass
 
 from hinctl.compiler.cells import Cells
 from hinctl.compiler.columns.sets import items
+from hinctl.compiler.plan import Plan
 from hinctl.compiler.spelling.numbers import decimal_marks, parse_number
 from hinctl.errors import listed
 from hinctl.graph.manifest import Target
 from hinctl.graph.store import PARTS
-from hinctl.schema.models import Schema
 
 MOST_CLASSES = 10_000
 # Whole numbers with more distinct values than this are a quantity, unless their name says that they are codes.
 MOST_NUMBERED_CLASSES = 20
 CODE_NAME = re.compile(r"(?i:(^|[^a-z])(id|class|label|category|code|type))$|[a-z](Id|ID|Class|Code|Type)$")
-KNOWN = "rowid IN (SELECT id FROM split WHERE part <> 'test')"
 
 
 @dataclass(frozen=True)
@@ -30,33 +29,34 @@ class Label:
         return f"unnest({self.parsed})" if self.kind == "multilabel" else self.parsed
 
 
-def read_label(cells: Cells, schema: Schema) -> Label:
-    """Needs the `split` table, as only training and validation rows may decide the kind."""
-    task = schema.task
-    kind = task.kind or (
-        "multilabel" if task.sep or cells.is_list else "regress" if _is_quantity(cells) else "classify"
-    )
+def read_label(plan: Plan) -> Label:
+    task, cells = plan.schema.task, _cells(plan)
+    kind = task.kind or ("multilabel" if task.sep or cells.is_list else "regress" if _is_quantity(plan) else "classify")
     if kind == "multilabel":
         return Label(cells, kind, f"list_sort({items(cells, task.sep)})")
     return Label(cells, kind, parse_number(cells) if kind == "regress" else cells.text)
 
 
-def known_labels(cells: Cells) -> Cells:
-    """The column in the training and validation rows alone."""
-    return cells.table.subset(cells, KNOWN)
+def known_labels(plan: Plan) -> Cells:
+    """The label column in the training and validation rows alone: only those may decide anything."""
+    cells = _cells(plan)
+    return cells.table.derive(cells, f"SELECT {cells.sql} FROM ({plan.parts.rows()}) WHERE part <> 'test'")
 
 
-def write_labels(label: Label, schema: Schema) -> Target:
-    """Create `labels` and `test_labels`, each with one row for a node and a class or value."""
-    cells, database = label.cells, label.cells.table.database
-    for table, parts in (("labels", "part <> 'test'"), ("test_labels", "part = 'test'")):
-        database.run(
-            f"""CREATE TABLE {table} AS FROM (SELECT rowid::INT AS id, {label.each} AS label FROM {cells.table.sql})
-            WHERE label IS NOT NULL AND id IN (SELECT id FROM split WHERE {parts})"""
-        )
-    labelled = database.column("SELECT DISTINCT part FROM split SEMI JOIN labels USING (id)")
+def write_labels(plan: Plan, label: Label) -> Target:
+    """Create `split`, and `labels` and `test_labels` with one row for each node and class or value."""
+    schema, cells, database = plan.schema, label.cells, label.cells.table.database
+    each = "unnest(label)" if label.kind == "multilabel" else "label"
+    labels = f"FROM (SELECT id, {each} AS label FROM data.targets WHERE part {{}} 'test') WHERE label IS NOT NULL"
+    database.run(
+        f"""CREATE TABLE data.targets AS SELECT id, part, unseen, {label.parsed} AS label FROM ({plan.parts.rows()});
+        CREATE VIEW split AS SELECT id, part, unseen FROM data.targets WHERE part IS NOT NULL;
+        CREATE VIEW labels AS {labels.format("<>")};
+        CREATE VIEW test_labels AS {labels.format("=")}"""
+    )
+    is_labelled = "len(label) > 0" if label.kind == "multilabel" else "label IS NOT NULL"
     for part in PARTS[:2]:
-        if part not in labelled:
+        if not database.rows(f"SELECT 1 FROM data.targets WHERE part = '{part}' AND {is_labelled} LIMIT 1"):
             raise cells.error(f"no {part} row has a label. Add labelled rows, or change 'task.split'.")
     sizes = dict(database.rows("SELECT part, count(*) FROM split GROUP BY part"))
     unseen = database.value("SELECT count(*) FROM split WHERE unseen")
@@ -70,10 +70,16 @@ def write_labels(label: Label, schema: Schema) -> Target:
     )
 
 
-def _is_quantity(cells: Cells) -> bool:
+def _cells(plan: Plan) -> Cells:
+    table, column = plan.schema.target
+    return plan.tables[table][column]
+
+
+def _is_quantity(plan: Plan) -> bool:
+    cells = _cells(plan)
     if CODE_NAME.search(cells.name) or not cells.any(f"regexp_matches({cells.sql}::VARCHAR, '\\d')"):
         return False
-    known = known_labels(cells)
+    known = known_labels(plan)
     if not decimal_marks(known) or known.any(f"regexp_matches({known.sql}::VARCHAR, '^0\\d')"):
         return False
     number = parse_number(known)

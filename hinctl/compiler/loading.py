@@ -10,7 +10,6 @@ import duckdb
 from hinctl.compiler.cells import Cells
 from hinctl.compiler.sources import open_source
 from hinctl.compiler.sources.catalog import list_tables
-from hinctl.compiler.sources.failures import reading
 from hinctl.compiler.sources.source import Request, Source
 from hinctl.compiler.spelling.dates import date_readings, parse_date
 from hinctl.compiler.spelling.missing import is_present
@@ -39,8 +38,7 @@ def load_table(database: Database, folder: Path, name: str, table: Table, named:
             # Row numbers are keys, and a query's own order may depend on the number of threads.
             staged.keep_rows(f"FROM {staged.sql} ORDER BY ALL")
     else:
-        with reading(str(folder / (table.source or name)), table):
-            source = open_source(folder, name, Request(database, table, named))
+        source = open_source(folder, name, Request(database, table, named))
         # Without a key every column counts towards whether a row is empty, and so towards the row numbers.
         is_complete = table.columns is not None and (table.key or table.edge) and not table.where
         staged = Staged(database, name, table, source, named if is_complete else None)

@@ -2,7 +2,7 @@
 
 from hinctl.compiler.keys import joined
 from hinctl.compiler.links import End, end_type, end_value, numbered_pairs
-from hinctl.compiler.split import assign_parts
+from hinctl.compiler.split import Parts
 from hinctl.compiler.sql import literal
 from hinctl.compiler.staging import Staged
 from hinctl.compiler.writer import Writer
@@ -26,7 +26,7 @@ def write_pairs(writer: Writer, task: Task, tables: list[tuple[Staged, list[End]
     """Create `pairs` and `test_pairs`, and take the held-out links out of every relation."""
     database, queries = writer.database, []
     for staged, ends in tables:
-        rows = f"({assign_parts(staged, task.split, _identity(ends))})"
+        rows = f"({Parts(staged, task.split, _identity(ends)).rows()}) WHERE part IS NOT NULL"
         pairs = numbered_pairs(writer, rows, ends, f"part, {is_link(staged, task)} AS label")
         types = [literal(end_type(end)) for end in ends]
         # The same for a pair and its reverse, in whichever table they stand.

@@ -3,7 +3,7 @@
 from hinctl.compiler.attributes import Attribute, attributes_of
 from hinctl.compiler.keys import ForeignKey, check_key
 from hinctl.compiler.links import End, check_dangling, end_value
-from hinctl.compiler.split import hide_unseen, write_split
+from hinctl.compiler.split import hide_unseen, split_rows
 from hinctl.compiler.staging import Staged
 from hinctl.progress import log
 from hinctl.schema.models import Schema, Table
@@ -27,8 +27,8 @@ class Plan:
         self.attributes = [attribute for staged in self.tables.values() for attribute in attributes_of(staged)]
         if schema.task.predict:
             target = self.tables[schema.target[0]]
-            write_split(target, schema.task.split, self.contents(target))
-            hide_unseen(target, self.foreign_keys)
+            self.parts = split_rows(target, schema.task.split, [end_value(each) for each in self.readings_of(target)])
+            hide_unseen(self.parts, self.foreign_keys)
 
     def links_from(self, staged: Staged) -> list[ForeignKey]:
         return [link for link in self.foreign_keys if link.child is staged]
@@ -42,10 +42,6 @@ class Plan:
     def ends_of(self, staged: Staged) -> list[End]:
         by_column = {each.column: each for each in self.readings_of(staged)}
         return [by_column[column] for column in staged.table.edge or []]
-
-    def contents(self, staged: Staged) -> list[str]:
-        """SQL for the meaning of each cell of a row that enters the graph."""
-        return [end_value(each) for each in self.readings_of(staged)]
 
 
 def _without_task_columns(staged: Staged, table: Table, task_columns: list[str]) -> Table:

@@ -1,8 +1,10 @@
-"""Which target rows are for training, validation and test, and which rows no stage may see before `evaluate`."""
+"""Which rows are for training, validation and test, and which rows no stage may see before `evaluate`."""
+
+from dataclasses import dataclass
 
 from hinctl.compiler.cells import Cells
 from hinctl.compiler.keys import ForeignKey, joined, key_of
-from hinctl.compiler.sql import double, literals
+from hinctl.compiler.sql import literals
 from hinctl.compiler.staging import Staged
 from hinctl.graph.store import PARTS
 from hinctl.progress import log
@@ -14,41 +16,68 @@ SPELLINGS = {
     "test": ("test", "testing"),
 }
 SPARE_VALIDATION_SHARE = 0.2
-# One digest gives two independent draws from 0 to 1.
-FIRST_DRAW, SECOND_DRAW = "(digest >> 32) / 4294967296", "(digest & 4294967295) / 4294967296"
+PART_TYPE = f"ENUM({literals(PARTS)})"
 
 
-def write_split(target: Staged, split: Split, attributes: list[str]) -> None:
-    """Create `split(id, part, unseen)`. `attributes` are the row's parsed values, which identify a row with no key."""
-    rows = assign_parts(target, split, _identity(target, split, attributes))
-    target.database.run(
-        f"""CREATE OR REPLACE TABLE split AS
-        SELECT id, part, part = 'test' AND {SECOND_DRAW} < {double(split.unseen)} AS unseen FROM ({rows})"""
-    )
+@dataclass(frozen=True)
+class Parts:
+    """A table's split, as SQL. Hashing a row again is quicker than joining a stored split to it."""
+
+    staged: Staged
+    split: Split
+    # The text that a row is drawn by.
+    identity: str
+
+    def rows(self, where: str = "true") -> str:
+        """A query for the rows that meet `where`, each with its `id`, `digest` and `part`, which may be NULL."""
+        # SHA-1, unlike DuckDB's own hash, is the same in every release. Its hex digits are a fraction from 0 to 1.
+        digest = f"sha1('{self.split.seed}:' || {self.identity})"
+        digested = f"SELECT rowid::INT AS id, {digest} AS digest, * FROM {self.staged.sql} WHERE {where}"
+        return f"SELECT {self._part()} AS part, * FROM ({digested})"
+
+    def _part(self) -> str:
+        train, valid, test = (f"'{part}'::{PART_TYPE}" for part in PARTS)
+        if not self.split.column:
+            first, second = _fraction(self.split.random[0]), _fraction(1 - self.split.random[2])
+            return f"CASE WHEN digest < {first} THEN {train} WHEN digest < {second} THEN {valid} ELSE {test} END"
+        cells = self.staged[self.split.column]
+        part = named_part(cells)
+        if self.staged.remember(("has validation rows", part), lambda: _has_validation_rows(cells)):
+            return part
+        return (
+            f"CASE WHEN {part} = {train} AND digest < {_fraction(SPARE_VALIDATION_SHARE)} THEN {valid} ELSE {part} END"
+        )
 
 
-def assign_parts(staged: Staged, split: Split, identity: str) -> str:
-    """A query for the rows that are in a part: their `id`, `part`, `digest` and cells."""
-    if split.column:
-        part = _part_from_column(staged, split.column)
-    else:
-        train, valid = double(split.random[0]), double(1 - split.random[2])
-        part = f"CASE WHEN {FIRST_DRAW} < {train} THEN 'train' WHEN {FIRST_DRAW} < {valid} THEN 'valid' ELSE 'test' END"
-    # MD5, unlike DuckDB's own hash, is the same in every release.
-    digested = (
-        f"SELECT rowid::INT AS id, md5_number_lower('{split.seed}:' || {identity}) AS digest, * FROM {staged.sql}"
-    )
-    return f"FROM (SELECT ({part})::ENUM({literals(PARTS)}) AS part, * FROM ({digested})) WHERE part IS NOT NULL"
+def split_rows(target: Staged, split: Split, attributes: list[str]) -> Parts:
+    """`attributes` are a row's parsed values, which identify a row that has neither group nor key."""
+    own = key_of(target) if target.table.key or not attributes else f"to_json(row({', '.join(attributes)}))::VARCHAR"
+    group = joined([target[name].text for name in split.group]) if split.group else "NULL"
+    return Parts(target, split, f"coalesce({group}, {own})")
 
 
-def hide_unseen(target: Staged, foreign_keys: list[ForeignKey]) -> None:
+def named_part(cells: Cells) -> str:
+    """The part that a cell of a split column names, or NULL."""
+    cases = (f"WHEN lower({cells.text}) IN ({literals(SPELLINGS[part])}) THEN '{part}'::{PART_TYPE}" for part in PARTS)
+    return f"CASE {' '.join(cases)} END"
+
+
+def hide_unseen(parts: Parts, foreign_keys: list[ForeignKey]) -> None:
     """Mark the unseen target rows, and with them every row of another table that descends from one."""
-    database = target.database
+    target, database = parts.staged, parts.staged.database
     # Inference may try several splits on the same staged tables.
     for staged in {target, *(link.child for link in foreign_keys)}:
         database.run(f"UPDATE {staged.sql} SET unseen = false WHERE unseen")
-    marked = database.value(f"UPDATE {target.sql} SET unseen = true WHERE rowid IN (SELECT id FROM split WHERE unseen)")
-    changed = [target] if marked else []
+    if not parts.split.unseen:
+        return
+    # The digest's second half is a draw of its own.
+    drawn = f"CASE WHEN part = 'test' THEN digest[21:] < {_fraction(parts.split.unseen)} END"
+    chosen = database.new_name("unseen")
+    # As a table of their own, the draws are hashed once. As a filter they would be hashed at each mention.
+    database.run(f"CREATE TEMP TABLE {chosen} AS SELECT id, {drawn} AS drawn FROM ({parts.rows()})")
+    database.run(f"UPDATE {target.sql} SET unseen = true WHERE rowid IN (SELECT id FROM {chosen} WHERE drawn)")
+    database.run(f"DROP TABLE {chosen}")
+    changed = [target]
     while changed:
         parent = changed.pop()
         for link in foreign_keys:
@@ -59,23 +88,15 @@ def hide_unseen(target: Staged, foreign_keys: list[ForeignKey]) -> None:
                     changed.append(link.child)
 
 
-def named_part(cells: Cells) -> str:
-    """The part that a cell of a split column names, or NULL."""
-    cases = " ".join(f"WHEN lower({cells.text}) IN ({literals(SPELLINGS[part])}) THEN '{part}'" for part in PARTS)
-    return f"CASE {cases} END"
+def _fraction(share: float) -> str:
+    """A text that `share` of all digests come before."""
+    return "'g'" if share >= 1 else f"'{int(share * 16**10):010x}'"
 
 
-def _identity(target: Staged, split: Split, attributes: list[str]) -> str:
-    own = key_of(target) if target.table.key or not attributes else f"to_json(row({', '.join(attributes)}))::VARCHAR"
-    return f"coalesce({joined([target[name].text for name in split.group])}, {own})" if split.group else f"({own})"
-
-
-def _part_from_column(target: Staged, column: str) -> str:
-    cells = target[column]
+def _has_validation_rows(cells: Cells) -> bool:
     part = named_part(cells)
     cells.refuse(f"{part} IS NULL", "is not a part of a split. Write train, valid or test, or leave the cell empty.")
-    if target.database.value(f"SELECT count(*) FROM {target.sql} WHERE {part} = 'valid'"):
-        return part
-    note = "%s, column %r marks no validation rows, so a fifth of the training rows serve for that."
-    target.remember(note, lambda: log.info(note, target.source.label, column))
-    return f"CASE WHEN {part} = 'train' AND {FIRST_DRAW} < {SPARE_VALIDATION_SHARE} THEN 'valid' ELSE {part} END"
+    if cells.any(f"{part} = 'valid'"):
+        return True
+    log.info("%s marks no validation rows, so a fifth of the training rows serve for that.", cells.table.source.label)
+    return False

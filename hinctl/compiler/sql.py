@@ -12,6 +12,7 @@ from hinctl.errors import InputError, quoted
 
 # Of --memory-limit. The rest is for Python, and for what DuckDB allocates outside its own accounts.
 DUCKDB_SHARE = 0.6
+BLANKS = " \t\u00a0\n\r"
 
 
 def identifier(name: str) -> str:
@@ -30,9 +31,14 @@ def double(number: float) -> str:
     return f"'{number!r}'::DOUBLE"
 
 
-def trimmed(text: str) -> str:
-    """Text without the blanks around it, and NULL if nothing else is there."""
-    return f"nullif(trim({text}, ' \t\r\n\u00a0'), '')"
+def trimmed(text: str, nulls: tuple[str, ...] = ()) -> str:
+    """Text without the blanks around it; NULL if that leaves nothing, or one of `nulls`."""
+    # Trimming is slow, and few cells need it.
+    signs = [f"{text} < '!'", f"prefix({text}, '\u00a0')", *(f"suffix({text}, '{blank}')" for blank in BLANKS[:4])]
+    signs += [f"{text} = {literal(marker)}" for marker in nulls]
+    clean = f"trim({text}, '{BLANKS}')"
+    slow = f"CASE WHEN {clean} NOT IN ({literals(['', *nulls])}) THEN {clean} END"
+    return f"CASE WHEN {' OR '.join(signs)} THEN {slow} ELSE {text} END"
 
 
 class Database:

@@ -55,20 +55,17 @@ class Staged:
         self.database.run(f"DROP TABLE {previous}")
         self._facts.clear()
 
-    def subset(self, cells: Cells, where: str) -> Cells:
-        """One column in some of the rows, as a table of its own."""
-        part = replace(self.source, query=f"SELECT {cells.sql} FROM {self.sql} WHERE {where}", names=[cells.name])
-        return Staged(self.database, self.name, self.table, part, None).columns[0]
+    def derive(self, cells: Cells, query: str) -> Cells:
+        """Some of one column's cells, which `query` selects, as a table of their own."""
+        source = replace(self.source, query=query, names=[cells.name])
+        return Staged(self.database, self.name, self.table, source, None).columns[0]
 
     def _cleaned(self, index: int) -> str:
         cell = f"#{index + 1}"
         if not self._columns[index].is_text:
             is_null = f"{self._columns[index].text.replace(f'c{index}', cell)} IN ({literals(self.table.nulls)})"
             return f"CASE WHEN {is_null} THEN NULL ELSE {cell} END" if self.table.nulls else cell
-        text = trimmed(f"{cell}::VARCHAR")
-        for marker in ("\\N", *self.table.nulls):
-            text = f"nullif({text}, {literals([marker])})"
-        return text
+        return trimmed(f"{cell}::VARCHAR", ("\\N", *self.table.nulls))
 
     def _position(self, name: str) -> int:
         names, label = self.source.names, self.source.label

@@ -45,7 +45,7 @@ def lessons(
     generator, reports = np.random.default_rng(seed), []
     for path in paths:
         folded, report = judge.fold(Walk(graph, path, generator), taught)
-        targets.add(soft_weight / len(paths), folded)
+        targets.add(folded.scale(soft_weight / len(paths)))
         reports.append({"path": list(path), **asdict(report)})
         if not report.fitted:
             log.info("%s has too few labelled pairs; the teacher's predictions judge its pairs.", " - ".join(path))

@@ -7,6 +7,9 @@ from scipy import sparse
 
 from hinctl.graph.hin import Arc, Graph, Matrix, scale_rows
 
+# A key or value that this many rows have enters at half its weight.
+HALF_WEIGHT_USES = 10
+
 
 def student_inputs(graph: Graph, with_keys: bool) -> list[Matrix]:
     """Blocks with a row for each target row, each of about unit length.
@@ -22,7 +25,15 @@ def student_inputs(graph: Graph, with_keys: bool) -> list[Matrix]:
             blocks.append(_unit_length(_seen_part(graph, arc)))
         elif arc.sender != graph.target:
             blocks += _children(graph, arc)
-    return blocks
+    return [_favouring_the_common(block, graph.seen[graph.target]) for block in blocks]
+
+
+def _favouring_the_common(block: Matrix, seen: int) -> Matrix:
+    """Adam moves rare keys as fast as common ones, and would memorise rows by them before it learned any rule."""
+    if isinstance(block, np.ndarray):
+        return block
+    uses = np.bincount(block[:seen].indices, minlength=block.shape[1])
+    return sparse.csr_array(block * (uses / (uses + HALF_WEIGHT_USES)).astype(np.float32))
 
 
 def _arcs_into(graph: Graph, node_type: str) -> Iterator[Arc]:

@@ -11,7 +11,9 @@ from hinctl.graph.selection import Selection
 
 # At each step a node leads on to at most this many others, drawn at random. So pairs grow with rows, not their square.
 MOST_NEIGHBOURS = 32
-BLOCK_ROWS = 2048
+# A block of anchors makes at most about this many numbers, one for each pair and class.
+BLOCK_NUMBERS = 1 << 21
+MOST_BLOCK_ROWS = 2048
 
 MetaPath = tuple[str, ...]
 
@@ -44,12 +46,14 @@ class Walk:
 
     def __init__(self, graph: Graph, path: MetaPath, generator: np.random.Generator) -> None:
         self._generator = generator
+        classes = len(graph.manifest.target.classes)
+        self._block_rows = min(MOST_BLOCK_ROWS, BLOCK_NUMBERS // (MOST_NEIGHBOURS * classes))
         self._steps = [self._thinned(_adjacency(graph, here, there)) for here, there in pairwise(path)]
 
     def pairs(self, anchors: np.ndarray) -> Iterator[tuple[np.ndarray, sparse.csr_array]]:
         """Blocks of anchors, each with the number of paths from each anchor to each neighbour."""
-        for start in range(0, len(anchors), BLOCK_ROWS):
-            block = anchors[start : start + BLOCK_ROWS]
+        for start in range(0, len(anchors), self._block_rows):
+            block = anchors[start : start + self._block_rows]
             counts = self._steps[0][block]
             for step in self._steps[1:]:
                 counts = self._thinned(counts @ step)

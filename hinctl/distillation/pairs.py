@@ -54,9 +54,7 @@ class PairJudge:
             chances[chances <= 0.5] = 0
             targets.add_pairs(block, sparse.csr_array((chances, pairs.coords), pairs.shape), self.soft_labels)
             seen, kept = seen + counts.nnz, kept + int(np.count_nonzero(chances))
-        mean = Targets.empty(*self.soft_labels.shape)
-        mean.add(1 / max(1, kept), targets)
-        return mean, PathReport(seen, kept, classifier is not None)
+        return targets.scale(1 / max(1, kept)), PathReport(seen, kept, classifier is not None)
 
     def chances(self, block: np.ndarray, pairs: sparse.coo_array, classifier: Classifier | None) -> np.ndarray:
         """The chance that each pair shares a label: known for two training rows or a row and itself, else estimated."""

@@ -11,12 +11,15 @@ def reliable_nodes(
 ) -> np.ndarray:
     """True for a training row that the teacher gets right.
 
-    Any other row must be in the best `share` of those rows both by confidence and by entropy.
+    Any other row must be in the best `share` both by confidence and by entropy, among the rows with its likeliest
+    class. Among all rows together, every prediction of a rare class would be left out.
     """
     reliable = np.ones(len(soft_labels), bool)
     reliable[train.rows] = False
     others = np.flatnonzero(reliable)
-    confidence, entropy = task.certainty(soft_labels[others])
-    reliable[others] = (confidence >= np.quantile(confidence, 1 - share)) & (entropy <= np.quantile(entropy, share))
+    (confidence, entropy), likeliest = task.certainty(soft_labels), soft_labels[others].argmax(axis=1)
+    for rows in (others[likeliest == column] for column in np.unique(likeliest)):
+        is_confident = confidence[rows] >= np.quantile(confidence[rows], 1 - share)
+        reliable[rows] = is_confident & (entropy[rows] <= np.quantile(entropy[rows], share))
     reliable[train.rows] = (decided[train.rows] == train.classes).all(axis=1)
     return reliable

@@ -31,9 +31,14 @@ class Targets:
         self.weights[anchors] += pairs.sum(axis=1)
         self.sums[anchors] += pairs @ soft_labels
 
-    def add(self, weight: float, other: "Targets") -> None:
-        self.weights += weight * other.weights
-        self.sums += weight * other.sums
+    def scale(self, factor: float) -> Self:
+        self.weights *= factor
+        self.sums *= factor
+        return self
+
+    def add(self, other: "Targets") -> None:
+        self.weights += other.weights
+        self.sums += other.sums
 
     def means(self, rows: np.ndarray) -> np.ndarray:
         return self.sums[rows] / self.weights[rows, None]

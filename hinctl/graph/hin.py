@@ -70,6 +70,9 @@ class Labelled:
     def take(self, chosen: np.ndarray) -> "Labelled":
         return Labelled(self.rows[chosen], self.classes[chosen])
 
+    def sample(self, most: int, seed: int) -> "Labelled":
+        return self.take(np.sort(np.random.default_rng(seed).permutation(len(self))[:most]))
+
 
 @dataclass(eq=False)
 class Graph:

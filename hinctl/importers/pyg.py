@@ -48,11 +48,15 @@ def read(source: Any, target: str | None) -> Foreign:
 
 
 def _load(path: Path) -> Any:
-    # Importing PyG, where it is installed, tells torch that its containers are safe to rebuild.
+    containers: list[Any] = []
     with suppress(ImportError):
-        import torch_geometric  # noqa: F401
+        from torch_geometric.data import Data, HeteroData, storage
+
+        # Plain holders of tensors. Torch refuses every other class, and every function.
+        containers = [Data, HeteroData, storage.BaseStorage, storage.NodeStorage, storage.EdgeStorage]
     try:
-        return torch.load(path, map_location="cpu", weights_only=True)
+        with torch.serialization.safe_globals(containers):
+            return torch.load(path, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, RuntimeError, EOFError, IsADirectoryError, KeyError, IndexError) as error:
         raise InputError(
             f"{path} is not a file of tensors, or cannot be loaded without running code from it. "

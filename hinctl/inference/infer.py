@@ -146,17 +146,15 @@ def _type_the_rest(draft: Draft, withheld: set[str]) -> None:
 def _settle_task(inferred: Inferred, is_ours: bool) -> None:
     """Decide the task's kind, and leave out leaks. Leaving a column out can move a keyless row, so this repeats."""
     while True:
-        schema = inferred.schema(settled_only=True)
-        plan = Plan(schema, inferred.tables)
-        cells = plan.tables[schema.target[0]][schema.target[1]]
+        plan = Plan(inferred.schema(settled_only=True), inferred.tables)
         if is_ours and "kind" not in inferred.task:
-            label = read_label(cells, schema)
-            sep = find_separator(known_labels(cells)) if label.kind == "classify" else None
+            label = read_label(plan)
+            sep = find_separator(known_labels(plan)) if label.kind == "classify" else None
             inferred.task["kind"] = Choice("multilabel" if sep else label.kind, "from the training and validation rows")
             if sep:
                 inferred.task["sep"] = Choice(sep, "")
-            schema = inferred.schema(settled_only=True)
-        found = find_leaks(plan, read_label(cells, schema))
+            plan.schema = inferred.schema(settled_only=True)
+        found = find_leaks(plan, read_label(plan))
         # What the user wrote is for the user to change: the compiler will ask.
         leaks = [leak for leak in found if (draft := inferred.drafts[leak.table.name]).is_open and not draft.given.edge]
         if not leaks:

@@ -36,12 +36,12 @@ def find_leaks(plan: Plan, label: Label) -> list[Leak]:
     target = label.cells.table
     database = target.database
     stride = max(1, target.count // SAMPLE_ROWS)
+    key = key_of(target)
+    database.run(f"CREATE OR REPLACE TEMP TABLE drawn AS {plan.parts.rows(f'hash({key}) % {stride} = 0')}")
     count = database.value(
-        f"""CREATE OR REPLACE TEMP TABLE sampled AS
-        SELECT (row_number() OVER (ORDER BY key) - 1)::INT AS place, *
-        FROM (SELECT rowid AS id, {key_of(target)} AS key, * FROM {target.sql}
-            WHERE hash(key) % {stride} = 0 AND ({label.parsed}) IS NOT NULL)
-        WHERE id IN (SELECT id FROM split WHERE part <> 'test')"""
+        f"""CREATE OR REPLACE TEMP TABLE sampled AS SELECT (row_number() OVER (ORDER BY key) - 1)::INT AS place, *
+        FROM (SELECT {key if target.table.key else "(id + 1)::VARCHAR"} AS key, * FROM drawn)
+        WHERE part <> 'test' AND ({label.parsed}) IS NOT NULL"""
     )
     labels = _values(target, "sampled", label.each)
     if not len(labels.rows):

@@ -14,6 +14,7 @@ from hinctl.teachers.training import fit_teacher
 MOST_FINALISTS = 8
 CANDIDATES_PER_FINALIST = 16
 FOLDS = 3
+MOST_ROWS = 20_000
 # The sieve's best differ in a switch or two that hardly matter. Training such twins would only compare noise.
 LEAST_DIFFERENCE = 3
 QUICK = SRGCNSettings(heads=2, lr=0.005, epochs=100, patience=8)
@@ -33,7 +34,7 @@ def cross_validate(
     graph: Graph, selections: list[Selection], seed: int, device: torch.device
 ) -> dict[Selection, float]:
     """Each selection's mean held-out loss. All meet the same folds and seeds."""
-    known = graph.known
+    known = graph.known.sample(MOST_ROWS, seed)
     fold_of = np.random.default_rng(seed).permutation(len(known)) % FOLDS
     folds = [(known.take(fold_of != fold), known.take(fold_of == fold)) for fold in np.unique(fold_of)]
     losses: dict[Selection, float] = {}

@@ -1,6 +1,7 @@
 """Similarities between target rows: one kernel for each meta-path and each type of identity at its end."""
 
 from collections.abc import Iterator
+from itertools import zip_longest
 
 import numpy as np
 import torch
@@ -12,6 +13,8 @@ from hinctl.graph.hin import Arc, Graph, Matrix
 from hinctl.graph.prepropagation import prepropagate
 
 LONGEST_PATH = 3
+# Of one length.
+MOST_PATHS = 1024
 # A column is multiplied densely once this share of the rows use it.
 HEAVY_SHARE = 0.03
 CHUNK_COLUMNS = 4096
@@ -23,10 +26,10 @@ def paths_and_origins(graph: Graph) -> Iterator[tuple[Path, str]]:
     """Shortest first. No path steps straight back: pre-propagation has put what it would find on the type between."""
     paths: list[Path] = [()]
     for _ in range(LONGEST_PATH + 1):
-        for path in paths:
-            for origin in graph.sizes:
-                if _end(graph, path) in prepropagate(graph, origin):
-                    yield path, origin
+        # A search may keep only the first of these, so the paths take turns, each with its nearest origins first.
+        paths = sorted(paths, key=lambda path: not all(arc.relation.structural for arc in path))[:MOST_PATHS]
+        by_path = [[(path, origin) for origin in _origins(graph, _end(graph, path))] for path in paths]
+        yield from (term for turn in zip_longest(*by_path) for term in turn if term)
         paths = [
             (*path, arc)
             for path in paths
@@ -41,6 +44,15 @@ def kernel(graph: Graph, rows: np.ndarray, path: Path, origin: str) -> Tensor:
     gram = _gram(first[rows], rest)
     means = gram.mean(dim=0)
     return gram.sub_(means).sub_(means[:, None]).add_(means.mean())
+
+
+def _origins(graph: Graph, node_type: str) -> list[str]:
+    """The types whose identities reach this one, in the order in which they arrive."""
+    reached = {origin: list(prepropagate(graph, origin)) for origin in graph.sizes}
+    return sorted(
+        (origin for origin in reached if node_type in reached[origin]),
+        key=lambda origin: reached[origin].index(node_type),
+    )
 
 
 def _end(graph: Graph, path: Path) -> str:

@@ -31,7 +31,7 @@ class Sieve:
         self.graph = graph
         self.terms = list(islice(paths_and_origins(graph), MOST_KERNELS))
         count = min(len(graph.known), MOST_ROWS, math.isqrt(KERNEL_BYTES // (2 * len(self.terms))))
-        known = graph.known.take(np.sort(np.random.default_rng(seed).permutation(len(graph.known))[:count]))
+        known = graph.known.sample(count, seed)
         self.labels = torch.tensor(known.classes - known.classes.mean(axis=0), dtype=torch.float32, device=device)
         # Kernels are symmetric and the factorisation reads one triangle, so only that is kept.
         self.triangle = torch.ones(count, count, dtype=torch.bool).triu().flatten().nonzero().squeeze(1).to(device)

@@ -10,9 +10,16 @@ from hinctl.artifacts.card import Calibration
 from hinctl.tasks.task import Task, minimise
 
 LEAST_SCALE = 1e-3
+SCALES = [2 ** (-step / 2) for step in range(9)]
 
 
 class Classify(Task):
+    def teacher_loss(self, logits: Tensor, classes: Tensor) -> Tensor:
+        return cross_entropy(logits, classes)
+
+    def held_out_loss(self, logits: Tensor, classes: Tensor) -> Tensor:
+        return torch.stack([cross_entropy(logits * scale, classes) for scale in SCALES]).min()
+
     def soft_losses(self, logits: Tensor, targets: Tensor) -> Tensor:
         return cross_entropy(logits, targets, reduction="none")
 

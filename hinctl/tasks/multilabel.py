@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from scipy.special import entr, expit
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
 
 from hinctl.artifacts.card import Calibration
 from hinctl.tasks.task import Task, minimise
@@ -13,6 +13,16 @@ LEAST_SCALE = 1e-3
 
 
 class Multilabel(Task):
+    def teacher_loss(self, logits: Tensor, classes: Tensor) -> Tensor:
+        """Squared error. Cross-entropy would go on pushing rows that are already right, and overfits sooner."""
+        return mse_loss(logits, 2 * (classes - classes.mean(dim=0)))
+
+    def held_out_loss(self, logits: Tensor, classes: Tensor) -> Tensor:
+        """The share of the labels' variance that no rising line through the logits explains."""
+        logits, classes = logits - logits.mean(dim=0), classes - classes.mean(dim=0)
+        explained = (logits * classes).sum(dim=0).clamp(min=0).square() / logits.square().sum(dim=0).clamp(min=1e-12)
+        return 1 - explained.sum() / classes.square().sum().clamp(min=1e-12)
+
     def soft_losses(self, logits: Tensor, targets: Tensor) -> Tensor:
         return binary_cross_entropy_with_logits(logits, targets, reduction="none").sum(dim=1)
 
@@ -49,7 +59,14 @@ class Multilabel(Task):
 
 
 def best_thresholds(probabilities: np.ndarray) -> np.ndarray:
-    """For calibrated probabilities, F1 peaks where the threshold is half of that peak. Finding it needs no label."""
+    """For calibrated probabilities, F1 peaks where the threshold is half of that peak. Finding it needs no label.
+
+    By that rule alone a rare class that nothing predicts would be given to every row, for an F1 of almost nothing. So
+    no threshold is below half of the one that is best for all classes together.
+    """
+    return np.maximum(_peak_f1(probabilities) / 2, _peak_f1(probabilities.reshape(-1, 1)) / 4)
+
+
+def _peak_f1(probabilities: np.ndarray) -> np.ndarray:
     expected_hits = np.cumsum(-np.sort(-probabilities, axis=0), axis=0)
-    expected_f1 = 2 * expected_hits / (np.arange(1, len(probabilities) + 1)[:, None] + expected_hits[-1])
-    return expected_f1.max(axis=0) / 2
+    return (2 * expected_hits / (np.arange(1, len(probabilities) + 1)[:, None] + expected_hits[-1])).max(axis=0)

@@ -7,20 +7,17 @@ import numpy as np
 import torch
 from scipy.optimize import minimize
 from torch import Tensor
-from torch.nn.functional import cross_entropy, normalize
 
 from hinctl.artifacts.card import Calibration
 
 
 class Task(ABC):
-    def teacher_loss(self, logits: Tensor, classes: Tensor) -> Tensor:
-        """Cross-entropy against the row's classes in equal shares, on logits of a fixed length.
+    @abstractmethod
+    def teacher_loss(self, logits: Tensor, classes: Tensor) -> Tensor: ...
 
-        A model with an embedding for every word can fit its training rows perfectly; the fixed length stops it from
-        gaining by overconfidence. The length grows with the classes so that the right one can still stand out.
-        """
-        length = max(1.0, float(np.log(logits.shape[1] / 2)))
-        return cross_entropy(normalize(logits) * length, classes / classes.sum(dim=1, keepdim=True))
+    @abstractmethod
+    def held_out_loss(self, logits: Tensor, classes: Tensor) -> Tensor:
+        """The teacher's loss after rescaling. A model is calibrated later, so overconfidence is no reason to stop."""
 
     @abstractmethod
     def soft_losses(self, logits: Tensor, targets: Tensor) -> Tensor:

@@ -11,26 +11,25 @@ from torch import Tensor, nn
 from torch.nn.functional import elu
 
 from hinctl.engine.features import FeatureMap, Features, widths
-from hinctl.engine.loop import Training
 from hinctl.engine.mixing import Messages, layers_of, mix
 from hinctl.engine.noise import Noise
 from hinctl.graph.field import Channels, Field
 from hinctl.graph.hin import Graph
 from hinctl.graph.prepropagation import input_blocks
 from hinctl.graph.selection import Selection
-from hinctl.teachers.teacher import Teacher
+from hinctl.teachers.teacher import Teacher, TeacherSettings
 
 INPUT_DEVIATION = 0.01
 
 
-class SRGCNSettings(Training):
+class SRGCNSettings(TeacherSettings):
     lr: float = Setting(0.003, gt=0)
     # The width of one head.
     width: int = Setting(32, ge=2, le=4096)
     heads: int = Setting(4, ge=1, le=64)
     output_layers: int = Setting(2, ge=1, le=16)
     activation: Literal["identity", "elu"] = "identity"
-    dropout: float = Setting(0.5, ge=0, lt=1)
+    dropout: float = Setting(0.7, ge=0, lt=1)
     edge_dropout: float = Setting(0.3, ge=0, lt=1)
 
 

@@ -1,6 +1,6 @@
 """What a teacher has to provide."""
 
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 import numpy as np
 from torch import nn
@@ -12,10 +12,14 @@ from hinctl.graph.selection import Selection
 View = TypeVar("View")
 
 
+class TeacherSettings(Training):
+    loss: Literal["task", "paper"] = "task"
+
+
 class Teacher(nn.Module, Generic[View]):
     """Called on a view of some target rows, a teacher gives their logits."""
 
-    Settings: ClassVar[type[Training]]
+    Settings: ClassVar[type[TeacherSettings]]
 
     def __init__(self, graph: Graph, selection: Selection, settings: Any) -> None:
         super().__init__()

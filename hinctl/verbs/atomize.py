@@ -41,7 +41,7 @@ def atomize(
         raise InputError(f"{folder} has no schema.yaml. Give --target TABLE.COLUMN to infer one, or --schema FILE.")
     written = _retargeted(read_schema(schema_path), target) if schema or schema_path.exists() else None
     check_seed(seed or 0)
-    check_output(output, schema_path)
+    check_output(output, schema_path, kind="graph")
     with replacing(output) as draft, open_database(draft, threads, memory_limit) as database:
         if written:
             staged = load_tables(database, folder, written)
@@ -53,7 +53,7 @@ def atomize(
         check_output(output, *(file for table in staged.values() for file in table.source.files))
         plan, label = Plan(description, staged), None
         if description.task.predict:
-            label = read_label(staged[description.target[0]][description.target[1]], description)
+            label = read_label(plan)
             refuse_leaks(plan, label)
         manifest = write_graph(database, plan, label, device)
     return {

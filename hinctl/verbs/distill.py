@@ -19,7 +19,7 @@ from hinctl.graph.hin import Graph
 from hinctl.graph.load import load_graph
 from hinctl.progress import log
 from hinctl.verbs.models import all_logits, calibrate, load_model
-from hinctl.verbs.options import check_seed, parse_settings
+from hinctl.verbs.options import check_seed, options_given, parse_settings
 from hinctl.verbs.train import make_teacher
 
 DEFAULT_TEACHER = Path("teacher.model")
@@ -44,9 +44,11 @@ def distill(
         raise InputError(f"--inputs must be keys or features, not {quoted(inputs)}.")
     if output.resolve() == teacher_path.resolve():
         raise InputError(f"{output} is the teacher. Give -o another name.")
+    for name in {"plus", "inputs"} & set(settings or {}):
+        raise InputError(f"--set {name}: this is an option of its own. Use --{name}.")
     parsed = parse_settings(StudentSettings, {"plus": plus, "inputs": inputs, **(settings or {})})
     check_seed(seed)
-    check_output(output, hin, DEFAULT_PATH)
+    check_output(output, hin, kind="model")
     with computing(device, threads) as chosen:
         graph = load_graph(hin)
         torch.manual_seed(seed)
@@ -67,6 +69,7 @@ def distill(
         calibration=calibration,
         metrics=metrics,
         epochs=fit.best_epoch,
+        options=options_given(plus=plus, inputs=inputs != "keys" and inputs, teacher=teacher, set=settings, seed=seed),
         teacher=file_fingerprint(teacher_path),
     )
     save_model(output, student, card)
@@ -98,7 +101,4 @@ def _check_teacher(card: Card, path: Path, graph: Graph, hin: Path) -> None:
     card.check_graph(path, graph.manifest, hin)
     source = card.selection_source or str(DEFAULT_PATH)
     if Path(source).is_file() and choose_selection(source, graph.manifest, hin) != card.selection:
-        option = f" --selection {source}" if card.selection_source else ""
-        raise InputError(
-            f"{path} was trained on an earlier selection than {source}. Run: hinctl train {hin} -o {path}{option}"
-        )
+        raise InputError(f"{path} was trained on an earlier selection than {source}. Run: {card.command(path, hin)}")

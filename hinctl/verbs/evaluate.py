@@ -36,6 +36,9 @@ def evaluate(
     if not len(test):
         log.info("%s has no labelled test rows.", hin)
     parts = {name: rows for name, rows in parts.items() if len(rows)}
+    for name, rows in parts.items():
+        if (rows.classes == rows.classes[0]).all():
+            log.warning("Every %s row has the same label, so those scores say little.", name)
     task = TASKS[card.task]
     return {
         "file": str(path),

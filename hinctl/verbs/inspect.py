@@ -6,7 +6,7 @@ from typing import Any
 from hinctl.artifacts.card import file_fingerprint, read_card
 from hinctl.artifacts.refined import open_refined
 from hinctl.errors import InputError
-from hinctl.files import PathLike
+from hinctl.files import PathLike, is_kind
 from hinctl.graph.store import is_database, read_manifest
 
 
@@ -19,7 +19,9 @@ def inspect(file: PathLike) -> dict[str, Any]:
         manifest = read_manifest(path)
         counts = {"nodes": manifest.node_counts(), "edges": manifest.edge_counts(), "split": manifest.target.split}
         return {"artifact": "graph", **counts, **manifest.model_dump()}
-    if path.suffix.lower() in (".yaml", ".yml"):
+    if not is_kind(path, "selection") and not is_kind(path, "model"):
+        raise InputError(f"{path} is not a file that hinctl wrote. Give a .hin, a refined.yaml or a .model.")
+    if not is_kind(path, "model"):
         return {"artifact": "selection", **open_refined(path)[1].model_dump()}
     card = read_card(path)
     return {"artifact": "model", "fingerprint": file_fingerprint(path), **card.model_dump(mode="json")}

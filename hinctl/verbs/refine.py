@@ -1,6 +1,7 @@
 """refine: search for the best selection of a graph."""
 
 import time
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -28,10 +29,10 @@ def refine(
     """Score `budget` genomes in closed form, train the best few beside vanilla, and write the winner."""
     started = time.perf_counter()
     hin, output = Path(hin), Path(output)
-    if budget < 1:
-        raise InputError(f"--budget must be at least 1, not {budget}.")
+    if not isinstance(budget, Integral) or budget < 1:
+        raise InputError(f"--budget must be a whole number of at least 1, not {budget!r}.")
     check_seed(seed)
-    check_output(output, hin)
+    check_output(output, hin, kind="selection")
     with computing(device, threads) as chosen:
         graph = load_graph(hin)
         manifest = graph.manifest

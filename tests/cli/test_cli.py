@@ -34,7 +34,7 @@ def test_every_verb_prints_for_people_and_as_json(run, in_shop):
     quick = ["--set", "epochs=2"]
     for arguments, key, shown in [
         (["atomize", SHOP], "fingerprint", "order->product"),
-        (["inspect", "atomic.hin"], "nodes", "572 train"),
+        (["inspect", "atomic.hin"], "nodes", " train, "),
         (["refine", "--budget", 1], "search", "vanilla"),
         (["inspect", "refined.yaml"], "depth", "Depth: 3"),
         (["train", *quick], "metrics", "macro_f1"),

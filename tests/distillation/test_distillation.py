@@ -17,7 +17,7 @@ CLASSIFY = TASKS["classify"]
 
 
 def test_reliable_nodes_are_right_or_confident():
-    soft = np.array([[0.9, 0.1], [0.9, 0.1], [0.55, 0.45], [0.2, 0.8], [0.99, 0.01]])
+    soft = np.array([[0.9, 0.1], [0.9, 0.1], [0.55, 0.45], [0.48, 0.52], [0.99, 0.01]])
     train = Labelled(np.array([0, 1]), np.eye(2, dtype=bool))
     assert reliable_nodes(CLASSIFY, soft, soft > 0.5, train, 0.6).tolist() == [True, False, False, True, True]
 

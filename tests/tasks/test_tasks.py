@@ -60,3 +60,8 @@ def test_thresholds_found_without_labels_are_near_the_best(draw):
     truth = draw.random(probabilities.shape) < probabilities
     best = max(f1_score(truth, probabilities > threshold) for threshold in np.linspace(0.05, 0.6, 23))
     assert f1_score(truth, probabilities > best_thresholds(probabilities)) > best - 0.005
+
+
+def test_a_rare_label_that_nothing_predicts_is_not_given_to_every_row(draw):
+    probabilities = np.column_stack([draw.choice([0.01, 0.99], 1000), draw.uniform(0.005, 0.015, 1000)])
+    assert (probabilities > best_thresholds(probabilities)).mean(axis=0).tolist() == [pytest.approx(0.5, abs=0.05), 0]

@@ -28,4 +28,7 @@ def items(cells: Cells, sep: str | None) -> str:
         pieces, item = listing(cells), "item"
     else:
         raise cells.error("say what stands between the items of a cell, as in 'sep: \"|\"'.")
-    return f"list_distinct(list_transform({pieces}, lambda item: {trimmed(item)}))"
+    cleaned = f"list_transform({pieces}, lambda item: {trimmed(item)})"
+    # For short lists this is several times quicker than list_distinct, which builds a hash table for each.
+    firsts = "list_filter(items, lambda item, place: item IS NOT NULL AND list_position(items, item) = place)"
+    return f"list_transform([{cleaned}], lambda items: {firsts})[1]"

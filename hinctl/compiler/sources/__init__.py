@@ -7,6 +7,7 @@ from pathlib import Path
 from hinctl.compiler.sources.catalog import Entry, kind_of, list_tables
 from hinctl.compiler.sources.databases import open_database_table
 from hinctl.compiler.sources.delimited import open_delimited
+from hinctl.compiler.sources.failures import reading
 from hinctl.compiler.sources.jsonlines import open_json_lines
 from hinctl.compiler.sources.parquet import open_parquet
 from hinctl.compiler.sources.source import Request, Source
@@ -30,7 +31,8 @@ def open_source(folder: Path, name: str, request: Request) -> Source:
         if (kind := kind_of(path)) is None:
             remedy = "Save it as .csv, .tsv, .parquet or .jsonl, or in SQLite or DuckDB."
             raise InputError(f"Table {quoted(name)}: cannot read {path}. {remedy}")
-        sources.append(READERS[kind](path, replace(request, member=request.member or name)))
+        with reading(str(path), request.table):
+            sources.append(READERS[kind](path, replace(request, member=request.member or name)))
     return sources[0] if len(sources) == 1 else _stacked(sources, str(folder / written))
 
 

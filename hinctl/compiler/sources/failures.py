@@ -33,7 +33,7 @@ def _explained(label: str, table: Table, text: str) -> InputError:
         remedy = "Mend the row and quote cells that hold the delimiter, or set the table's 'delimiter' or 'skip'."
         return InputError(f"{place}: {problem}. {remedy}")
     if "Malformed JSON" in text:
-        return InputError(f"{place}: this is not JSON. Write one JSON object on each line.")
+        return InputError(f"{place} or the one before: this is not JSON. Write one JSON object on each line.")
     if "quote" in text.partition("Possible")[0]:
         return InputError(f'{place}: a quoted cell is not closed. Write a quote inside a cell as "".')
     return InputError(f"Cannot read {place}: {text.splitlines()[0]}. Check the file, or copy it again.")
