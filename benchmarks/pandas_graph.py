@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 tables, output = Path(sys.argv[1]), Path(sys.argv[2])
 output.mkdir(exist_ok=True)
@@ -52,7 +53,7 @@ parents = pd.Index(customers["id"]).get_indexer(orders.pop("customer_id"))
 assert (parents >= 0).all()
 write("order-customer", source=rows, target=parents.astype(np.int32))
 write_values("channel", rows, orders.pop("channel"))
-tags = orders.pop("tags").str.split("|").explode()
+tags = orders.pop("tags").astype(pd.ArrowDtype(pa.string())).str.split("|").explode()
 write_values("tag", tags.index.to_numpy(np.int32), tags)
 
 price = orders.pop("price")

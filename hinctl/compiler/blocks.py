@@ -30,7 +30,7 @@ def write_numbers(writer: Writer, staged: Staged, attributes: list[Attribute]) -
     atoms: list[str] = []
     edges = []
     for attribute, slot in zip(attributes, slots, strict=True):
-        sample = _sample(staged, attribute.atoms.parsed, f"{attribute.atoms.number}", SAMPLE_NUMBERS)
+        sample = _sample(attribute, f"{attribute.atoms.number}", SAMPLE_NUMBERS)
         cuts = _cuts(sample, attribute.reading.bins)
         mean, scale = _standardiser(sample[:, None])
         writer.encoders.append(attribute.encoder(name, mean=mean, scale=scale, cuts=cuts))
@@ -54,20 +54,21 @@ def write_vector(writer: Writer, attribute: Attribute, device: str) -> None:
     query = f"SELECT rowid::INT AS source, {atoms.vector} AS v0 FROM {staged.sql} WHERE v0 IS NOT NULL"
     writer.add_listed_nodes(name, [str(index) for index in range(atoms.width)], kind="dense", role="feature")
     writer.add_block(name, query, "v0", atoms.width, source=staged.name, target=name)
-    sample = _sample(staged, atoms.parsed, f"{atoms.vector}", SAMPLE_VECTORS).reshape(-1, atoms.width)
+    sample = _sample(attribute, f"{atoms.vector}", SAMPLE_VECTORS).reshape(-1, atoms.width)
     mean, scale = _standardiser(sample)
     # One scale for all dimensions keeps the angles between vectors.
     shared_scale = [math.sqrt(np.mean(np.square(scale)))] * atoms.width
     writer.encoders.append(attribute.encoder(name, mean=mean, scale=shared_scale))
 
 
-def _sample(staged: Staged, parsed: str, value: str, size: int) -> np.ndarray:
-    """Values of seen rows, flattened. Which rows, and their order, depend on keys alone."""
-    rows = f"FROM {staged.sql} WHERE NOT unseen AND ({parsed}) IS NOT NULL"
+def _sample(attribute: Attribute, value: str, size: int) -> np.ndarray:
+    """Values of seen rows, flattened. Which rows, and their order, depend on the keys of seen rows alone."""
+    staged, cells = attribute.table, attribute.table[attribute.column]
+    rows = f"FROM {staged.sql} WHERE NOT {staged.unseen} AND {cells.sql} IS NOT NULL"
     stride = max(1, staged.database.value(f"SELECT count(*) {rows}") // size)
     key = key_of(staged)
     query = f"SELECT {value} {rows} AND hash({key}) % {stride} = 0 ORDER BY {key}"
-    column = staged.database.connection.sql(query).to_arrow_table().column(0).combine_chunks()
+    column = staged.database.connection.sql(query).to_arrow_table().column(0).combine_chunks().drop_null()
     flat = column.flatten() if hasattr(column, "flatten") else column
     return flat.to_numpy(zero_copy_only=False).astype(np.float64)
 

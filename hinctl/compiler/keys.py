@@ -55,7 +55,7 @@ def check_key(staged: Staged) -> None:
     )
     value, count = faults[0]
     rows = database.rows(
-        f"""SELECT rowid + 1, COLUMNS(* EXCLUDE unseen)::VARCHAR FROM {staged.sql}
+        f"""SELECT rowid + 1, COLUMNS(*)::VARCHAR FROM {staged.sql}
         WHERE ({key}) {"IS NULL" if value is None else "= " + literal(value)} ORDER BY rowid LIMIT 2"""
     )
     place = f"{staged.source.label}, key {listed(staged.table.key)}"
@@ -87,8 +87,8 @@ class ForeignKey:
     @property
     def orphans(self) -> str:
         """A query for the `key` and `unseen` of each child row whose parent does not exist."""
-        return f"""FROM (SELECT {self.value} AS key, unseen FROM {self.child.sql} WHERE key IS NOT NULL)
-            ANTI JOIN (SELECT {key_of(self.parent)} AS key FROM {self.parent.sql}) USING (key)"""
+        return f"""FROM (SELECT {self.value} AS key, {self.child.unseen} AS unseen FROM {self.child.sql})
+            ANTI JOIN (SELECT {key_of(self.parent)} AS key FROM {self.parent.sql}) USING (key) WHERE key IS NOT NULL"""
 
     def count_orphans(self) -> tuple[int, str]:
         """How many values match no parent row, and the same in words, with examples."""

@@ -40,7 +40,7 @@ def read_label(plan: Plan) -> Label:
 def known_labels(plan: Plan) -> Cells:
     """The label column in the training and validation rows alone: only those may decide anything."""
     cells = _cells(plan)
-    return cells.table.derive(cells, f"SELECT {cells.sql} FROM ({plan.parts.rows()}) WHERE part <> 'test'")
+    return cells.table.derive(cells, f"SELECT {cells.sql} FROM parted WHERE part <> 'test'")
 
 
 def write_labels(plan: Plan, label: Label) -> Target:
@@ -49,7 +49,7 @@ def write_labels(plan: Plan, label: Label) -> Target:
     each = "unnest(label)" if label.kind == "multilabel" else "label"
     labels = f"FROM (SELECT id, {each} AS label FROM data.targets WHERE part {{}} 'test') WHERE label IS NOT NULL"
     database.run(
-        f"""CREATE TABLE data.targets AS SELECT id, part, unseen, {label.parsed} AS label FROM ({plan.parts.rows()});
+        f"""CREATE TABLE data.targets AS SELECT id, part, unseen, {label.parsed} AS label FROM parted;
         CREATE VIEW split AS SELECT id, part, unseen FROM data.targets WHERE part IS NOT NULL;
         CREATE VIEW labels AS {labels.format("<>")};
         CREATE VIEW test_labels AS {labels.format("=")}"""
@@ -77,7 +77,8 @@ def _cells(plan: Plan) -> Cells:
 
 def _is_quantity(plan: Plan) -> bool:
     cells = _cells(plan)
-    if CODE_NAME.search(cells.name) or not cells.any(f"regexp_matches({cells.sql}::VARCHAR, '\\d')"):
+    has_digits = f"SELECT 1 FROM (SELECT DISTINCT {cells.text} AS label FROM parted) WHERE regexp_matches(label, '\\d')"
+    if CODE_NAME.search(cells.name) or not cells.table.database.rows(has_digits + " LIMIT 1"):
         return False
     known = known_labels(plan)
     if not decimal_marks(known) or known.any(f"regexp_matches({known.sql}::VARCHAR, '^0\\d')"):

@@ -24,10 +24,10 @@ def check_dangling(link: ForeignKey) -> None:
 
 def write_rows(writer: Writer, staged: Staged, foreign_keys: list[ForeignKey]) -> None:
     """A table's rows, followed by a bare node for each missing parent that is kept."""
-    query = f"SELECT rowid AS id, {key_of(staged)} AS key, unseen FROM {staged.sql}"
+    query = f"SELECT rowid AS id, {key_of(staged)} AS key, {staged.unseen} AS unseen FROM {staged.sql}"
     if kept := [f"({link.orphans})" for link in foreign_keys if link.parent is staged and _keeps(link)]:
         query += f""" UNION ALL
-            SELECT (SELECT count(*) FROM {staged.sql}) + row_number() OVER (ORDER BY key) - 1, key, bool_and(unseen)
+            SELECT {staged.count} + row_number() OVER (ORDER BY key) - 1, key, bool_and(unseen)
             FROM ({" UNION ALL ".join(kept)}) GROUP BY key"""
     writer.add_nodes(staged.name, query, kind="rows", role="entity")
 
@@ -89,5 +89,5 @@ def _keeps(link: ForeignKey) -> bool:
 
 
 def _parents(writer: Writer, link: ForeignKey) -> str:
-    real_rows = "" if _keeps(link) else f" WHERE id < (SELECT count(*) FROM {link.parent.sql})"
+    real_rows = "" if _keeps(link) else f" WHERE id < {link.parent.count}"
     return f"SELECT id, key FROM {writer.nodes(link.parent.name)}{real_rows}"

@@ -3,7 +3,7 @@
 from hinctl.compiler.attributes import Attribute, attributes_of
 from hinctl.compiler.keys import ForeignKey, check_key
 from hinctl.compiler.links import End, check_dangling, end_value
-from hinctl.compiler.split import hide_unseen, split_rows
+from hinctl.compiler.split import hide_unseen, split_rows, store_split
 from hinctl.compiler.staging import Staged
 from hinctl.progress import log
 from hinctl.schema.models import Schema, Table
@@ -28,7 +28,8 @@ class Plan:
         if schema.task.predict:
             target = self.tables[schema.target[0]]
             self.parts = split_rows(target, schema.task.split, [end_value(each) for each in self.readings_of(target)])
-            hide_unseen(self.parts, self.foreign_keys)
+            store_split(self.parts, target[schema.target[1]])
+            hide_unseen(target, self.foreign_keys)
 
     def links_from(self, staged: Staged) -> list[ForeignKey]:
         return [link for link in self.foreign_keys if link.child is staged]

@@ -25,8 +25,8 @@ def encode_column(staged: Staged, text: str, encoder_name: str, device: str) -> 
     texts, vectors = database.new_name("texts"), database.new_name("vectors")
     # A vector's last digits depend on its batch, so seen texts are batched in an order that no unseen row affects.
     count = database.value(
-        f"""CREATE TEMP TABLE {texts} AS SELECT {text} AS text, bool_and(unseen) AS unseen FROM {staged.sql}
-        WHERE text IS NOT NULL GROUP BY text ORDER BY unseen, length(text), text"""
+        f"""CREATE TEMP TABLE {texts} AS SELECT {text} AS text, bool_and({staged.unseen}) AS unseen
+        FROM {staged.sql} WHERE text IS NOT NULL GROUP BY text ORDER BY unseen, length(text), text"""
     )
     seen = database.value(f"SELECT count(*) FROM {texts} WHERE NOT unseen")
     starts = [*range(0, seen, BATCH_TEXTS), *range(seen, count, BATCH_TEXTS), count]

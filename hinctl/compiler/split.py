@@ -21,7 +21,7 @@ PART_TYPE = f"ENUM({literals(PARTS)})"
 
 @dataclass(frozen=True)
 class Parts:
-    """A table's split, as SQL. Hashing a row again is quicker than joining a stored split to it."""
+    """A table's split, as SQL."""
 
     staged: Staged
     split: Split
@@ -62,30 +62,39 @@ def named_part(cells: Cells) -> str:
     return f"CASE {' '.join(cases)} END"
 
 
-def hide_unseen(parts: Parts, foreign_keys: list[ForeignKey]) -> None:
-    """Mark the unseen target rows, and with them every row of another table that descends from one."""
-    target, database = parts.staged, parts.staged.database
-    # Inference may try several splits on the same staged tables.
-    for staged in {target, *(link.child for link in foreign_keys)}:
-        database.run(f"UPDATE {staged.sql} SET unseen = false WHERE unseen")
-    if not parts.split.unseen:
-        return
+def store_split(parts: Parts, label: Cells) -> None:
+    """Create `parted`: each target row's `id`, `part`, whether it is `unseen`, and its label's cell."""
     # The digest's second half is a draw of its own.
-    drawn = f"CASE WHEN part = 'test' THEN digest[21:] < {_fraction(parts.split.unseen)} END"
-    chosen = database.new_name("unseen")
-    # As a table of their own, the draws are hashed once. As a filter they would be hashed at each mention.
-    database.run(f"CREATE TEMP TABLE {chosen} AS SELECT id, {drawn} AS drawn FROM ({parts.rows()})")
-    database.run(f"UPDATE {target.sql} SET unseen = true WHERE rowid IN (SELECT id FROM {chosen} WHERE drawn)")
-    database.run(f"DROP TABLE {chosen}")
-    changed = [target]
+    unseen = f"CASE WHEN part = 'test' THEN digest[21:] < {_fraction(parts.split.unseen)} ELSE false END"
+    query = f"SELECT id, part, {unseen} AS unseen, {label.sql} FROM ({parts.rows()})"
+    parts.staged.database.run(f"CREATE OR REPLACE TEMP TABLE parted AS {query}")
+
+
+def hide_unseen(target: Staged, foreign_keys: list[ForeignKey]) -> None:
+    """Mark the unseen target rows, and with them every row of another table that descends from one."""
+    for link in foreign_keys:
+        link.child.unseen = "false"
+    target.unseen = "false"
+    changed = [target] if _hide(target, "SELECT id FROM parted WHERE unseen") else []
     while changed:
         parent = changed.pop()
         for link in foreign_keys:
-            if link.parent is parent and link.child is not target:
-                hidden_keys = f"SELECT {key_of(parent)} FROM {parent.sql} WHERE unseen"
-                update = f"UPDATE {link.child.sql} SET unseen = true WHERE NOT unseen AND ({link.value}) IN"
-                if database.value(f"{update} ({hidden_keys})"):
-                    changed.append(link.child)
+            if link.parent is parent and (child := link.child) is not target:
+                hidden_keys = f"SELECT {key_of(parent)} FROM {parent.sql} WHERE {parent.unseen}"
+                orphaned = (
+                    f"SELECT rowid FROM {child.sql} WHERE NOT {child.unseen} AND ({link.value}) IN ({hidden_keys})"
+                )
+                changed += [child] if _hide(child, orphaned) else []
+
+
+def _hide(staged: Staged, ids: str) -> int:
+    """Add to a table's unseen rows, and return how many were added. Updating a flag in place is many times slower."""
+    database, listing = staged.database, f"{staged.sql}_unseen"
+    if staged.unseen == "false":
+        database.run(f"CREATE OR REPLACE TEMP TABLE {listing} (id BIGINT)")
+    if added := database.value(f"INSERT INTO {listing} {ids}"):
+        staged.unseen = f"(rowid IN (FROM {listing}))"
+    return added
 
 
 def _fraction(share: float) -> str:

@@ -97,6 +97,8 @@ def open_database(path: Path, threads: int | None = None, memory_limit: str | No
     try:
         with duckdb.connect(path.absolute(), config=config) as connection:
             connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+            # Merging part-filled row groups at the end would write the edges a second time.
+            connection.execute("SET max_vacuum_tasks = 0")
             yield Database(connection, path.parent)
     except duckdb.OutOfMemoryException as error:
         if not memory_limit:

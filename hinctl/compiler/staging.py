@@ -15,12 +15,14 @@ Fact = TypeVar("Fact")
 
 
 class Staged:
-    """A table's rows in file order. A row's `rowid` is its node id, and `unseen` says whether training may see it."""
+    """A table's rows in file order. A row's `rowid` is its node id."""
 
     def __init__(self, database: Database, name: str, table: Table, source: Source, only: Iterable[str] | None) -> None:
         """Copy the columns named in `only`, or all. Rows in which those are all empty are left out."""
         self.database, self.name, self.table, self.source = database, name, table, source
         self.sql = database.new_name("staged")
+        # SQL for whether a row is one that training may not see.
+        self.unseen = "false"
         self._facts: dict[Any, Any] = {}
         kept = range(len(source.names)) if only is None else sorted({self._position(column) for column in only})
         with reading(source.label, table):
@@ -30,8 +32,7 @@ class Staged:
             }
             cleaned = ", ".join(f"{self._cleaned(index)} AS c{index}" for index in kept)
             self.count: int = database.value(
-                f"""CREATE TEMP TABLE {self.sql} AS SELECT *, false AS unseen
-                FROM (SELECT {cleaned} FROM ({source.query}))
+                f"""CREATE TEMP TABLE {self.sql} AS FROM (SELECT {cleaned} FROM ({source.query}))
                 WHERE {" OR ".join(f"c{index} IS NOT NULL" for index in kept)}"""
             )
 

@@ -19,7 +19,7 @@ def write_vocabularies(writer: Writer, attributes: list[Attribute]) -> None:
 def write_value_edges(writer: Writer, attribute: Attribute) -> None:
     words = attribute.atoms.words
     edges = f"""SELECT source, id AS target{", count(*) AS weight" if words else ""}
-        FROM ({_mentions(attribute)}) JOIN {writer.nodes(attribute.node_type)} USING (key)
+        FROM ({_mentions(attribute, once=not words)}) JOIN {writer.nodes(attribute.node_type)} USING (key)
         {"GROUP BY ALL" if words else ""}"""
     writer.add_edges(
         attribute.name,
@@ -33,19 +33,25 @@ def write_value_edges(writer: Writer, attribute: Attribute) -> None:
     writer.encoders.append(attribute.encoder(attribute.name))
 
 
-def _mentions(attribute: Attribute, where: str = "true") -> str:
-    key = attribute.atoms.value or f"unnest({attribute.atoms.values})"
-    return f"SELECT rowid AS source, {key} AS key FROM {attribute.table.sql} WHERE {where}"
+def _mentions(attribute: Attribute, seen_only: bool = False, once: bool = False) -> str:
+    """A query for each `key` that each `source` row names; with `once`, without a row's repeats."""
+    atoms, staged = attribute.atoms, attribute.table
+    rows = f"FROM {staged.sql}" + (f" WHERE NOT {staged.unseen}" if seen_only else "")
+    if atoms.value:
+        return f"SELECT rowid AS source, {atoms.value} AS key {rows}"
+    # For short lists this is several times quicker than list_distinct, which builds a hash table for each.
+    items = "list_filter(items, lambda item, place: list_position(items, item) = place)" if once else "items"
+    return f"SELECT source, unnest({items}) AS key FROM (SELECT rowid AS source, {atoms.values} AS items {rows})"
 
 
 def _vocabulary(sharers: list[Attribute]) -> str:
-    keys = [f"SELECT key FROM ({_mentions(sharer, 'NOT unseen')})" for sharer in sharers if not sharer.atoms.words]
+    keys = [f"SELECT key FROM ({_mentions(sharer, seen_only=True)})" for sharer in sharers if not sharer.atoms.words]
     tables = [sharer.table for sharer in sharers]
     if words := [
         f"SELECT key, source + ({tables.index(sharer.table)}::BIGINT << 40) AS place FROM ({mentions})"
         for sharer in sharers
         if sharer.atoms.words
-        for mentions in [_mentions(sharer, "NOT unseen")]
+        for mentions in [_mentions(sharer, seen_only=True)]
     ]:
         keys.append(f"SELECT key FROM ({' UNION ALL '.join(words)}) GROUP BY key HAVING min(place) < max(place)")
     return f"SELECT DISTINCT key FROM ({' UNION ALL '.join(keys)}) WHERE key IS NOT NULL"

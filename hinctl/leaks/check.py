@@ -66,7 +66,7 @@ def _neighbourhoods(plan: Plan, target: Staged) -> Iterator[tuple[Staged, str, F
         else:
             continue
         joined = f"""FROM (SELECT place, {own_side} AS key FROM sampled)
-            JOIN (SELECT {other_side} AS key, * FROM {other.sql} WHERE NOT unseen) USING (key)"""
+            JOIN (SELECT {other_side} AS key, * FROM {other.sql} WHERE NOT {other.unseen}) USING (key)"""
         stride = max(1, target.database.value(f"SELECT count(*) {joined}") // MOST_JOINED_ROWS)
         target.database.run(f"CREATE OR REPLACE TEMP TABLE nearby AS {joined} WHERE place % {stride} = 0")
         yield other, "nearby", link

@@ -7,10 +7,10 @@ from hinctl.schema.models import Reading
 
 
 def atomize_set(cells: Cells, reading: Reading) -> Atoms:
-    values = items(cells, reading.sep)
+    values = _pieces(cells, reading.sep)
     if reading.missing == "node":
-        values = f"coalesce(nullif({values}, []), [{MISSING}])"
-    return Atoms(f"list_sort({values})", values=values)
+        values = f"CASE WHEN list_count({values}) > 0 THEN {values} ELSE [{MISSING}] END"
+    return Atoms(f"list_sort(list_distinct({values}))", values=values)
 
 
 def listing(cells: Cells) -> str:
@@ -19,7 +19,11 @@ def listing(cells: Cells) -> str:
 
 
 def items(cells: Cells, sep: str | None) -> str:
-    """The distinct items of a cell, which is a list, text with `sep` between its items, or a list written out."""
+    return f"list_distinct({_pieces(cells, sep)})"
+
+
+def _pieces(cells: Cells, sep: str | None) -> str:
+    """The trimmed items of a cell, which is a list, text with `sep` between its items, or a list written out."""
     if cells.is_list:
         pieces, item = cells.sql, as_text("item", cells.dtype.rpartition("[")[0])
     elif sep:
@@ -28,7 +32,4 @@ def items(cells: Cells, sep: str | None) -> str:
         pieces, item = listing(cells), "item"
     else:
         raise cells.error("say what stands between the items of a cell, as in 'sep: \"|\"'.")
-    cleaned = f"list_transform({pieces}, lambda item: {trimmed(item)})"
-    # For short lists this is several times quicker than list_distinct, which builds a hash table for each.
-    firsts = "list_filter(items, lambda item, place: item IS NOT NULL AND list_position(items, item) = place)"
-    return f"list_transform([{cleaned}], lambda items: {firsts})[1]"
+    return f"list_transform({pieces}, lambda item: {trimmed(item)})"
