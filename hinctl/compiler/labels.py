@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from hinctl.compiler.cells import Cells
 from hinctl.compiler.columns.sets import items
 from hinctl.compiler.plan import Plan
+from hinctl.compiler.spelling.missing import is_present
 from hinctl.compiler.spelling.numbers import decimal_marks, parse_number
 from hinctl.errors import listed
 from hinctl.graph.manifest import Target
@@ -77,8 +78,8 @@ def _cells(plan: Plan) -> Cells:
 
 def _is_quantity(plan: Plan) -> bool:
     cells = _cells(plan)
-    has_digits = f"SELECT 1 FROM (SELECT DISTINCT {cells.text} AS label FROM parted) WHERE regexp_matches(label, '\\d')"
-    if CODE_NAME.search(cells.name) or not cells.table.database.rows(has_digits + " LIMIT 1"):
+    is_word = f"part <> 'test' AND NOT regexp_matches({cells.text}, '(?i)\\d|inf') AND {is_present(cells)}"
+    if CODE_NAME.search(cells.name) or cells.table.database.rows(f"SELECT 1 FROM parted WHERE {is_word} LIMIT 1"):
         return False
     known = known_labels(plan)
     if not decimal_marks(known) or known.any(f"regexp_matches({known.sql}::VARCHAR, '^0\\d')"):
