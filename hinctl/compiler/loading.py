@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import duckdb
@@ -10,6 +11,7 @@ import duckdb
 from hinctl.compiler.cells import Cells
 from hinctl.compiler.sources import open_source
 from hinctl.compiler.sources.catalog import list_tables
+from hinctl.compiler.sources.failures import UnevenRows
 from hinctl.compiler.sources.source import Request, Source
 from hinctl.compiler.spelling.dates import date_readings, parse_date
 from hinctl.compiler.spelling.missing import is_present
@@ -17,7 +19,10 @@ from hinctl.compiler.spelling.numbers import decimal_marks, parse_number
 from hinctl.compiler.sql import Database, identifier, literal
 from hinctl.compiler.staging import Staged
 from hinctl.errors import InputError, quoted
+from hinctl.progress import log
 from hinctl.schema.models import Schema, Table
+
+TOTAL = "(?i)(grand )?totals?:?"
 
 
 def load_tables(database: Database, folder: Path, schema: Schema) -> dict[str, Staged]:
@@ -38,13 +43,34 @@ def load_table(database: Database, folder: Path, name: str, table: Table, named:
             # Row numbers are keys, and a query's own order may depend on the number of threads.
             staged.keep_rows(f"FROM {staged.sql} ORDER BY ALL")
     else:
-        source = open_source(folder, name, Request(database, table, named))
         # Without a key every column counts towards whether a row is empty, and so towards the row numbers.
         is_complete = table.columns is not None and (table.key or table.edge) and not table.where
-        staged = Staged(database, name, table, source, named if is_complete else None)
+        staged = _read(folder, name, Request(database, table, named), named if is_complete else None)
     if table.where:
         _filter(staged, table.where)
     return staged
+
+
+def _read(folder: Path, name: str, request: Request, only: Iterable[str] | None) -> Staged:
+    source = open_source(folder, name, request)
+    try:
+        staged = Staged(request.database, name, request.table, source, only)
+    except UnevenRows:
+        if request.untidy:
+            raise
+        return _read(folder, name, replace(request, untidy=True), only)
+    if source.delimiter:
+        _drop_total(staged)
+    return staged
+
+
+def _drop_total(staged: Staged) -> None:
+    """A spreadsheet's last row may add up the others."""
+    first, last = staged.columns[0], staged.count - 1
+    is_total = f"regexp_full_match({first.sql}, '{TOTAL}')"
+    if first.any(f"rowid = {last} AND {is_total}") and not first.any(f"rowid < {last} AND {is_total}"):
+        log.warning("%s: the last row is a total, and is left out.", staged.source.label)
+        staged.keep_rows(f"FROM {staged.sql} WHERE rowid < {last}")
 
 
 def _run_query(database: Database, folder: Path, name: str, table: Table) -> Source:

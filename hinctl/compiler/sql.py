@@ -12,7 +12,7 @@ from hinctl.errors import InputError, quoted
 
 # Of --memory-limit. The rest is for Python, and for what DuckDB allocates outside its own accounts.
 DUCKDB_SHARE = 0.6
-BLANKS = " \t\u00a0\n\r"
+BLANKS = " \t\n\r"
 
 
 def identifier(name: str) -> str:
@@ -32,13 +32,17 @@ def double(number: float) -> str:
 
 
 def trimmed(text: str, nulls: tuple[str, ...] = ()) -> str:
-    """Text without the blanks around it; NULL if that leaves nothing, or one of `nulls`."""
-    # Trimming is slow, and few cells need it.
-    signs = [f"{text} < '!'", f"prefix({text}, '\u00a0')", *(f"suffix({text}, '{blank}')" for blank in BLANKS[:4])]
-    signs += [f"{text} = {literal(marker)}" for marker in nulls]
-    clean = f"trim({text}, '{BLANKS}')"
-    slow = f"CASE WHEN {clean} NOT IN ({literals(['', *nulls])}) THEN {clean} END"
-    return f"CASE WHEN {' OR '.join(signs)} THEN {slow} ELSE {text} END"
+    """Text in its usual Unicode form, without blanks around it; NULL if that leaves nothing, or one of `nulls`."""
+
+    def unless_null(clean: str) -> str:
+        return f"CASE WHEN {clean} NOT IN ({literals(['', *nulls])}) THEN {clean} END"
+
+    # Both steps are slow, and few cells need them.
+    usual = f"replace(nfc_normalize({text}), '\u00a0', ' ')"
+    padded = " OR ".join([f"{text} < '!'", *(f"suffix({text}, '{blank}')" for blank in " \t\n")])
+    return f"""CASE WHEN {padded} THEN {unless_null(f"trim({usual}, '{BLANKS}')")}
+        WHEN strlen({text}) > length({text}) THEN {unless_null(f"trim({usual})")}
+        {"".join(f"WHEN {text} = {literal(marker)} THEN NULL " for marker in nulls)}ELSE {text} END"""
 
 
 class Database:

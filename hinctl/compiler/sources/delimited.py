@@ -41,11 +41,30 @@ def open_delimited(path: Path, request: Request) -> Source:
     if not layouts:
         raise InputError(f"{path} is empty. It needs at least a header row.")
     layout = max(layouts, key=lambda candidate: candidate.evidence)
+    if request.untidy:
+        readable = _evened_out(readable, layout, request)
     columns = ", ".join(f"'c{index}': 'VARCHAR'" for index in range(len(layout.names)))
     query = f"""FROM read_csv({file_literal(readable)}, auto_detect = false, header = false, skip = {layout.skip},
         delim = {literal(layout.delimiter)}, quote = '"', escape = '"', columns = {{{columns}}},
         compression = '{"gzip" if readable.suffix.lower() == ".gz" else "none"}', hive_partitioning = false)"""
     return Source(str(path), query, layout.names, [path], layout.delimiter)
+
+
+def _evened_out(path: Path, layout: Layout, request: Request) -> Path:
+    """A copy with one kind of line end, and blank lines and spare empty cells fitted to the header."""
+    copy, width = request.database.scratch_file(".txt"), len(layout.names)
+    with open_text(path) as text, copy.open("w", encoding="utf-8", newline="") as written:
+        reader, writer = (
+            csv.reader(text, delimiter=layout.delimiter, strict=True),
+            csv.writer(written, delimiter=layout.delimiter),
+        )
+        try:
+            for row in reader:
+                filled = [index for index, cell in enumerate(row) if cell.strip()]
+                writer.writerow(row[: max(width, filled[-1] + 1)] if filled else [""] * width)
+        except csv.Error:
+            return path  # DuckDB will name the fault and its line.
+    return copy
 
 
 def _layout(head: list[str], delimiter: str, request: Request) -> Layout | None:

@@ -11,6 +11,10 @@ from hinctl.errors import InputError
 from hinctl.schema.models import Table
 
 
+class UnevenRows(InputError):
+    """Lines of a delimited file that do not fit its header, or each other."""
+
+
 @contextmanager
 def reading(label: str, table: Table) -> Iterator[None]:
     try:
@@ -31,7 +35,9 @@ def _explained(label: str, table: Table, text: str) -> InputError:
         found = "more" if int(widths[2]) > int(widths[1]) else widths[2]
         problem = f"the header has {widths[1]} cells, but this row has {found}"
         remedy = "Mend the row and quote cells that hold the delimiter, or set the table's 'delimiter' or 'skip'."
-        return InputError(f"{place}: {problem}. {remedy}")
+        return UnevenRows(f"{place}: {problem}. {remedy}")
+    if "state machine reached an invalid state" in text:
+        return UnevenRows(f"{place}: its quotes or line ends are uneven. Save it again as CSV.")
     if "Malformed JSON" in text:
         return InputError(f"{place} or the one before: this is not JSON. Write one JSON object on each line.")
     if "quote" in text.partition("Possible")[0]:

@@ -16,6 +16,8 @@ class Request:
     expected: tuple[str, ...] = ()
     # For a database file: which of its tables.
     member: str | None = None
+    # For delimited text: whether to even out its lines first, which is slow.
+    untidy: bool = False
 
 
 @dataclass(frozen=True)
