@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 
 from hinctl.compiler.cells import Cells
-from hinctl.compiler.sql import literal
+from hinctl.compiler.sql import literal, literals
 from hinctl.compiler.staging import Staged
 from hinctl.errors import InputError, listed, quoted
 from hinctl.schema.models import Reading
 
+# In a foreign key these mean no parent, unless a parent has such a key.
+NULL_WORDS = ("NULL", "null", "NA", "N/A", "NaN", "nan", "None", "<NA>")
 ROW_NUMBER = "(rowid + 1)::VARCHAR"
 
 
@@ -33,16 +35,21 @@ def is_unique(columns: list[Cells]) -> bool:
 
 
 def referring_text(cells: Cells, key: Cells | None) -> str:
-    """A foreign key's text. pandas saves whole numbers with gaps as 1.0, 2.0; such a column means 1, 2."""
+    """A foreign key's text, as the parent's `key` would spell it."""
+    return cells.table.remember(("referring", cells.sql, key), lambda: _referring_text(cells, key))
+
+
+def _referring_text(cells: Cells, key: Cells | None) -> str:
+    if not cells.is_text:
+        return cells.text
+    text, is_null = cells.sql, f"{{}} IN ({literals(NULL_WORDS)})"
+    if cells.any(is_null.format(text)) and not (key and key.any(is_null.format(key.text))):
+        text = f"(CASE WHEN NOT {is_null.format(text)} THEN {text} END)"
+    # pandas saves whole numbers with gaps as 1.0, 2.0.
     whole = r"regexp_full_match({}, '-?\d+\.0+')"
-
-    def was_float() -> bool:
-        if not cells.is_text or cells.any("NOT " + whole.format(cells.sql)):
-            return False
-        return key is None or not key.any(whole.format(key.text))
-
-    is_float = cells.table.remember(("was float", cells.sql, key), was_float)
-    return f"split_part({cells.sql}, '.', 1)" if is_float else cells.text
+    if not cells.any("NOT " + whole.format(text)) and not (key and key.any(whole.format(key.text))):
+        text = f"split_part({text}, '.', 1)"
+    return text
 
 
 def check_key(staged: Staged) -> None:

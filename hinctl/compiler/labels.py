@@ -11,6 +11,7 @@ from hinctl.compiler.spelling.numbers import decimal_marks, parse_number
 from hinctl.errors import listed
 from hinctl.graph.manifest import Target
 from hinctl.graph.store import PARTS
+from hinctl.progress import log
 
 MOST_CLASSES = 10_000
 # Whole numbers with more distinct values than this are a quantity, unless their name says that they are codes.
@@ -32,10 +33,17 @@ class Label:
 
 def read_label(plan: Plan) -> Label:
     task, cells = plan.schema.task, _cells(plan)
-    kind = task.kind or ("multilabel" if task.sep or cells.is_list else "regress" if _is_quantity(plan) else "classify")
-    if kind == "multilabel":
-        return Label(cells, kind, f"list_sort({items(cells, task.sep)})")
-    return Label(cells, kind, parse_number(cells) if kind == "regress" else cells.text)
+    is_listed = cells.is_list or not _any_known(cells, f"NOT regexp_full_match({cells.text}, '(?s)\\[.*\\]')")
+    if task.kind == "multilabel" or (task.kind is None and (task.sep or is_listed)):
+        return Label(cells, "multilabel", f"list_sort({items(cells, task.sep)})")
+    if task.kind == "regress" or (task.kind is None and _is_quantity(plan)):
+        return Label(cells, "regress", parse_number(cells))
+    text, whole = cells.text, r"'-?(0|[1-9]\d*)(\.0+)?'"
+    if _any_known(cells, f"NOT regexp_full_match({text}, {whole}) AND {is_present(cells)}"):
+        return Label(cells, "classify", text)
+    # Among numbered classes, 1.0 is 1 and NA is no label.
+    number = f"CASE WHEN regexp_full_match({text}, {whole}) THEN split_part({text}, '.', 1) ELSE {text} END"
+    return Label(cells, "classify", f"(CASE WHEN {is_present(cells)} THEN {number} END)")
 
 
 def known_labels(plan: Plan) -> Cells:
@@ -55,11 +63,13 @@ def write_labels(plan: Plan, label: Label) -> Target:
         CREATE VIEW labels AS {labels.format("<>")};
         CREATE VIEW test_labels AS {labels.format("=")}"""
     )
-    is_labelled = "len(label) > 0" if label.kind == "multilabel" else "label IS NOT NULL"
-    for part in PARTS[:2]:
-        if not database.rows(f"SELECT 1 FROM data.targets WHERE part = '{part}' AND {is_labelled} LIMIT 1"):
-            raise cells.error(f"no {part} row has a label. Add labelled rows, or change 'task.split'.")
     sizes = dict(database.rows("SELECT part, count(*) FROM split GROUP BY part"))
+    advice = _advice_on_shares(plan, sizes)
+    for part in PARTS[:2]:
+        if not database.rows(f"SELECT 1 FROM data.targets WHERE part = '{part}' AND label IS NOT NULL LIMIT 1"):
+            raise cells.error(f"no {part} row has a label. {advice or 'Add labelled rows, or change task.split.'}")
+    if advice:
+        log.warning("The split is far from its shares. %s", advice)
     unseen = database.value("SELECT count(*) FROM split WHERE unseen")
     return Target(
         table=schema.target[0],
@@ -71,15 +81,30 @@ def write_labels(plan: Plan, label: Label) -> Target:
     )
 
 
+def _advice_on_shares(plan: Plan, sizes: dict[str, int]) -> str | None:
+    """A random split that draws only a few large groups of rows cannot come out as asked."""
+    split, total = plan.schema.task.split, sum(sizes.values())
+    errors = (abs(sizes.get(part, 0) - share * total) for part, share in zip(PARTS, split.random, strict=True))
+    if split.column or max(errors) <= max(0.1 * total, 3 * total**0.5):
+        return None
+    if split.group:
+        return "There are too few groups: choose a finer 'task.split.group'."
+    return "Rows with no key and the same attributes stay together: give a 'key', or set 'task.split.copies: apart'."
+
+
 def _cells(plan: Plan) -> Cells:
     table, column = plan.schema.target
     return plan.tables[table][column]
 
 
+def _any_known(cells: Cells, condition: str) -> bool:
+    return bool(cells.table.database.rows(f"SELECT 1 FROM parted WHERE part <> 'test' AND {condition} LIMIT 1"))
+
+
 def _is_quantity(plan: Plan) -> bool:
     cells = _cells(plan)
-    is_word = f"part <> 'test' AND NOT regexp_matches({cells.text}, '(?i)\\d|inf') AND {is_present(cells)}"
-    if CODE_NAME.search(cells.name) or cells.table.database.rows(f"SELECT 1 FROM parted WHERE {is_word} LIMIT 1"):
+    is_word = f"NOT regexp_matches({cells.text}, '(?i)\\d|inf') AND {is_present(cells)}"
+    if CODE_NAME.search(cells.name) or _any_known(cells, is_word):
         return False
     known = known_labels(plan)
     if not decimal_marks(known) or known.any(f"regexp_matches({known.sql}::VARCHAR, '^0\\d')"):

@@ -51,7 +51,8 @@ class Parts:
 
 def split_rows(target: Staged, split: Split, attributes: list[str]) -> Parts:
     """`attributes` are a row's parsed values, which identify a row that has neither group nor key."""
-    own = key_of(target) if target.table.key or not attributes else f"to_json(row({', '.join(attributes)}))::VARCHAR"
+    by_key = target.table.key or not attributes or split.copies == "apart"
+    own = key_of(target) if by_key else f"to_json(row({', '.join(attributes)}))::VARCHAR"
     group = joined([target[name].text for name in split.group]) if split.group else "NULL"
     return Parts(target, split, f"coalesce({group}, {own})")
 

@@ -69,10 +69,13 @@ class _Reader:
         names, classes = labels.dictionary.to_pylist(), self.manifest.target.classes
         column_of = {name: column for column, name in enumerate([*classes, *sorted(set(names) - set(classes))])}
         columns = np.array([column_of[name] for name in names], np.int64)[labels.indices.to_numpy()]
-        rows, places = np.unique(self.numbers[self.manifest.target.table][stored["id"].to_numpy()], return_inverse=True)
+        # A row whose list of labels is empty is labelled too: it is in no class.
+        ids = self._table(f"SELECT id FROM data.targets WHERE part = '{part}' AND label IS NOT NULL")["id"]
+        numbers = self.numbers[self.manifest.target.table]
+        rows = np.sort(numbers[ids.to_numpy()]).astype(np.int64)
         members = np.zeros((len(rows), len(column_of)), bool)
-        members[places, columns] = True
-        return Labelled(rows.astype(np.int64), members)
+        members[np.searchsorted(rows, numbers[stored["id"].to_numpy()]), columns] = True
+        return Labelled(rows, members)
 
     def _table(self, query: str) -> pa.Table:
         return self.database.sql(query).to_arrow_table()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hinctl.errors import InputError, missing_extra
-from hinctl.importers.foreign import Foreign, from_fields
+from hinctl.importers.foreign import Foreign, as_array, from_fields
 
 
 def read(source: Any, target: str | None) -> Foreign:
@@ -16,7 +16,7 @@ def read(source: Any, target: str | None) -> Foreign:
         raise InputError(f"A {type(graph).__name__} is not a DGL graph. Give a DGLGraph, or the path of a saved one.")
 
     def arrays(data: Any) -> dict[str, np.ndarray]:
-        return {key: tensor.numpy(force=True) for key, tensor in data.items()}
+        return {key: as_array(tensor) for key, tensor in data.items()}
 
     # A graph of one type has the placeholder names _N and _E.
     names = {name: "node" if name == "_N" else name for name in graph.ntypes}

@@ -9,7 +9,8 @@ from scipy import sparse
 from hinctl.errors import InputError, listed, quoted
 
 LABEL_FIELDS = ("y", "label", "labels")
-MASK_FIELDS = {"train_mask": "train", "val_mask": "valid", "valid_mask": "valid", "test_mask": "test"}
+# Followed by _mask or _idx.
+SPLIT_FIELDS = {"train": "train", "val": "valid", "valid": "valid", "test": "test"}
 WEIGHT_FIELDS = ("edge_weight", "weight", "w")
 # Bookkeeping of the libraries, and copies of labels: never features.
 IGNORED_FIELDS = ("_ID", "_TYPE", "n_id", "node_id", "num_nodes", "batch", "ptr")
@@ -39,7 +40,7 @@ class Edges:
 @dataclass
 class Labels:
     node_type: str
-    kind: str
+    kind: str | None
     # For each node: a text, a list of texts, a number, or None.
     values: list[Any]
     # For each node: train, valid, test or None. With none at all, the split is random.
@@ -75,7 +76,11 @@ def from_fields(
     nodes = {}
     for name, count in counts.items():
         skipped = (*LABEL_FIELDS, *IGNORED_FIELDS, label if name == node_type else "")
-        kept = {key: array for key, array in fields[name].items() if key not in skipped and not key.endswith("_mask")}
+        kept = {
+            key: array
+            for key, array in fields[name].items()
+            if key not in skipped and not key.endswith(("_mask", "_idx"))
+        }
         nodes[name] = Nodes(count, {key: array.reshape(count, -1) for key, array in kept.items() if count})
     relations = [
         Edges(
@@ -101,20 +106,31 @@ def _labels(node_type: str, array: np.ndarray, fields: dict[str, np.ndarray]) ->
     array = array.reshape(len(array), -1)
     known = np.isfinite(array).all(axis=1)
     values: list[Any]
+    kind: str | None
     if array.shape[1] > 1:
         if not np.isin(array[known], (0, 1)).all():
             raise InputError(f"The labels of {quoted(node_type)} have several columns that are not 0 or 1. Keep one.")
         kind = "multilabel" if (array[known].sum(axis=1) > 1).any() else "classify"
-        values = [[str(column) for column in np.flatnonzero(row == 1)] for row in array]
-        values = [(classes if kind == "multilabel" else classes[0]) if classes else None for classes in values]
-    elif (array[known] % 1 == 0).all():
+        lists = [[str(column) for column in np.flatnonzero(row == 1)] for row in array]
+        values = lists if kind == "multilabel" else [classes[0] if classes else None for classes in lists]
+    elif array.dtype.kind != "f":
         # Both libraries mark a node with no label by a negative class.
         kind, values = "classify", [str(int(value)) if value >= 0 else None for value in array[:, 0].tolist()]
     else:
-        kind, values = "regress", array[:, 0].tolist()
+        # Floats may be classes or a quantity. The compiler tells which, from the training and validation rows.
+        kind, values = None, array[:, 0].tolist()
+    values = [value if is_known else None for value, is_known in zip(values, known, strict=True)]
     parts = np.full(len(array), None, object)
-    for mask, part in MASK_FIELDS.items():
-        if mask in fields:
+    for stem, part in SPLIT_FIELDS.items():
+        if f"{stem}_mask" in fields:
             # Of several splits side by side, the first.
-            parts[fields[mask].reshape(len(array), -1)[:, 0].astype(bool)] = part
-    return Labels(node_type, kind, values, parts.tolist() if "train_mask" in fields else None)
+            parts[fields[f"{stem}_mask"].reshape(len(array), -1)[:, 0].astype(bool)] = part
+        elif f"{stem}_idx" in fields:
+            parts[fields[f"{stem}_idx"]] = part
+    return Labels(node_type, kind, values, parts.tolist() if "train" in parts else None)
+
+
+def as_array(tensor: Any) -> np.ndarray:
+    """NumPy has neither sparse tensors nor bfloat16."""
+    tensor = tensor.to_dense()
+    return (tensor.float() if tensor.is_floating_point() and tensor.element_size() < 4 else tensor).numpy(force=True)

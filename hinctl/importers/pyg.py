@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from hinctl.errors import InputError, quoted
-from hinctl.importers.foreign import Foreign, from_fields
+from hinctl.importers.foreign import Foreign, as_array, from_fields
 
 
 def read(source: Any, target: str | None) -> Foreign:
@@ -23,7 +23,7 @@ def read(source: Any, target: str | None) -> Foreign:
 
     def arrays(store: dict[str, Any]) -> dict[str, np.ndarray]:
         tensors = {key: value for key, value in store.items() if isinstance(value, torch.Tensor) and value.ndim}
-        return {key: tensor.to_dense().numpy(force=True) for key, tensor in tensors.items()}
+        return {key: as_array(tensor) for key, tensor in tensors.items()}
 
     fields = {name: arrays(store) for name, store in stores.items() if isinstance(name, str) and name[:1] != "_"}
     counts = {
@@ -41,7 +41,7 @@ def read(source: Any, target: str | None) -> Foreign:
                 if not fields.setdefault(node_type, {}):
                     counts[node_type] = max(counts.get(node_type, 0), int(ends.max(initial=-1)) + 1)
     fields = {
-        name: {key: array for key, array in of_type.items() if len(array) == counts[name]}
+        name: {key: array for key, array in of_type.items() if len(array) == counts[name] or key.endswith("_idx")}
         for name, of_type in fields.items()
     }
     return from_fields(counts, fields, edges, target)
@@ -50,10 +50,11 @@ def read(source: Any, target: str | None) -> Foreign:
 def _load(path: Path) -> Any:
     containers: list[Any] = []
     with suppress(ImportError):
-        from torch_geometric.data import Data, HeteroData, storage
+        from torch_geometric.data import Data, HeteroData, data, storage
 
         # Plain holders of tensors. Torch refuses every other class, and every function.
         containers = [Data, HeteroData, storage.BaseStorage, storage.NodeStorage, storage.EdgeStorage]
+        containers += [storage.GlobalStorage, data.DataEdgeAttr, data.DataTensorAttr]
     try:
         with torch.serialization.safe_globals(containers):
             return torch.load(path, map_location="cpu", weights_only=True)

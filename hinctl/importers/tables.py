@@ -28,7 +28,7 @@ def write_tables(graph: Foreign, folder: Path) -> dict[str, int]:
         name = output.add_edges(edges)
         predicted += [name] if edges.parts is not None else []
     if labels := graph.labels:
-        task: dict[str, Any] = {"predict": f"{labels.node_type}.label", "kind": labels.kind}
+        task: dict[str, Any] = {"predict": f"{labels.node_type}.label"} | ({"kind": labels.kind} if labels.kind else {})
         if labels.parts:
             task["split"] = {"column": "split", "unseen": 0}
     else:

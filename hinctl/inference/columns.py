@@ -66,15 +66,22 @@ def find_separator(cells: Cells) -> str | None:
     for sep, least_share in SEPARATORS.items():
         if not cells.any(f"contains({cells.text}, {literal(sep)})"):
             continue
-        share, whole, sizes = cells.summary(
-            f"avg(contains({cells.text}, {literal(sep)})::INT), count(DISTINCT {cells.text}), "
-            f"count(DISTINCT len({items(cells, sep)}))"
-        )
+        share, whole = cells.summary(f"avg(contains({cells.text}, {literal(sep)})::INT), count(DISTINCT {cells.text})")
         distinct, words = _item_counts(cells, sep)
-        # "Smith, John" always has two parts, and prose has long ones.
-        if share >= least_share and (sep == "|" or (distinct <= whole and words <= 3 and (sizes > 1 or sep == ";"))):
+        if share >= least_share and (sep == "|" or (distinct <= whole and words <= 3 and _items_move(cells, sep))):
             return sep
     return None
+
+
+def _items_move(cells: Cells, sep: str) -> bool:
+    """In a list an item may come first or later. In "Paris, France" or "No, never" each part keeps its place."""
+    pieces = f"list_transform(string_split({cells.text}, {literal(sep)}), lambda item: trim(item))"
+    rows = f"FROM (SELECT {pieces} AS pieces FROM {cells.table.sql})"
+    moving = f"SELECT pieces[1] {rows} INTERSECT SELECT unnest(pieces[2:]) {rows}"
+    firsts, moved = cells.table.database.row(
+        f"SELECT count(DISTINCT pieces[1]), (SELECT count(*) FROM ({moving})) {rows}"
+    )
+    return moved >= 0.2 * firsts
 
 
 def _item_counts(cells: Cells, sep: str | None) -> tuple[int, float]:
@@ -110,7 +117,7 @@ def _parsed_as(type_name: str, profile: Profile, why: str) -> Choice:
 
 
 def _useless(profile: Profile) -> Choice | None:
-    if not profile.is_plain and not profile.cells.is_list:
+    if (not profile.is_plain and not profile.cells.is_list) or profile.every(r'(?s)\[?\{["\x27].*\}\]?'):
         return Choice("ignore", "nested values or bytes; unpack them with 'sql'")
     if not profile.cells.any(is_present(profile.cells)) and profile.distinct < 2:
         return Choice("ignore", "empty")
@@ -178,7 +185,7 @@ def _number_with_gaps(profile: Profile) -> Choice | None:
 
 def _is_code(profile: Profile) -> bool:
     padded = rf"regexp_matches({profile.cells.text}, '^0\d')"
-    return bool(names.CODE.search(names.squashed(profile.name))) or profile.cells.any(padded)
+    return bool(names.CODE.search("_".join(names.words(profile.name)))) or profile.cells.any(padded)
 
 
 def _address(profile: Profile) -> Choice | None:

@@ -9,6 +9,7 @@ from hinctl.schema.models import Table
 from hinctl.schema.yaml_file import inline
 
 LONGEST_ALIGNED = 64
+LEAK = "LEAK: "
 
 
 @dataclass
@@ -63,6 +64,9 @@ class Draft:
 
     def is_ignored(self, column: str) -> bool:
         return column in self.columns and self.columns[column].is_ignored
+
+    def is_leak(self, column: str) -> bool:
+        return self.is_ignored(column) and self.columns[column].why.startswith(LEAK)
 
     def ordered_columns(self) -> dict[str, Choice]:
         return {name: self.columns[name] for name in self.profiles if name in self.columns}

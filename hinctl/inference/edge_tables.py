@@ -20,6 +20,10 @@ def infer_edge_table(draft: Draft) -> None:
         or not all(_is_weight(draft, name) for name in rest)
     ):
         return
+    # With an id of its own, or a mere category at one end, a row may be a thing and its number a property.
+    is_plainly_pairs = len(draft.key) != 1 and all(used[name].setting("ref") or names.is_id_like(name) for name in ends)
+    if rest and not is_plainly_pairs and not names.WEIGHT.search(rest[0].casefold()):
+        return
     draft.settings["edge"] = Choice(ends, "its rows only pair these two")
     if rest:
         draft.settings["weight"] = Choice(rest[0], "the one other column, and always above 0")

@@ -7,6 +7,7 @@ from hinctl.compiler.sources.source import Declared
 from hinctl.errors import listed
 from hinctl.inference import names
 from hinctl.inference.draft import Choice, Draft
+from hinctl.progress import log
 
 # The least share of a column's distinct values that must be keys of the parent, by how well its name points there.
 LEAST_CONTAINED = {3: 0.01, 2: 0.5, 1: 0.8, 0: 0.95}
@@ -52,6 +53,9 @@ def adopt_declared(draft: Draft, declared: Declared, parents: dict[str, Draft]) 
         if sorted(targets) == sorted(parent.key):
             ordered = [draft.staged[columns[targets.index(name)]].name for name in parent.key]
             _add(draft, _measure(draft, ordered, parent), "declared")
+        else:
+            note = "%s.%s refers to %s by other columns than its key. To link them, join the two in 'sql'."
+            log.warning(note, draft.name, columns[0], parent.name)
 
 
 def infer_foreign_keys(draft: Draft, drafts: list[Draft], withheld: set[str]) -> None:
@@ -62,7 +66,8 @@ def infer_foreign_keys(draft: Draft, drafts: list[Draft], withheld: set[str]) ->
         if found := _by_name(draft, column, parents):
             _add(draft, found, "its name points there")
         elif found := _by_values(draft, column, parents):
-            _add(draft, found, "only its values point there, so check it")
+            _add(draft, found, f"only its values point to {found.parent.name}, so check it")
+            draft.columns[column].is_notable = True
 
 
 def infer_composite_foreign_keys(draft: Draft, drafts: list[Draft]) -> None:
@@ -89,6 +94,8 @@ def _by_name(draft: Draft, column: str, parents: list[Draft]) -> Candidate | Non
     ranked = []
     for parent in parents:
         match = names.name_match(column, parent.name, parent.key[0])
+        if parent is draft and names.is_own_id(column, draft.name):
+            continue
         if parent is draft and names.SUPERIOR.search(names.squashed(column)):
             match = max(match, 1)
         if match and (draft.key != [column] or _key_may_refer(draft, column, parent, match)):

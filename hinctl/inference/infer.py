@@ -1,24 +1,25 @@
 """Inference from start to finish: for a folder with no schema, or for the tables whose columns a schema leaves out."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from hinctl.compiler.keys import is_unique
 from hinctl.compiler.labels import known_labels, read_label
-from hinctl.compiler.loading import load_table
 from hinctl.compiler.plan import Plan
-from hinctl.compiler.sources.catalog import Entry, list_tables
+from hinctl.compiler.sources.catalog import Entry
 from hinctl.compiler.sql import Database
 from hinctl.compiler.staging import Staged
-from hinctl.errors import InputError, quoted, suggestion
 from hinctl.inference.columns import choose_type, find_separator, share_node_types
-from hinctl.inference.draft import Choice, Draft, commented
+from hinctl.inference.draft import LEAK, Choice, Draft, commented
 from hinctl.inference.edge_tables import infer_edge_table
+from hinctl.inference.folder import open_folder
 from hinctl.inference.foreign_keys import adopt_declared, infer_composite_foreign_keys, infer_foreign_keys
 from hinctl.inference.keys import infer_composite_key, infer_single_key
-from hinctl.inference.split import find_split_column, infer_group
+from hinctl.inference.split import find_split_column, infer_random_split
 from hinctl.leaks.check import Leak, find_leaks
 from hinctl.progress import log
-from hinctl.schema.models import Schema, Table, Task, split_target
+from hinctl.schema.models import Schema, Task
 
 HEADING = "# Inferred by 'hinctl init'. Each comment gives the evidence for its line: check them, and edit freely."
 
@@ -45,20 +46,7 @@ class Inferred:
 def infer_schema(
     database: Database, folder: Path, target: str, encoding: str | None = None, seed: int | None = None
 ) -> Inferred:
-    entries = {entry.name: entry for entry in list_tables(folder)}
-    if not entries:
-        raise InputError(
-            f"{folder} holds no tables. hinctl reads .csv, .tsv, .parquet, .jsonl, SQLite and DuckDB files."
-        )
-    if not (parts := split_target(target, entries)):
-        hint = suggestion(target.partition(".")[0], entries)
-        raise InputError(f"--target {quoted(target)} is not TABLE.COLUMN for a table in {folder}. {hint}")
-    drafts = {}
-    for name, entry in entries.items():
-        given = Table(source=entry.source, encoding=encoding if entry.is_text else None)
-        drafts[name] = Draft(load_table(database, folder, name, given, parts[1:] if name == parts[0] else ()), given)
-    main = drafts[parts[0]]
-    label = main.staged[parts[1]].name
+    drafts, entries, main, label = open_folder(database, folder, target, encoding)
     split_column = find_split_column(main, label)
     withheld = {name: {label, split_column or label} if draft is main else set() for name, draft in drafts.items()}
 
@@ -69,15 +57,16 @@ def infer_schema(
         if draft is not main and draft.name not in referred_to:
             infer_edge_table(draft)
 
-    task = {"predict": Choice(f"{main.name}.{label}", "")}
-    if split_column:
-        task["split"] = Choice({"column": split_column}, "it names each row's part")
-    elif group := infer_group(main, label):
-        task["split"] = group
-    if seed:
-        task.setdefault("split", Choice({}, "")).reading["seed"] = seed
-    inferred = Inferred(drafts, task)
-    _settle_task(inferred, is_ours=True)
+    inferred = Inferred(drafts, {"predict": Choice(f"{main.name}.{label}", "")})
+
+    def choose_split() -> None:
+        named = Choice({"column": split_column}, "it names each row's part") if split_column else None
+        split = named or infer_random_split(main, label) or Choice({}, "")
+        split.reading |= {"seed": seed} if seed else {}
+        inferred.task.pop("split", None)
+        inferred.task |= {"split": split} if split.reading else {}
+
+    _settle_task(inferred, choose_split)
     return inferred
 
 
@@ -94,14 +83,19 @@ def complete_schema(schema: Schema, tables: dict[str, Staged]) -> Schema:
     task = {name: Choice(value, "") for name, value in schema.task.model_dump(exclude_defaults=True).items()}
     inferred = Inferred(drafts, task)
     if schema.task.predict:
-        _settle_task(inferred, is_ours=False)
+        _settle_task(inferred)
     return inferred.schema()
 
 
 def _find_keys(drafts: dict[str, Draft], entries: dict[str, Entry], withheld: dict[str, set[str]]) -> None:
     for name, draft in drafts.items():
         if (declared := entries[name].declared) and declared.key:
-            draft.set_key(declared.key, "declared")
+            # Where every reference is to some other unique columns, those are what identifies a row.
+            links = [link for other in entries.values() if other.declared for link in other.declared.foreign_keys]
+            used = {tuple(to or declared.key) for _, parent, to in links if parent.casefold() == name.casefold()}
+            key = list(used.pop()) if len(used) == 1 else declared.key
+            is_other = sorted(key) != sorted(declared.key) and is_unique([draft.staged[column] for column in key])
+            draft.set_key(key if is_other else declared.key, "declared")
         else:
             infer_single_key(draft, [other for other in drafts.values() if other is not draft], withheld[name])
 
@@ -143,11 +137,16 @@ def _type_the_rest(draft: Draft, withheld: set[str]) -> None:
             draft.columns[name] = Choice("category", "an end of the edge") if ends else choose_type(profile)
 
 
-def _settle_task(inferred: Inferred, is_ours: bool) -> None:
-    """Decide the task's kind, and leave out leaks. Leaving a column out can move a keyless row, so this repeats."""
+def _settle_task(inferred: Inferred, choose_split: Callable[[], None] | None = None) -> None:
+    """Decide the task's kind, and leave out leaks. Leaving one out can move rows between parts, so this repeats.
+
+    `choose_split` is None where the user wrote the task.
+    """
     while True:
+        if choose_split:
+            choose_split()
         plan = Plan(inferred.schema(settled_only=True), inferred.tables)
-        if is_ours and "kind" not in inferred.task:
+        if choose_split and "kind" not in inferred.task:
             label = read_label(plan)
             sep = find_separator(known_labels(plan)) if label.kind == "classify" else None
             inferred.task["kind"] = Choice("multilabel" if sep else label.kind, "from the training and validation rows")
@@ -165,7 +164,7 @@ def _settle_task(inferred: Inferred, is_ours: bool) -> None:
 
 def _leave_out(draft: Draft, leak: Leak) -> None:
     log.warning("Left out %s.%s: %s.", draft.name, leak.column, leak.reason)
-    draft.columns[leak.column] = Choice("ignore", f"LEAK: {leak.reason}")
+    draft.columns[leak.column] = Choice("ignore", LEAK + leak.reason)
     weight = draft.settings.pop("weight", None)
     if weight and weight.reading != leak.column:
         draft.columns[weight.reading] = Choice("number", "every value is a number")

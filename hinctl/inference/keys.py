@@ -16,9 +16,9 @@ LEAST_ROWS_FOR_CHANCE = 20
 
 def infer_single_key(draft: Draft, others: list[Draft], withheld: set[str]) -> None:
     usable = [profile for profile in draft.profiles.values() if profile.is_plain and profile.name not in withheld]
-    own_ids = [profile for profile in usable if names.is_own_id(profile.name, draft.name)]
+    own_ids = [profile for profile in usable if _is_own_id(profile, draft)]
     for profile in own_ids:
-        if profile.is_unique and not _names_another(profile, draft, others):
+        if profile.is_unique:
             return draft.set_key([profile.name], "unique, and named as this table's id")
     for profile in own_ids:
         # Other tables rely on it, so its repeats are a fault to report and not a reason to look further.
@@ -58,6 +58,8 @@ def _reason_to_be_key(first: Profile, draft: Draft, others: list[Draft]) -> str 
         return None
     if names.is_id_like(first.name) or _is_referred_to(first, draft, others):
         return "the first column: unique, and named or used as an id"
+    if first.name == "column1" and first.is_integer and first.cells.table.table.header is True:
+        return "a first column with no name, as pandas saves its index"
     if first.is_integer:
         low, high = first.cells.summary(
             f"min(try_cast({first.cells.sql} AS DOUBLE)), max(try_cast({first.cells.sql} AS DOUBLE))"
@@ -73,19 +75,17 @@ def _is_pair_table(draft: Draft) -> bool:
     return len(draft.profiles) <= 3 and sum(map(names.is_id_like, draft.profiles)) == 2
 
 
-def _names_another(profile: Profile, draft: Draft, others: list[Draft]) -> bool:
+def _is_own_id(profile: Profile, draft: Draft) -> bool:
     """actor_id in movie_actor is the actor's id, whether or not there is a table of actors."""
-    return (
-        bool(names.id_stem(profile.name))
-        and _is_pair_table(draft)
-        and names.id_stem(profile.name) not in names.table_forms(draft.name)
-    )
+    stem = names.id_stem(profile.name)
+    is_an_end = _is_pair_table(draft) and stem and stem not in names.table_forms(draft.name)
+    return names.is_own_id(profile.name, draft.name) and not is_an_end
 
 
 def _is_referred_to(profile: Profile, draft: Draft, others: list[Draft]) -> bool:
     columns = [(other.name, column) for other in others for column in other.profiles]
     matches = [(names.name_match(column, draft.name, profile.name), table, column) for table, column in columns]
-    return any(match == 3 or (match and not names.is_own_id(column, table)) for match, table, column in matches)
+    return any(match == 3 or (match == 2 and not names.is_own_id(column, table)) for match, table, column in matches)
 
 
 def _shares_its_name(profile: Profile, others: list[Draft]) -> bool:

@@ -8,7 +8,8 @@ WEAK_ID_WORDS = ("code", "no", "number", "num", "ref")
 NODE_WORDS = ("source", "target", "src", "dst", "from", "to", "head", "tail")
 TABLE_NOISE = ("tbl", "dim", "fact", "raw", "stg", "data", "dataset", "table", "metadata", "info")
 SUPERIOR = re.compile(r"parent|manager|reportsto|boss|supervisor|referr|mentor|replyto")
-CODE = re.compile(r"zip|postal|postcode|phone|fax$|isbn|code$")
+CODE = re.compile(r"(^|_)(zip|zipcode|postcode|postalcode|phone|fax|isbn|(?<!of_)code)(_no|_number)?$")
+WEIGHT = re.compile(r"weight|rating|stars|score|count|quantity|qty|amount|strength|priority|plays|value|price")
 
 
 def words(name: str) -> list[str]:

@@ -1,13 +1,16 @@
 """How to split the target table: by a column that says, or at random with repeated entities kept together."""
 
-from hinctl.compiler.keys import joined
 from hinctl.compiler.split import named_part
 from hinctl.inference import names
 from hinctl.inference.draft import Choice, Draft
+from hinctl.inference.profile import Profile
 
 # A column that identifies entities is mostly distinct, and rows that share a value of it mostly agree elsewhere.
 LEAST_VARIETY = 0.5
 LEAST_AGREEMENT = 0.75
+# The table's own id groups its rows even if they differ, as visits of a patient do, given this many of them.
+LEAST_GROUPS = 50
+LEAST_SHARE_OF_COPIES = 0.01
 
 
 def find_split_column(draft: Draft, label: str) -> str | None:
@@ -18,13 +21,16 @@ def find_split_column(draft: Draft, label: str) -> str | None:
     return None
 
 
-def infer_group(draft: Draft, label: str) -> Choice | None:
+def infer_random_split(draft: Draft, label: str) -> Choice | None:
+    """Settings other than the defaults. Neither the label nor a leak of it has any say."""
     others = [
-        each for name, each in draft.profiles.items() if name != label and [name] != draft.key and not each.is_constant
+        each
+        for name, each in draft.profiles.items()
+        if name != label and not draft.is_leak(name) and [name] != draft.key and not each.is_constant
     ]
     found = []
     for profile in others:
-        is_own_id = names.is_own_id(profile.name, draft.name)
+        is_own_id = names.is_own_id(profile.name, draft.name) and profile.distinct >= LEAST_GROUPS
         is_measure = (profile.is_number or profile.is_date) and not names.is_id_like(profile.name)
         if not profile.is_plain or is_measure or not (0 if is_own_id else LEAST_VARIETY) < profile.variety < 1:
             continue
@@ -43,19 +49,20 @@ def infer_group(draft: Draft, label: str) -> Choice | None:
             found.append(((is_own_id, round(agreement, 6)), Choice({"group": profile.name}, why)))
     if found:
         return max(found, key=lambda each: each[0])[1]
-    return _copies(
-        draft, [each.name for each in others if each.filled == each.rows and not draft.is_ignored(each.name)]
-    )
+    return _copies(draft, [each for each in others if not draft.is_ignored(each.name)])
 
 
-def _copies(draft: Draft, columns: list[str]) -> Choice | None:
-    """Rows that are the same but for their keys. Without a key, such rows stay together anyway."""
-    if not draft.key or not columns:
+def _copies(draft: Draft, attributes: list[Profile]) -> Choice | None:
+    """Rows with the same attributes are copies if they are few, and a coincidence if the table has few kinds of row."""
+    columns, count = [each for each in attributes if each.filled == each.rows or not draft.key], draft.staged.count
+    if not columns:
         return None
-    staged = draft.staged
-    distinct = staged.database.value(
-        f"SELECT count(DISTINCT hash({joined([staged[name].text for name in columns])})) FROM {staged.sql}"
-    )
-    if LEAST_VARIETY * staged.count <= distinct < staged.count:
-        return Choice({"group": columns}, f"{staged.count - distinct:,} rows are copies of another but for the key")
+    hashed = f"hash({', '.join(each.cells.text for each in columns)})"
+    distinct = draft.staged.database.value(f"SELECT count(DISTINCT {hashed}) FROM {draft.staged.sql}")
+    if distinct < LEAST_VARIETY * count:
+        is_too_coarse = not draft.key and distinct < 10 * LEAST_GROUPS
+        return Choice({"copies": "apart"}, f"its rows are of only {distinct:,} kinds") if is_too_coarse else None
+    if draft.key and count - distinct >= max(2, LEAST_SHARE_OF_COPIES * count):
+        why = f"{count - distinct:,} rows are copies of another but for the key"
+        return Choice({"group": [each.name for each in columns]}, why)
     return None

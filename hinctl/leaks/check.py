@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hinctl.compiler.cells import Cells
 from hinctl.compiler.columns.atoms import Atoms
 from hinctl.compiler.keys import ForeignKey, key_of
 from hinctl.compiler.labels import Label
@@ -13,9 +14,11 @@ from hinctl.compiler.plan import Plan
 from hinctl.compiler.staging import Staged
 from hinctl.errors import InputError
 from hinctl.leaks.patterns import Classes, Values, is_copy, rises_together
+from hinctl.progress import log
 
 SAMPLE_ROWS = 50_000
 MOST_JOINED_ROWS = 500_000
+SETTLES = "each of its few values settles the label"
 
 
 @dataclass(frozen=True)
@@ -24,9 +27,17 @@ class Leak:
     column: str
     reason: str
 
+    @property
+    def is_certain(self) -> bool:
+        """A city rightly tells its country, so a column that merely settles the label may be honest."""
+        return not self.reason.startswith(SETTLES)
+
 
 def refuse_leaks(plan: Plan, label: Label) -> None:
-    if leaks := find_leaks(plan, label):
+    found = find_leaks(plan, label)
+    for leak in (leak for leak in found if not leak.is_certain):
+        log.warning("%s.%s: %s. Make sure that it is known first.", leak.table.name, leak.column, leak.reason)
+    if leaks := [leak for leak in found if leak.is_certain]:
         lines = [str(leak.table[leak.column].error(f"{leak.reason}.")) for leak in leaks]
         remedy = "Make it 'ignore', or add 'trusted: true' if it is really known before the label is."
         raise InputError("\n".join([*lines, f"A model would score well by reading the answer. {remedy}"]))
@@ -50,8 +61,12 @@ def find_leaks(plan: Plan, label: Label) -> list[Leak]:
     leaks: dict[tuple[str, str], Leak] = {}
     for staged, rows, via in _neighbourhoods(plan, target):
         for column, atoms, is_key in _suspects(plan, staged, via):
-            if reason := judge.reason(staged, rows, atoms, is_key, one_each=via is None or via.child is target):
+            one_each = via is None or via.child is target
+            if reason := judge.reason(staged[column], rows, atoms, is_key, one_each):
                 leaks.setdefault((staged.name, column), Leak(staged, column, f"{reason} {plan.schema.task.predict}"))
+        if via and via.parent is target and not via.reading.trusted and judge.has_rows_by_class(via):
+            reason = f"whether a row of this table refers to it tells the label {plan.schema.task.predict}"
+            leaks[staged.name, via.column] = Leak(staged, via.column, reason)
     return list(leaks.values())
 
 
@@ -96,13 +111,19 @@ class _Judge:
         self.is_quantity = label.kind == "regress"
         self.classes = Classes(labels, count, multilabel=label.kind == "multilabel")
 
-    def reason(self, staged: Staged, rows: str, atoms: Atoms, is_key: bool, one_each: bool) -> str | None:
+    def has_rows_by_class(self, link: ForeignKey) -> bool:
+        """Whether a child table has rows for one class only, and for all of it."""
+        keys = f"SELECT {link.value} FROM {link.child.sql} WHERE NOT {link.child.unseen}"
+        return self.classes.is_presence(_values(link.parent, f"sampled WHERE key IN ({keys})", "1"))
+
+    def reason(self, cells: Cells, rows: str, atoms: Atoms, is_key: bool, one_each: bool) -> str | None:
         """How the column gives the label away, as the start of a sentence that the label's name ends."""
+        staged = cells.table
         named = atoms.value or atoms.sentence or (atoms.values and not atoms.number and f"unnest({atoms.values})")
         column = _values(staged, rows, atoms.number or named or f"CASE WHEN {atoms.parsed} IS NOT NULL THEN 1 END")
         if not len(column.rows):
             return None
-        if named and is_copy(self.labels, column):
+        if is_copy(self.labels, column if named or self.is_quantity else _values(staged, rows, cells.text)):
             return "it is a copy of the label"
         if self.is_quantity and atoms.number and rises_together(self._label_of(column), column.numbers()):
             return "it rises and falls exactly with the label"
@@ -112,7 +133,9 @@ class _Judge:
             return "whether it is empty tells the label"
         if self.is_quantity:
             return "it is a band of the label" if not is_key and self._is_band(column) else None
-        return "thresholds on it give the label" if atoms.number and self.classes.is_threshold(column) else None
+        if atoms.number:
+            return "thresholds on it give the label" if self.classes.is_threshold(column) else None
+        return SETTLES if atoms.value and not is_key and self.classes.is_refinement(column) else None
 
     def _label_of(self, column: Values) -> np.ndarray:
         return self.labels.numbers()[np.searchsorted(self.labels.rows, column.rows)]

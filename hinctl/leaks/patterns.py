@@ -9,6 +9,10 @@ import pyarrow as pa
 TOLERANCE = 0.02
 # A class needs this many rows on each side before a match with it is more than chance.
 LEAST_ROWS = 10
+# Fewer suffice in a large table: the log of the number of ways to pick them.
+LEAST_SURPRISE = 18
+# A column with up to this many values for each class may be a finer spelling of the label.
+MOST_VALUES_PER_CLASS = 4
 LEAST_ROWS_OF_A_COPY = 5
 # Only the commonest classes are tried.
 MOST_CLASSES = 50
@@ -53,6 +57,19 @@ class Classes:
         ]
         return self._match(np.array(errors), self.members[:, present], one_suffices=distinct == 2)
 
+    def is_refinement(self, column: Values) -> bool:
+        """Whether the column has a few values, each of which occurs in one class only."""
+        codes, distinct = column.codes()
+        if (
+            self.multilabel
+            or distinct > MOST_VALUES_PER_CLASS * len(self.members)
+            or len(codes) < LEAST_ROWS * distinct
+        ):
+            return False
+        inside = self.members[:, column.rows]
+        counts = np.array([np.bincount(codes[members], minlength=distinct) for members in inside])
+        return self._match(np.minimum(counts, np.bincount(codes) - counts).sum(axis=1), inside, one_suffices=False)
+
     def is_presence(self, column: Values) -> bool:
         """Whether the column is filled in for one class, or for all others."""
         filled = np.isin(self.labelled, column.rows)
@@ -73,7 +90,8 @@ class Classes:
     def _match(self, errors: np.ndarray, members: np.ndarray, one_suffices: bool) -> bool:
         """One class that a rich column singles out is ordinary signal. A leak matches most of them."""
         smaller_side = np.minimum(members.sum(axis=1), (~members).sum(axis=1))
-        matches = (errors <= TOLERANCE * smaller_side)[smaller_side >= LEAST_ROWS]
+        surprise = smaller_side * np.log(max(1, members.shape[1]) / np.maximum(smaller_side, 1))
+        matches = (errors <= TOLERANCE * smaller_side)[(smaller_side >= LEAST_ROWS) | (surprise >= LEAST_SURPRISE)]
         return bool(matches.any() if one_suffices or len(self.members) == 2 else 2 * matches.sum() > len(matches))
 
 

@@ -123,6 +123,8 @@ class Split(Strict):
     column: Name | None = None
     random: tuple[Share, Share, Share] = (0.6, 0.2, 0.2)
     group: Names = Field([])
+    # Where rows with no key go when their attributes are the same.
+    copies: Literal["together", "apart"] = "together"
     unseen: Share = 0.2
     seed: int = Field(0, ge=0)
 

@@ -48,8 +48,8 @@ class Task(ABC):
         hits, mentions = (decided & classes).sum(axis=0), decided.sum(axis=0) + classes.sum(axis=0)
         return {
             "accuracy": float((decided == classes).all(axis=1).mean()),
-            "macro_f1": float((2 * hits[mentions > 0] / mentions[mentions > 0]).mean()),
-            "micro_f1": float(2 * hits.sum() / mentions.sum()),
+            "macro_f1": float((2 * hits / np.maximum(mentions, 1)).sum() / max(1, np.count_nonzero(mentions))),
+            "micro_f1": float(2 * hits.sum() / max(1, mentions.sum())),
         }
 
 

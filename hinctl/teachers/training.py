@@ -13,7 +13,7 @@ from hinctl.teachers.teacher import Teacher, TeacherSettings
 
 def paper_loss(logits: Tensor, classes: Tensor) -> Tensor:
     """Cross-entropy on logits of length 1, with a row's classes in equal shares. Only for a few, balanced classes."""
-    return cross_entropy(normalize(logits), classes / classes.sum(dim=1, keepdim=True))
+    return cross_entropy(normalize(logits), classes / classes.sum(dim=1, keepdim=True).clamp(min=1))
 
 
 def fit_teacher(

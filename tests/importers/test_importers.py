@@ -103,6 +103,18 @@ def test_pyg(tmp_path, form):
     check_papers(imported("pyg", data if form == "object" else tmp_path / "graph.pt", tmp_path / "out"))
 
 
+def test_a_plain_pyg_graph_with_indices_and_rows_of_no_class(tmp_path):
+    data = pytest.importorskip("torch_geometric.data").Data(
+        x=FIELDS["x"].bfloat16(),
+        edge_index=torch.tensor(CITES),
+        y=torch.tensor([[1, 1], [0, 0], [1, 0], [0, 1]]),
+        train_idx=torch.tensor([0, 1]),
+        val_idx=torch.tensor([3]),
+    )
+    torch.save(data, tmp_path / "graph.pt")
+    assert imported("pyg", tmp_path / "graph.pt", tmp_path / "out").graph().train.classes.tolist() == [[1, 1], [0, 0]]
+
+
 def test_a_file_that_would_run_code_is_refused(tmp_path):
     class MakesAFolder:
         def __reduce__(self):

@@ -251,3 +251,68 @@ def test_raw_imdb(infer, data):
     assert (schema.task.kind, schema.task.sep, schema.task.split.group) == ("multilabel", "|", ["movie_imdb_link"])
     assert {columns[f"actor_{number}_name"][0].node_type for number in (1, 2, 3)} == {"actor"}
     assert [each.type for each in columns["plot_keywords"]] == ["set", "text"]
+
+
+def test_freebase(infer, data):
+    schema = infer("movie.genre", data / "freebase")
+    assert [schema.tables[f"movie_{role}"].edge for role in ("actor", "writer")] == [
+        ["movie_id", "actor_id"],
+        ["movie_id", "writer_id"],
+    ]
+
+
+def test_ordinary_columns_are_not_taken_for_ids_codes_or_weights(infer):
+    schema = infer(
+        t=table(
+            id=serial, key=below(12), lines_of_code=below(9999), phone_calls=below(300), t_number=below(COUNT), y=label
+        ),
+        homes=table(id=serial, t_id=below(COUNT), city=label, built=lambda row, draw: draw.randint(1900, 2000)),
+    )
+    assert (schema.task.split.group, references(schema)) == ([], {"homes.t_id": "t"})
+    assert [schema.tables["t"].columns[name][0].type for name in ("lines_of_code", "phone_calls")] == ["number"] * 2
+    assert schema.tables["homes"].edge is None
+
+
+def test_a_leak_has_no_say_in_the_split(infer):
+    copies = {"a": lambda row, draw: row % 150, "b": lambda row, draw: row % 50}
+    schema = infer(t=table(id=serial, **copies, y_copy=lambda row, draw: row % 2, y=lambda row, draw: row % 2))
+    assert schema.task.split.group == ["a", "b"]
+
+
+def test_few_kinds_of_keyless_row_are_still_split_evenly(tmp_path):
+    write_tables(tmp_path, {"t": table(1000, a=label, b=label, y=label)})
+    assert hinctl.atomize(tmp_path, target="t.y", output=tmp_path / "a.hin")["split"]["test"] == pytest.approx(
+        200, abs=45
+    )
+
+
+@pytest.mark.parametrize(
+    ("labels", "kind", "classes"),
+    [
+        (["0", "1.0", "NA", "1", "0.0"], "classify", ["0", "1"]),
+        (["['a', 'b']", "['b']", "[]"], "multilabel", ["a", "b"]),
+        (["Yes, often", "No, never", "No", "Yes, never", "No, often"], "classify", None),
+    ],
+)
+def test_labels_as_people_write_them(tmp_path, labels, kind, classes):
+    write_tables(tmp_path, {"t": table(id=serial, x=below(9), y=lambda row, draw: draw.choice(labels))})
+    hinctl.atomize(tmp_path, target="t.y", output=tmp_path / "a.hin")
+    target = hinctl.inspect(tmp_path / "a.hin")["target"]
+    assert (target["kind"], target["classes"]) == (kind, classes or sorted(labels))
+
+
+def test_files_that_are_not_part_of_the_database(infer, caplog):
+    files = {
+        "t": table(id=serial, x=below(9), y=label),
+        "test": table(id=serial, x=below(9)),
+        "empty": "",
+        "a.xlsx": b"PK",
+    }
+    schema = infer(**files, bare="1,0.51\n2,0.7\n")
+    assert (list(schema.tables), schema.tables["bare"].header) == (["bare", "t"], False)
+    assert all(name in caplog.text for name in ("Left out test", "empty.csv", "a.xlsx"))
+
+
+def test_null_in_a_foreign_key_is_no_parent(infer):
+    schema = infer(t=table(id=serial, shop_id=lambda row, draw: row % 5 or "NULL", y=label), shop=table(5, id=serial))
+    assert (references(schema), schema.tables["t"].columns["shop_id"][0].dangling) == ({"t.shop_id": "shop"}, "error")

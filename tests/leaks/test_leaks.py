@@ -41,6 +41,9 @@ LEAKS = {
     "a threshold": own("{type: number}", SCORE),
     "a threshold on a date": own("{type: date}", [f"{1900 + int(score * 100)}-01-01" for score in SCORE]),
     "presence": own("{type: number}", [DRAW.random() if label == "yes" else "" for label in LABEL]),
+    "a rare class's flag": own(
+        "{type: number}", [int(row % 30 == 0) for row in range(COUNT)], [int(row % 30 == 0) for row in range(COUNT)]
+    ),
     "a tag": own("{type: set, sep: '|'}", [f"t{DRAW.randrange(9)}|{name}" for name in RENAMED]),
     "a parent's column": in_parent("{type: category}", RENAMED),
     "a parent's number": in_parent("{type: number}", SCORE),
@@ -84,6 +87,22 @@ def test_inference_leaves_a_leak_out_and_says_so(tmp_path, caplog, name):
 )
 def test_strong_signal_is_no_leak(build, schema, tables):
     assert build(schema, **tables).result["edges"]
+
+
+def test_a_child_table_for_one_class_is_a_leak(build):
+    schema, tables = in_child("ignore", LABEL)
+    tables["c"] = csv(t_id=[row for row in range(COUNT) if LABEL[row] == "yes"])
+    with pytest.raises(InputError, match=r"c\.csv, column 't_id': whether a row"):
+        build(schema, **tables)
+
+
+def test_a_finer_spelling_is_left_out_by_inference_and_allowed_in_writing(build, tmp_path, caplog):
+    schema, tables = own("category", [f"{name}{DRAW.randrange(3)}" for name in RENAMED])
+    assert build(schema, **tables).result["edges"]
+    assert "settles the label" in caplog.text
+    assert hinctl.init(tmp_path, target="t.y", force=True)["schema"]["tables"]["t"]["columns"]["x"] == [
+        {"type": "ignore"}
+    ]
 
 
 def test_test_labels_decide_nothing(build):

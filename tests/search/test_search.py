@@ -58,4 +58,4 @@ def test_evolution_starts_at_vanilla_scores_each_candidate_once_and_improves(sho
 def test_finalists_are_not_near_copies():
     best, twin, other = (Selection(tuple(nodes), (), 0) for nodes in ("abc", "abcd", "xyz"))
     filler = {Selection((str(index),), (), 0): 9 for index in range(20)}
-    assert pick_finalists({other: 3, twin: 1, best: 1, **filler}) == [best, other]
+    assert pick_finalists({other: 3, twin: 2, best: 1, **filler}) == [best, other]

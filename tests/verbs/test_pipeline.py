@@ -134,7 +134,7 @@ def test_no_output_replaces_an_input_and_a_failure_keeps_the_old_output(in_shop)
         lambda: hinctl.atomize("tables", output="tables/order.csv"),
         lambda: hinctl.train(output="atomic.hin"),
     ):
-        with pytest.raises(InputError, match="is an input"):
+        with pytest.raises(InputError, match="Give -o another name"):
             overwrite()
     Path("tables/wish.csv").write_text("customer_id,product_id,priority\nghost,P0000,1\n")
     with pytest.raises(InputError, match="ghost"):
