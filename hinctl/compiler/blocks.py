@@ -67,10 +67,10 @@ def _sample(attribute: Attribute, value: str, size: int) -> np.ndarray:
     rows = f"FROM {staged.sql} WHERE NOT {staged.unseen} AND {cells.sql} IS NOT NULL"
     stride = max(1, staged.database.value(f"SELECT count(*) {rows}") // size)
     key = key_of(staged)
-    query = f"SELECT {value} {rows} AND hash({key}) % {stride} = 0 ORDER BY {key}"
-    column = staged.database.connection.sql(query).to_arrow_table().column(0).combine_chunks().drop_null()
-    flat = column.flatten() if hasattr(column, "flatten") else column
-    return flat.to_numpy(zero_copy_only=False).astype(np.float64)
+    sampled = f"SELECT {key} AS key, {value} AS value {rows} AND hash({key}) % {stride} = 0"
+    flat = "unnest(value)" if attribute.atoms.number is None else "value"
+    query = f"SELECT {flat}::DOUBLE AS entry FROM (FROM ({sampled}) WHERE value IS NOT NULL ORDER BY key)"
+    return np.ma.filled(staged.database.connection.sql(query).fetchnumpy()["entry"], np.nan)
 
 
 def _standardiser(sample: np.ndarray) -> tuple[list[float], list[float]]:

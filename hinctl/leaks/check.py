@@ -100,9 +100,9 @@ def _suspects(plan: Plan, staged: Staged, via: ForeignKey | None) -> Iterator[tu
 
 
 def _values(staged: Staged, rows: str, value: str) -> Values:
-    query = f"FROM (SELECT place, {value} AS value FROM {rows}) WHERE value IS NOT NULL ORDER BY ALL"
+    query = f"SELECT DISTINCT * FROM (SELECT place, {value} AS value FROM {rows}) WHERE value IS NOT NULL ORDER BY ALL"
     found = staged.database.connection.sql(query).to_arrow_table()
-    return Values(found["place"].to_numpy(), found["value"].combine_chunks())
+    return Values(np.from_dlpack(found["place"].combine_chunks()), found["value"].combine_chunks())
 
 
 class _Judge:
@@ -142,7 +142,4 @@ class _Judge:
 
     def _is_band(self, column: Values) -> bool:
         """Whether the column's values are intervals of the label, as "hit" is of a score."""
-        filled = np.isin(self.labels.rows, column.rows)
-        return Classes(column, self.count).is_threshold(
-            Values(self.labels.rows[filled], self.labels.values.filter(filled))
-        )
+        return Classes(column, self.count).is_threshold(self.labels.only(np.isin(self.labels.rows, column.rows)))

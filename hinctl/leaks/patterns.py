@@ -21,17 +21,21 @@ LEAST_RANK_CORRELATION = 0.999
 
 @dataclass(frozen=True)
 class Values:
-    """A column as pairs of a row and a value."""
+    """A column as pairs of a row and a value, in order. Arrow's own `to_numpy` would import pandas, which is slow."""
 
     rows: np.ndarray
     values: pa.Array
 
     def codes(self) -> tuple[np.ndarray, int]:
         encoded = self.values.dictionary_encode()
-        return encoded.indices.to_numpy(), len(encoded.dictionary)
+        return np.from_dlpack(encoded.indices), len(encoded.dictionary)
+
+    def only(self, kept: np.ndarray) -> "Values":
+        mask = pa.Array.from_buffers(pa.bool_(), len(kept), [None, pa.py_buffer(np.packbits(kept, bitorder="little"))])
+        return Values(self.rows[kept], self.values.filter(mask))
 
     def numbers(self) -> np.ndarray:
-        return self.values.to_numpy()
+        return np.from_dlpack(self.values)
 
 
 class Classes:
@@ -97,10 +101,10 @@ class Classes:
 
 def is_copy(labels: Values, column: Values) -> bool:
     """Whether the column holds the label's very text wherever it is filled in. This needs few rows to be sure of."""
-    own = set(zip(column.rows.tolist(), column.values.to_pylist(), strict=True))
-    filled = set(column.rows.tolist())
-    wanted = {pair for pair in zip(labels.rows.tolist(), labels.values.to_pylist(), strict=True) if pair[0] in filled}
-    return own == wanted and len(filled) >= LEAST_ROWS_OF_A_COPY and len({value for _, value in own}) > 1
+    filled = np.isin(labels.rows, column.rows)
+    if not np.array_equal(labels.rows[filled], column.rows) or len(np.unique(column.rows)) < LEAST_ROWS_OF_A_COPY:
+        return False
+    return labels.only(filled).values.equals(column.values) and len(column.values.unique()) > 1
 
 
 def rises_together(labels: np.ndarray, numbers: np.ndarray) -> bool:
