@@ -30,4 +30,4 @@ def suggestion(name: str, valid: Iterable[str]) -> str:
     by_folded = {candidate.casefold(): candidate for candidate in valid}
     if nearest := get_close_matches(name.casefold(), by_folded, n=1):
         return f"Did you mean {quoted(by_folded[nearest[0]])}?"
-    return f"Choose from {listed(by_folded.values())}." if by_folded else "There are none."
+    return f"Choose from {listed(by_folded.values())}." if by_folded else "There are none here."

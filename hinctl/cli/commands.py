@@ -151,7 +151,7 @@ def refine(
 def train(
     hin: Hin = Path("atomic.hin"),
     output: Output = Path("teacher.model"),
-    model: Annotated[str, Option(metavar="NAME", help="The kind of teacher.")] = "srgcn",
+    model: Annotated[str, Option(metavar="NAME", help="srgcn, ridge, or srgcn,ridge for their average.")] = "srgcn",
     selection: Annotated[
         str | None,
         Option(metavar="vanilla|atomic|FILE", help="The schema.", show_default="refined.yaml if there, else vanilla"),

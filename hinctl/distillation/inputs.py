@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from hinctl.graph.hin import Arc, Graph, Matrix, scale_rows
+from hinctl.graph.hin import Arc, Graph, Matrix, unit_length
 
 # A key or value that this many rows have enters at half its weight.
 HALF_WEIGHT_USES = 10
@@ -22,7 +22,7 @@ def student_inputs(graph: Graph, with_keys: bool) -> list[Matrix]:
         if arc.relation.structural and not with_keys:
             continue
         if not _is_from_children(arc):
-            blocks.append(_unit_length(_seen_part(graph, arc)))
+            blocks.append(unit_length(_seen_part(graph, arc)))
         elif arc.sender != graph.target:
             blocks += _children(graph, arc)
     return [_favouring_the_common(block, graph.seen[graph.target]) for block in blocks]
@@ -54,11 +54,4 @@ def _children(graph: Graph, link: Arc) -> Iterator[Matrix]:
     yield np.log1p(np.diff(link.weights.indptr), dtype=np.float32)[:, None] / np.float32(2)
     for arc in _arcs_into(graph, link.sender):
         if not _is_from_children(arc) and not arc.reverses(link):
-            yield _unit_length(link.mean @ _seen_part(graph, arc))
-
-
-def _unit_length(block: Matrix) -> Matrix:
-    if isinstance(block, np.ndarray):
-        return block / np.float32(np.sqrt(block.shape[1]))
-    block = sparse.csr_array(block)
-    return scale_rows(block, np.sqrt(block.power(2).sum(axis=1)))
+            yield unit_length(link.mean @ _seen_part(graph, arc))

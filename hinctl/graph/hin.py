@@ -110,6 +110,14 @@ class Graph:
         return Labelled(rows, np.concatenate([self.train.classes, self.valid.classes])).take(np.argsort(rows))
 
 
+def unit_length(block: Matrix) -> Matrix:
+    """Sparse rows at length 1. Dense rows are standardised, and keep their differences in length."""
+    if isinstance(block, np.ndarray):
+        return block / np.float32(np.sqrt(block.shape[1]))
+    block = sparse.csr_array(block)
+    return scale_rows(block, np.sqrt(block.power(2).sum(axis=1)))
+
+
 def scale_rows(matrix: sparse.csr_array, divisors: np.ndarray) -> sparse.csr_array:
     """Each row divided by its divisor; a divisor of 0 leaves its row as it is."""
     per_entry = np.repeat(np.where(divisors == 0, 1, divisors), np.diff(matrix.indptr))

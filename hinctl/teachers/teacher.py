@@ -1,13 +1,17 @@
-"""What a teacher has to provide."""
+"""What a teacher has to provide, and how most of them learn."""
 
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 import numpy as np
-from torch import nn
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, normalize
 
-from hinctl.engine.loop import Training
-from hinctl.graph.hin import Graph
+from hinctl.engine.loop import Fit, Training, fit
+from hinctl.graph.hin import Graph, Labelled
 from hinctl.graph.selection import Selection
+from hinctl.schema.strict import Strict
+from hinctl.tasks import TASKS
 
 View = TypeVar("View")
 
@@ -19,7 +23,7 @@ class TeacherSettings(Training):
 class Teacher(nn.Module, Generic[View]):
     """Called on a view of some target rows, a teacher gives their logits."""
 
-    Settings: ClassVar[type[TeacherSettings]]
+    Settings: ClassVar[type[Strict]]
 
     def __init__(self, graph: Graph, selection: Selection, settings: Any) -> None:
         super().__init__()
@@ -28,3 +32,22 @@ class Teacher(nn.Module, Generic[View]):
     def view(self, graph: Graph, rows: np.ndarray) -> View:
         """All that is fixed about scoring `rows`, which are in ascending order, ready on the model's device."""
         raise NotImplementedError
+
+    def learn(self, graph: Graph, train: Labelled, valid: Labelled, title: str | None) -> Fit:
+        """Gradient descent on `train`, stopped early on `valid`."""
+        task, device = TASKS[graph.manifest.target.kind], next(self.parameters()).device
+        losses = (paper_loss, paper_loss) if self.settings.loss == "paper" else (task.teacher_loss, task.held_out_loss)
+        train_view, valid_view = self.view(graph, train.rows), self.view(graph, valid.rows)
+        train_classes, valid_classes = (torch.tensor(each.classes, device=device).float() for each in (train, valid))
+        return fit(
+            self,
+            lambda: [losses[0](self(train_view), train_classes)],
+            lambda: losses[1](self(valid_view), valid_classes).item(),
+            self.settings,
+            title,
+        )
+
+
+def paper_loss(logits: Tensor, classes: Tensor) -> Tensor:
+    """Cross-entropy on logits of length 1, with a row's classes in equal shares. Only for a few, balanced classes."""
+    return cross_entropy(normalize(logits), classes / classes.sum(dim=1, keepdim=True).clamp(min=1))

@@ -5,11 +5,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hinctl.engine.kernels import chain, kernel, paths_and_origins
 from hinctl.graph.prepropagation import prepropagate
 from hinctl.graph.selection import Selection, vanilla
 from hinctl.search.finals import pick_finalists
 from hinctl.search.genetic import evolve
-from hinctl.search.kernels import kernel, paths_and_origins
 from hinctl.search.sieve import Sieve, leave_one_out
 from tests.support import as_dense, random_graph
 
@@ -21,7 +21,7 @@ def test_kernels_are_those_of_the_dense_features(seed):
         held = prepropagate(graph, origin)[path[-1].sender if path else "t"]
         features = reduce(np.matmul, [as_dense(matrix).astype(float) for matrix in (*(arc.mean for arc in path), held)])
         centred = features[rows] - features[rows].mean(axis=0)
-        np.testing.assert_allclose(kernel(graph, rows, path, origin), centred @ centred.T, atol=1e-4)
+        np.testing.assert_allclose(kernel(chain(graph, rows, (path, origin))), centred @ centred.T, atol=1e-4)
 
 
 def test_leave_one_out_equals_refitting():
