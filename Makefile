@@ -1,6 +1,8 @@
 PYTHON ?= python3
 # The release that the benchmarks were measured on. Any torch from 2.11 works: make TORCH=torch
 TORCH ?= torch==2.13.0
+# Installing skips byte-compiling, which is slow, so Python must be free to cache what it imports.
+unexport PYTHONDONTWRITEBYTECODE
 BIN := $(CURDIR)/.venv/bin
 
 .PHONY: demo test lint

@@ -31,10 +31,12 @@ class Staged:
                 index: Cells(self, source.names[index], f"c{index}", _plain_type(dtypes[index])) for index in kept
             }
             cleaned = ", ".join(f"{self._cleaned(index)} AS c{index}" for index in kept)
-            self.count: int = database.value(
-                f"""CREATE TEMP TABLE {self.sql} AS FROM (SELECT {cleaned} FROM ({source.query}))
-                WHERE {" OR ".join(f"c{index} IS NOT NULL" for index in kept)}"""
-            )
+            query = f"SELECT {cleaned} FROM ({source.query})"
+            self.count: int = database.value(f"CREATE TEMP TABLE {self.sql} AS {query}")
+        # As a filter of that query, this would clean every cell twice.
+        is_empty = " AND ".join(f"c{index} IS NULL" for index in kept)
+        if database.rows(f"SELECT 1 FROM {self.sql} WHERE {is_empty} LIMIT 1"):
+            self.keep_rows(f"FROM {self.sql} WHERE NOT ({is_empty})")
 
     @property
     def columns(self) -> list[Cells]:
