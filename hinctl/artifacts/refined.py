@@ -83,8 +83,8 @@ def read_selection(path: Path, manifest: Manifest, hin: Path) -> Selection:
 
 
 def write_selection(path: Path, selection: Selection, manifest: Manifest, search: SearchRecord) -> None:
-    nodes = [(each.name, each.name in selection.nodes, f"{each.count:,} nodes") for each in manifest.node_types]
-    edges = [(each.name, each.name in selection.edges, f"{each.count:,} edges") for each in manifest.relations]
+    nodes = [(each.name, each.name in selection.nodes, f"nodes: {each.count:,}") for each in manifest.node_types]
+    edges = [(each.name, each.name in selection.edges, f"edges: {each.count:,}") for each in manifest.relations]
     text = f"""\
 # The schema that 'hinctl refine' chose. Edit it freely: train and distill read it, and the next refine replaces it.
 format_version: {FORMAT_VERSION}
