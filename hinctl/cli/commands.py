@@ -139,7 +139,7 @@ def refine(
     threads: Threads = None,
     as_json: Json = False,
 ) -> None:
-    """Search for the node types, relations and depth that predict best.
+    """Search for the best node types, relations and depth.
 
     Example: hinctl refine --budget 1024
     """

@@ -23,8 +23,15 @@ class _ToConsole(logging.Handler):
 def main() -> None:
     log.handlers, log.propagate = [_ToConsole()], False
     log.setLevel(logging.INFO)
-    # Ending by an exception lets scratch files be removed.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signals: list[int] = []
+
+    def interrupt(number: int, frame: object) -> None:
+        # Ending by an exception lets scratch files be removed.
+        signals.append(number)
+        raise KeyboardInterrupt
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, interrupt)
     try:
         app(prog_name="hinctl")
     except InputError as error:
@@ -33,8 +40,8 @@ def main() -> None:
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     except Exception as error:
-        # DuckDB answers Ctrl-C with an error of its own.
-        if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
+        # DuckDB swallows the interrupt, and raises an error of its own.
+        if signals:
             sys.exit(INTERRUPTED)
         if os.environ.get("HINCTL_DEBUG"):
             raise

@@ -71,7 +71,7 @@ def fit(
                         _copy(model.parameters(), best_weights)
                 if epoch - best_epoch >= settings.patience:
                     break
-            advance(f"best validation loss {best_loss:.4f}")
+            advance(f"best validation loss {best_loss:.4f}" if best_epoch else "")
     if not best_epoch:
         raise InputError(
             f"Training diverged: the loss is not finite at lr={settings.lr}. Lower it with --set lr=VALUE."

@@ -1,6 +1,7 @@
 import os
 import random
 import resource
+import signal
 import subprocess
 import sys
 import time
@@ -100,3 +101,18 @@ def test_an_output_never_replaces_a_file_of_another_kind(in_shop):
         with pytest.raises(InputError, match="Give -o another name"):
             verb(output="mine.csv")
     assert Path("mine.csv").read_text() == "a,b\n"
+
+
+def test_an_interrupt_inside_a_query_exits_with_130_and_leaves_nothing(tmp_path):
+    query = "SELECT max(hash(i)) AS y FROM range(100000000000) r(i)"
+    (tmp_path / "schema.yaml").write_text(f"tables: {{t: {{sql: '{query}'}}}}\ntask: {{predict: t.y}}")
+    with subprocess.Popen([*ATOMIZE[:-1], "."], cwd=tmp_path) as process:
+        try:
+            while process.poll() is None and not list(tmp_path.glob(".hinctl-*/draft")):
+                time.sleep(0.01)
+            time.sleep(0.5)
+            process.send_signal(signal.SIGINT)
+            assert process.wait(timeout=60) == 130
+        finally:
+            process.kill()
+    assert [path.name for path in tmp_path.iterdir()] == ["schema.yaml"]
