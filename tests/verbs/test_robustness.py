@@ -104,7 +104,8 @@ def test_an_output_never_replaces_a_file_of_another_kind(in_shop):
 
 
 def test_an_interrupt_inside_a_query_exits_with_130_and_leaves_nothing(tmp_path):
-    query = "SELECT max(hash(i)) AS y FROM range(100000000000) r(i)"
+    # Seconds long. DuckDB lets the running step finish before it gives up.
+    query = "SELECT max(hash(i)) AS y FROM range(2000000000) r(i)"
     (tmp_path / "schema.yaml").write_text(f"tables: {{t: {{sql: '{query}'}}}}\ntask: {{predict: t.y}}")
     with subprocess.Popen([*ATOMIZE[:-1], "."], cwd=tmp_path) as process:
         try:
@@ -112,7 +113,7 @@ def test_an_interrupt_inside_a_query_exits_with_130_and_leaves_nothing(tmp_path)
                 time.sleep(0.01)
             time.sleep(0.5)
             process.send_signal(signal.SIGINT)
-            assert process.wait(timeout=60) == 130
+            assert process.wait(timeout=120) == 130
         finally:
             process.kill()
     assert [path.name for path in tmp_path.iterdir()] == ["schema.yaml"]
