@@ -59,7 +59,7 @@ class Student(nn.Module):
         return states
 
 
-def fit_student(student: Student, graph: Graph, targets: Targets, valid_targets: np.ndarray, title: str | None) -> Fit:
+def fit_student(student: Student, graph: Graph, targets: Targets, title: str | None) -> Fit:
     """Minimise the weighted cross-entropy of `targets`, and stop early on the validation rows."""
     device, blocks = student.first.bias.device, student.blocks(graph)
     soft_losses = TASKS[graph.manifest.target.kind].soft_losses
@@ -74,7 +74,7 @@ def fit_student(student: Student, graph: Graph, targets: Targets, valid_targets:
         (Features(blocks, part, device), tensor(targets.means(part)), tensor(targets.weights[part] * len(parts)))
         for part in parts
     ]
-    valid_features, valid_classes = Features(blocks, graph.valid.rows, device), tensor(valid_targets)
+    valid_features, valid_classes = Features(blocks, graph.valid.rows, device), tensor(graph.valid.classes)
 
     def losses() -> Iterator[Tensor]:
         for index in torch.randperm(len(batches)).tolist():

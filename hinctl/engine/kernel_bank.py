@@ -1,12 +1,13 @@
 """The kernels of many meta-paths on a sample of labelled rows, ready to be weighted and added."""
 
 import math
+from itertools import islice
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from hinctl.engine.kernels import Path, Term, chain, kernel
+from hinctl.engine.kernels import Path, Term, chain, kernel, paths_and_origins
 from hinctl.graph.hin import Graph, Labelled
 from hinctl.graph.selection import Selection
 from hinctl.progress import progress
@@ -16,6 +17,11 @@ MOST_KERNELS = 1024
 KERNEL_BYTES = 768 << 20
 # A kernel whose rows vary less than this is rounding error.
 LEAST_VARIANCE = 1e-5
+
+
+def bank_terms(graph: Graph, selection: Selection | None = None) -> list[Term]:
+    """As many of the terms of a selection, or of the whole graph, as a bank holds."""
+    return list(islice(paths_and_origins(graph, selection), MOST_KERNELS))
 
 
 class KernelBank:

@@ -1,14 +1,11 @@
 """A closed-form score for any selection: the exact leave-one-out error of ridge regression on its kernels."""
 
-from itertools import islice
-
 import numpy as np
 import torch
 from scipy.linalg import cholesky, get_lapack_funcs
 from torch import Tensor
 
-from hinctl.engine.kernel_bank import MOST_KERNELS, KernelBank
-from hinctl.engine.kernels import paths_and_origins
+from hinctl.engine.kernel_bank import KernelBank, bank_terms
 from hinctl.graph.hin import Graph
 from hinctl.graph.selection import Selection
 
@@ -22,7 +19,7 @@ class Sieve:
     """Uses the training and validation labels, or a seeded sample of them where they are too many."""
 
     def __init__(self, graph: Graph, seed: int, device: torch.device) -> None:
-        self.bank = KernelBank(graph, list(islice(paths_and_origins(graph), MOST_KERNELS)), graph.known, seed, device)
+        self.bank = KernelBank(graph, bank_terms(graph), graph.known, seed, device)
 
     def score(self, selection: Selection) -> float:
         bank, weights = self.bank, self.bank.untrained_weights(selection)

@@ -7,9 +7,8 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from hinctl.artifacts.card import Calibration
-from hinctl.tasks.task import Task, minimise
+from hinctl.tasks.task import LEAST_SCALE, Task, minimise
 
-LEAST_SCALE = 1e-3
 SCALES = [2 ** (-step / 2) for step in range(9)]
 
 

@@ -7,9 +7,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
 
 from hinctl.artifacts.card import Calibration
-from hinctl.tasks.task import Task, minimise
-
-LEAST_SCALE = 1e-3
+from hinctl.tasks.task import LEAST_SCALE, Task, minimise
 
 
 class Multilabel(Task):

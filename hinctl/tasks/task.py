@@ -10,6 +10,9 @@ from torch import Tensor
 
 from hinctl.artifacts.card import Calibration
 
+# Calibration may flatten logits, but never turn their order round.
+LEAST_SCALE = 1e-3
+
 
 class Task(ABC):
     @abstractmethod

@@ -1,14 +1,12 @@
 """Ridge regression on what each meta-path brings a row. Leave-one-out error decides how much each path counts."""
 
-from itertools import islice
-
 import numpy as np
 import torch
 from scipy.sparse.linalg import LinearOperator, cg
 from torch import Tensor, nn
 
-from hinctl.engine.kernel_bank import MOST_KERNELS, KernelBank
-from hinctl.engine.kernels import chain, paths_and_origins
+from hinctl.engine.kernel_bank import KernelBank, bank_terms
+from hinctl.engine.kernels import chain
 from hinctl.engine.loop import Fit, Training, fit
 from hinctl.graph.hin import Graph, Labelled, Matrix
 from hinctl.graph.selection import Selection
@@ -35,15 +33,14 @@ class Ridge(Teacher[View]):
 
     def __init__(self, graph: Graph, selection: Selection, settings: RidgeSettings) -> None:
         super().__init__(graph, selection, settings)
-        self.terms = list(islice(paths_and_origins(graph, selection), MOST_KERNELS))
+        self.terms = bank_terms(graph, selection)
         classes = len(graph.manifest.target.classes)
         self.coefficients = nn.ParameterList(torch.zeros(graph.seen[origin], classes) for _, origin in self.terms)
         self.intercept = nn.Parameter(torch.zeros(classes))
 
     def view(self, graph: Graph, rows: np.ndarray) -> View:
         # The terms are found again because their arcs belong to a graph, and this one may have unseen rows too.
-        terms = islice(paths_and_origins(graph, self.selection), MOST_KERNELS)
-        return [chain(graph, rows, term, unit_rows=True) for term in terms]
+        return [chain(graph, rows, term, unit_rows=True) for term in bank_terms(graph, self.selection)]
 
     def forward(self, view: View) -> Tensor:
         scores = sum(

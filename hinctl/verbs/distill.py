@@ -58,7 +58,7 @@ def distill(
         targets, report = lessons(graph, teacher_card, logits, student, seed)
         # Whether or not a teacher was trained just now, the student meets the same random numbers.
         torch.manual_seed(seed)
-        fit = fit_student(student, graph, targets, graph.valid.classes, "student")
+        fit = fit_student(student, graph, targets, "student")
         calibration, metrics = calibrate(student, graph)
     card = Card(
         **teacher_card.model_dump(include={"graph", "task", "classes", "selection"}),
