@@ -5,9 +5,13 @@ import os
 import platform
 import subprocess
 import sys
+import threading
 import time
+from contextlib import suppress
 from importlib.metadata import version
 from statistics import fmean, stdev
+
+import psutil
 
 
 def machine(*packages):
@@ -16,14 +20,26 @@ def machine(*packages):
 
 
 def run_measured(command, folder):
-    """Run a command to its end. Returns its stdout, its wall time in seconds and its peak memory in GB."""
-    started = time.perf_counter()
+    """Run a command to its end. Returns its stdout, its wall time in seconds and its peak memory in GB.
+
+    The memory is that of the process at its peak, or of it and its workers together, looked at twice a second.
+    """
+    started, together, ended = time.perf_counter(), [0], threading.Event()
     process = subprocess.Popen([str(part) for part in command], cwd=folder, stdout=subprocess.PIPE)
+
+    def watch(parent):
+        while not ended.wait(0.5):
+            with suppress(psutil.Error):
+                together.append(sum(each.memory_info().rss for each in [parent, *parent.children(recursive=True)]))
+
+    threading.Thread(target=watch, args=[psutil.Process(process.pid)], daemon=True).start()
     output = process.stdout.read()
     _, status, usage = os.wait4(process.pid, 0)
+    ended.set()
     if status:
         sys.exit(f"failed: {command}")
-    return output, time.perf_counter() - started, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    alone = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return output, time.perf_counter() - started, max(alone, *together) / 1e9
 
 
 def run_hinctl(folder, *arguments):

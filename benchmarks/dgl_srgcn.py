@@ -37,7 +37,7 @@ class DglSRGCN(nn.Module):
             scattered, full = side_by_side(input_blocks(graph, source.selection, name), graph.sizes[name])
             features = torch.tensor(np.hstack([scattered.toarray(), full]))
             self.features.append(features.to_sparse() if tuned else features)
-            self._copy_input([head.types[index] for head in source.inputs])
+            self._copy_input([(head.maps[index], head.norms[index]) for head in source.inputs])
         self.logits = nn.Parameter(source.logits.detach().clone())
         self.output = deepcopy(source.output)
 

@@ -20,10 +20,13 @@ from hinctl.teachers.srgcn import SRGCN, SRGCNSettings
 # The schema that the Atomic HINs paper found for IMDb.
 NODES = ("director", "word", "movie.language", "movie.country", "movie.content_rating", "movie/numbers")
 EDGES_OFF = ("movie.color", "movie.language", "movie.country", "movie/quantiles")
+# The DGL version drops no identities, so neither does hinctl here.
+PAPER = {"output_width": 128, "identity_dropout": 0, "lr": 1e-4}
+SEARCH_MODEL = 8, SRGCNSettings(width=128, heads=8, dropout=0.6, edge_dropout=0.6, **PAPER)
 MODELS = {
-    "The paper's search model": (8, SRGCNSettings(width=128, heads=8, dropout=0.6, edge_dropout=0.6, lr=1e-4)),
-    "The paper's final model": (10, SRGCNSettings(width=128, heads=4, dropout=0.55, edge_dropout=0.3, lr=1e-4)),
-    "hinctl's default size": (3, SRGCNSettings()),
+    "The paper's search model": SEARCH_MODEL,
+    "The paper's final model": (10, SRGCNSettings(width=128, heads=4, dropout=0.55, edge_dropout=0.3, **PAPER)),
+    "hinctl's default size": (3, SRGCNSettings(identity_dropout=0)),
 }
 WARM_UP = 2
 

@@ -2,39 +2,69 @@
 
 import argparse
 from collections import defaultdict
+from contextlib import chdir
 from pathlib import Path
+from statistics import fmean
 from tempfile import TemporaryDirectory
 
+import hinctl
 from benchmarks.common import machine, run_hinctl, spread
+from hinctl.graph.load import load_graph
+
+OTHER_TEACHERS = {
+    "sRGCN, refined schema": {"model": "srgcn"},
+    "sRGCN, vanilla schema": {"model": "srgcn", "selection": "vanilla"},
+    "sRGCN, atomic schema": {"model": "srgcn", "selection": "atomic"},
+    "Default teacher, vanilla schema": {"selection": "vanilla"},
+    "Default teacher, --refit": {"refit": True},
+}
+
+
+def evaluations(seed):
+    """Of the models that the four commands left in the working folder, and of the others beside them."""
+    results = {"Default teacher": hinctl.evaluate("teacher.model"), "Its student": hinctl.evaluate("student.model")}
+    for name, options in OTHER_TEACHERS.items():
+        results[name] = hinctl.evaluate(hinctl.train(output="other.model", seed=seed, **options)["output"])
+    return results
+
+
+def in_dgl_epochs(hin, seconds):
+    from benchmarks.epoch import SEARCH_MODEL, epoch_seconds
+
+    _, plain, tuned = epoch_seconds(load_graph(hin), *SEARCH_MODEL, epochs=3)
+    for name, epoch in (("DGL", plain), ("tuned DGL", tuned)):
+        print(f"refine takes {fmean(seconds) / epoch:.1f} epochs of the paper's search model on {name} ({epoch:.2f} s)")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", type=Path)
     parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--budget", type=int, default=1024)
+    parser.add_argument("--budget", type=int, help="by default, refine's own")
     parser.add_argument("--metric", default="macro_f1")
+    parser.add_argument("--dgl", action="store_true", help="for IMDb: also time the paper's search model on DGL")
     arguments = parser.parse_args()
     seconds, gigabytes, scores = defaultdict(list), defaultdict(list), defaultdict(list)
     print(machine("torch", "duckdb", "optuna"))
     for seed in range(arguments.seeds):
         commands = {
             "atomize": [arguments.tables.absolute(), "-o", "atomic.hin"],
-            "refine": ["--budget", arguments.budget, "--seed", seed],
+            "refine": ["--seed", seed, *(["--budget", arguments.budget] if arguments.budget else [])],
             "distill": ["--plus", "--seed", seed],
             "evaluate": ["student.model"],
         }
-        with TemporaryDirectory() as folder:
+        with TemporaryDirectory() as folder, chdir(folder):
             for verb, options in commands.items():
                 result, wall, peak = run_hinctl(folder, verb, *options)
                 seconds[verb].append(wall)
                 gigabytes[verb].append(peak)
-            results = {"teacher": run_hinctl(folder, "evaluate", "teacher.model")[0], "student": result}
-            run_hinctl(folder, "train", "--selection", "vanilla", "--seed", seed, "-o", "vanilla.model")
-            results["teacher on vanilla"] = run_hinctl(folder, "evaluate", "vanilla.model")[0]
-        for model, result in results.items():
-            for part, metrics in result["metrics"].items():
-                scores[model, part].append(100 * metrics[arguments.metric])
+                if verb == "refine":
+                    print(f"seed {seed}: {result['selection']} {result['teacher']}", flush=True)
+            for model, result in evaluations(seed).items():
+                for part in ("valid", "test"):
+                    scores[model, part].append(100 * result["metrics"][part][arguments.metric])
+            if arguments.dgl and seed == arguments.seeds - 1:
+                in_dgl_epochs(Path("atomic.hin"), seconds["refine"])
 
     seconds["all four"] = [sum(of_seed) for of_seed in zip(*seconds.values(), strict=True)]
     gigabytes["all four"] = [peak for peaks in gigabytes.values() for peak in peaks]

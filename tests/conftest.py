@@ -5,7 +5,7 @@ from hypothesis import settings
 
 import hinctl
 from hinctl.graph.load import load_graph
-from tests.support import DATA, SHOP, Compiled
+from tests.support import DATA, SHOP, Compiled, InlineWorkers
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=30)
 settings.load_profile("seeded")
@@ -34,6 +34,12 @@ def shop_hin(tmp_path_factory):
 @pytest.fixture(scope="session")
 def shop(shop_hin):
     return load_graph(shop_hin)
+
+
+@pytest.fixture
+def inline(monkeypatch):
+    """Searches start no processes."""
+    monkeypatch.setattr("hinctl.verbs.refine.LocalWorkers", InlineWorkers)
 
 
 @pytest.fixture

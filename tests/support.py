@@ -1,6 +1,7 @@
 """Small databases and graphs for tests."""
 
 import os
+from concurrent.futures import Future
 from pathlib import Path
 from textwrap import dedent
 
@@ -15,12 +16,33 @@ from hinctl.graph.hin import Arc, Graph, Labelled
 from hinctl.graph.load import load_graph
 from hinctl.graph.manifest import Manifest, NodeType, Relation, Target
 from hinctl.graph.store import read_manifest
+from hinctl.search.trial import run_trial
 
 ROOT = Path(__file__).parent.parent
 SHOP = ROOT / "examples" / "shop"
 DATA = Path(os.environ.get("HINCTL_DATA", ROOT.parent / "shared" / "data"))
 TASK = "task: {predict: t.y, split: {column: part, unseen: 0}}"
 QUICK = {"epochs": 3, "width": 8}
+
+
+class InlineWorkers:
+    """Runs each trial at once, in this process. `run` stands in for the training."""
+
+    count, run = 1, staticmethod(run_trial)
+
+    def __init__(self, graph, device):
+        self.graph = graph
+
+    def submit(self, trial):
+        future = Future()
+        try:
+            future.set_result(self.run(self.graph, trial, "cpu"))
+        except OSError as error:
+            future.set_exception(error)
+        return future
+
+    def close(self):
+        pass
 
 
 def with_task(**columns):

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
 
+from hinctl.artifacts.refined import Advice
 from hinctl.errors import InputError
 from hinctl.graph.manifest import Manifest
 from hinctl.graph.selection import Selection
@@ -38,19 +39,23 @@ class Card(BaseModel):
     calibration: Calibration
     metrics: dict[str, dict[str, float]]
     epochs: int
+    # Whether it, or its teacher, also learned from the validation labels. A teacher's `metrics` are from before that.
+    refit: bool = False
     # The options of the command that made it.
     options: list[str] = []
     # A student's is its teacher's.
     selection: Selection
     # For a teacher: what --selection said, or None if it took the default.
     selection_source: str | None = None
+    # For a teacher: what its selection's file advised.
+    advice: Advice = Advice()
     # For a teacher: whether distill made it, and so may make it again.
     automatic: bool = False
     # For a student: the fingerprint of its teacher's file.
     teacher: str | None = None
 
     def summary(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", include={"model", "settings", "selection", "epochs", "metrics"})
+        return self.model_dump(mode="json", include={"model", "settings", "selection", "epochs", "refit", "metrics"})
 
     def command(self, path: Path, hin: Path) -> str:
         """The command that makes this model again."""

@@ -1,6 +1,7 @@
 """`refined.yaml`: a selection that a person can read and edit."""
 
 from pathlib import Path
+from typing import Any
 
 import yaml
 from pydantic import Field
@@ -18,14 +19,42 @@ DEFAULT_PATH = Path("refined.yaml")
 BUILT_IN = {"vanilla": vanilla, "atomic": atomic}
 
 
+class Advice(Strict):
+    """The teacher that `train` makes on a selection, unless told otherwise."""
+
+    model: str | None = None
+    # For each model, the settings that differ from its defaults.
+    settings: dict[str, dict[str, Any]] = Field(default_factory=dict)
+
+
+class Rung(Strict):
+    name: str
+    # How many finished all of its folds, vanilla included.
+    candidates: int
+    folds: int
+    model: str
+    narrow: bool
+
+
 class SearchRecord(Strict):
     budget: int
     seed: int
+    strategy: str = "genetic"
+    genomes: int | None = None
+    # Distinct candidates that were scored in closed form, and that were really trained.
     sieved: int
     trained: int
-    folds: int
-    loss: float
-    vanilla_loss: float
+    rungs: list[Rung] = Field(default_factory=list)
+    # Trainings, not candidates.
+    failed: int = 0
+    tuning_trials: int = 0
+    pruned: int = 0
+    cut_short: bool = False
+    # On the last rung. None if there was no time for any.
+    loss: float | None = None
+    vanilla_loss: float | None = None
+    # The winner's loss under each model of the finals, before tuning.
+    models: dict[str, float] = Field(default_factory=dict)
 
 
 class Refined(Strict):
@@ -35,6 +64,7 @@ class Refined(Strict):
     depth: int = Field(ge=0, le=GREATEST_DEPTH)
     nodes: dict[str, bool]
     edges: dict[str, bool] | None = None
+    teacher: Advice | None = None
     search: SearchRecord | None = None
 
 
@@ -46,18 +76,18 @@ def open_refined(path: Path) -> tuple[YamlFile, Refined]:
     return file, file.parse(Refined)
 
 
-def choose_selection(source: PathLike | None, manifest: Manifest, hin: Path) -> Selection:
+def choose_selection(source: PathLike | None, manifest: Manifest, hin: Path) -> tuple[Selection, Advice]:
     """What --selection means: a built-in name or a file; by default `refined.yaml` if there is one, else vanilla."""
     if source is None:
         source = DEFAULT_PATH if DEFAULT_PATH.exists() else "vanilla"
     if isinstance(source, str) and source in BUILT_IN:
-        return BUILT_IN[source](manifest).live(manifest)
+        return BUILT_IN[source](manifest).live(manifest), Advice()
     if not Path(source).is_file():
         raise InputError(f"--selection {quoted(source)} is no file. Give vanilla, atomic, or a file like refined.yaml.")
     return read_selection(Path(source), manifest, hin)
 
 
-def read_selection(path: Path, manifest: Manifest, hin: Path) -> Selection:
+def read_selection(path: Path, manifest: Manifest, hin: Path) -> tuple[Selection, Advice]:
     file, refined = open_refined(path)
     if refined.graph not in (None, manifest.fingerprint):
         command = f"hinctl refine {hin}" + ("" if path == DEFAULT_PATH else f" -o {path}")
@@ -79,10 +109,10 @@ def read_selection(path: Path, manifest: Manifest, hin: Path) -> Selection:
         )
     if not live.nodes:
         raise file.error(("nodes",), "no node type that is linked to the target is on. Set at least one to true.")
-    return live
+    return live, refined.teacher or Advice()
 
 
-def write_selection(path: Path, selection: Selection, manifest: Manifest, search: SearchRecord) -> None:
+def write_refined(path: Path, manifest: Manifest, selection: Selection, advice: Advice, search: SearchRecord) -> None:
     nodes = [(each.name, each.name in selection.nodes, f"nodes: {each.count:,}") for each in manifest.node_types]
     edges = [(each.name, each.name in selection.edges, f"edges: {each.count:,}") for each in manifest.relations]
     text = f"""\
@@ -101,10 +131,18 @@ nodes:
 edges:
 {_switches(edges)}
 
+# The model that train makes, and the settings that differ from its defaults. --model and --set come before these.
+{_section("teacher", advice)}
 # A record of the search. The losses are cross-validated; the winner's is optimistic, as it was chosen for it.
-{yaml.safe_dump({"search": search.model_dump()}, sort_keys=False)}"""
+{_section("search", search)}"""
     with replacing(path) as draft:
         draft.write_text(text, encoding="utf-8")
+
+
+def _section(name: str, content: Strict) -> str:
+    return yaml.safe_dump(
+        {name: content.model_dump(exclude_none=True)}, sort_keys=False, default_flow_style=None, width=120
+    )
 
 
 def _switches(switches: list[tuple[str, bool, str]]) -> str:

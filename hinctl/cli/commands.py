@@ -12,6 +12,7 @@ from hinctl.cli.options import (
     Hin,
     Json,
     MemoryLimit,
+    Model,
     Output,
     Seed,
     Settings,
@@ -134,16 +135,41 @@ def refine(
     hin: Hin = Path("atomic.hin"),
     output: Output = Path("refined.yaml"),
     budget: Annotated[int, Option(metavar="N", help="How many genomes to try.")] = 256,
+    tune: Annotated[int, Option(metavar="N", help="Trials of the teacher's settings, on the winner.")] = 4,
+    time_limit: Annotated[
+        str | None, Option(metavar="TIME", help="As in 90s, 10m or 2h. Gives the best found by then.")
+    ] = None,
+    strategy: Annotated[str, Option(metavar="genetic|greedy|random", help="How genomes are proposed.")] = "genetic",
+    model: Model = None,
+    settings: Settings = None,
+    exact: Annotated[bool, Option("--exact", help="Train every candidate at full size. Slow.")] = False,
+    ray: Annotated[str | None, Option(metavar="ADDRESS", help="Train on this Ray cluster; local starts one.")] = None,
     seed: Seed = 0,
     device: Device = "auto",
     threads: Threads = None,
     as_json: Json = False,
 ) -> None:
-    """Search for the best node types, relations and depth.
+    """Search for the best node types, relations and depth, and the teacher for them.
+
+    If it is stopped, the same command goes on where it was.
 
     Example: hinctl refine --budget 1024
     """
-    result = hinctl.refine(hin, output=output, budget=budget, seed=seed, device=device, threads=threads)
+    result = hinctl.refine(
+        hin,
+        output=output,
+        budget=budget,
+        tune=tune,
+        time_limit=time_limit,
+        strategy=strategy,
+        model=model,
+        settings=parse_assignments(settings),
+        exact=exact,
+        ray=ray,
+        seed=seed,
+        device=device,
+        threads=threads,
+    )
     show.emit(result, show.refined, as_json)
 
 
@@ -151,24 +177,33 @@ def refine(
 def train(
     hin: Hin = Path("atomic.hin"),
     output: Output = Path("teacher.model"),
-    model: Annotated[str, Option(metavar="NAME", help="srgcn, ridge, or srgcn,ridge for their average.")] = "srgcn",
+    model: Model = None,
     selection: Annotated[
         str | None,
         Option(metavar="vanilla|atomic|FILE", help="The schema.", show_default="refined.yaml if there, else vanilla"),
     ] = None,
     settings: Settings = None,
+    refit: Annotated[bool, Option("--refit", help="Then learn from the validation labels too, to deploy.")] = False,
     seed: Seed = 0,
     device: Device = "auto",
     threads: Threads = None,
     as_json: Json = False,
 ) -> None:
-    """Train the teacher, a graph neural network.
+    """Train the teacher, a model that reads the graph.
 
     Example: hinctl train --selection vanilla --set dropout=0.3
     """
     given = parse_assignments(settings)
     result = hinctl.train(
-        hin, output=output, model=model, selection=selection, settings=given, seed=seed, device=device, threads=threads
+        hin,
+        output=output,
+        model=model,
+        selection=selection,
+        settings=given,
+        refit=refit,
+        seed=seed,
+        device=device,
+        threads=threads,
     )
     show.emit(result, show.trained, as_json)
 

@@ -17,6 +17,10 @@ Tables = Annotated[Path, Argument(metavar="DIR", help="The folder of tables.")]
 MemoryLimit = Annotated[
     str | None, Option(metavar="SIZE", help="Spill to disk beyond this, as in 4GB.", show_default="80% of RAM")
 ]
+Model = Annotated[
+    str | None,
+    Option(metavar="NAME", help="srgcn, ridge, or srgcn,ridge for their average.", show_default="by validation"),
+]
 Settings = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting; repeatable. See docs/commands.md.")
 ]

@@ -52,14 +52,32 @@ def atomized(result: Result) -> Lines:
 
 
 def refined(result: Result) -> Lines:
-    yield from _selection(result["selection"])
+    kinds = {"node": "identity", "edge": "relation"}
+    yield _table(
+        ("kept", "as", "columns", "cost of removing"),
+        (
+            (part["name"], kinds[part["switch"]], _some(part["columns"], 1), part["cost"])
+            for part in result["worth"]
+            if part["kept"]
+        ),
+    )
+    yield "A cost is the share of the labels' variance that the closed-form model explains less without that one part."
+    for switch, title in (("node", "Identities"), ("edge", "Relations")):
+        dropped = [part["name"] for part in result["worth"] if part["switch"] == switch and not part["kept"]]
+        yield f"{title} dropped: {', '.join(dropped) or 'none'}"
+    yield f"Depth: {result['selection']['depth']}"
+    yield from _advice(result["teacher"])
     yield from _search(result["search"])
+    if result["search"]["cut_short"]:
+        yield "Run it again to go on from here."
     yield _wrote(result)
 
 
 def trained(result: Result) -> Lines:
     yield from _selection(result["selection"])
+    yield f"Model: {result['model']}"
     yield _metrics("rows", result["metrics"])
+    yield from _refit(result)
     yield _wrote(result)
 
 
@@ -69,12 +87,14 @@ def distilled(result: Result) -> Lines:
     yield _metrics(
         "validation", {"teacher": result["teacher"]["metrics"]["valid"], "student": result["metrics"]["valid"]}
     )
+    yield from _refit(result)
     yield _wrote(result)
 
 
 def evaluated(result: Result) -> Lines:
     parts = {name: {"rows": result["rows"][name], **metrics} for name, metrics in result["metrics"].items()}
     yield _metrics(result["file"], parts)
+    yield from _refit(result)
 
 
 def inspected(result: Result) -> Lines:
@@ -98,18 +118,22 @@ def _refined(result: Result) -> Lines:
     yield f"Graph: {result['graph'] or 'any'}"
     switched_on = {part: [name for name, is_on in (result[part] or {}).items() if is_on] for part in ("nodes", "edges")}
     yield from _selection({**switched_on, "depth": result["depth"]})
+    yield from _advice(result["teacher"])
     if result["search"]:
         yield from _search(result["search"])
 
 
 def _model(result: Result) -> Lines:
-    yield f"The {result['role']} ({result['model']}), seed {result['seed']}, best at epoch {result['epochs']}"
+    yield f"The {result['role']} ({result['model']}), seed {result['seed']}" + (
+        f", best at epoch {result['epochs']}" if result["epochs"] else ""
+    )
     yield f"Graph: {result['graph']}"
     yield f"Task: {result['task']}, {_classes(result['classes'])}"
     if result["role"] == "teacher":
         yield from _selection(result["selection"])
     yield "Settings: " + " ".join(f"{name}={value}" for name, value in result["settings"].items())
     yield _metrics("rows", result["metrics"])
+    yield from _refit(result)
 
 
 def _selection(selection: Result) -> Lines:
@@ -118,17 +142,42 @@ def _selection(selection: Result) -> Lines:
     yield f"Depth: {selection['depth']}"
 
 
+def _advice(advice: Result | None) -> Lines:
+    if advice and advice["model"]:
+        settings = [f"{name}.{key}={value}" for name, of in advice["settings"].items() for key, value in of.items()]
+        yield f"Teacher: {advice['model']}, with {' '.join(settings) or 'default settings'}"
+
+
 def _search(search: Result) -> Lines:
+    rows = [("sieve", "closed form", "leave one out", search["sieved"])] if search["sieved"] else []
+    for rung in search["rungs"]:
+        model = rung["model"] + (", narrow" if rung["narrow"] else "")
+        rows.append((rung["name"], model, f"{rung['folds']} fold{'s' * (rung['folds'] > 1)}", rung["candidates"]))
+    yield _table(("rung", "model", "held out", "distinct candidates"), rows)
     yield (
-        f"Of {search['budget']:,} genomes, {search['sieved']:,} were distinct and scored in closed form; "
-        f"{search['trained']} were trained, on {search['folds']} folds."
+        f"Genomes tried: {search['genomes'] or 0:,} ({search['strategy']}). Failed trainings: {search['failed']}. "
+        f"Tuning trials: {search['tuning_trials']}, of which {search['pruned']} were pruned."
     )
-    loss, vanilla = search["loss"], search["vanilla_loss"]
-    yield f"Cross-validated loss: {loss:.4f} (optimistic, as the best of those); vanilla {vanilla:.4f}"
+    if search["loss"] is not None:
+        vanilla = "failed" if search["vanilla_loss"] is None else f"{search['vanilla_loss']:.4f}"
+        yield f"Held-out loss: winner {search['loss']:.4f}, vanilla {vanilla}."
+        yield "The winner was chosen on these labels, so its loss and its validation scores are optimistic."
+    if search["cut_short"]:
+        yield "The time limit cut the search short."
+
+
+def _refit(result: Result) -> Lines:
+    if result["refit"]:
+        yield "Refitted: the teacher learned from the validation labels too, and its validation scores are from before."
+        yield "Do not compare its test scores, or its student's, with those of models that had training labels alone."
+
+
+def _some(names: list[str], most: int) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def _classes(classes: list[str]) -> str:
-    return f"{len(classes):,} classes ({', '.join(classes[:8])}{', ...' if len(classes) > 8 else ''})"
+    return f"{len(classes):,} classes ({_some(classes, 8)})"
 
 
 def _split(split: dict[str, int]) -> str:

@@ -58,7 +58,7 @@ def write_labels(plan: Plan, label: Label) -> Target:
     each = "unnest(label)" if label.kind == "multilabel" else "label"
     labels = f"FROM (SELECT id, {each} AS label FROM data.targets WHERE part {{}} 'test') WHERE label IS NOT NULL"
     database.run(
-        f"""CREATE TABLE data.targets AS SELECT id, part, unseen, {label.parsed} AS label FROM parted;
+        f"""CREATE TABLE data.targets AS SELECT id, part, unseen, together, {label.parsed} AS label FROM parted;
         CREATE VIEW split AS SELECT id, part, unseen FROM data.targets WHERE part IS NOT NULL;
         CREATE VIEW labels AS {labels.format("<>")};
         CREATE VIEW test_labels AS {labels.format("=")}"""

@@ -27,6 +27,8 @@ class Parts:
     split: Split
     # The text that a row is drawn by.
     identity: str
+    # Whether several rows can have the same identity.
+    is_grouped: bool = False
 
     def rows(self, where: str = "true") -> str:
         """A query for the rows that meet `where`, each with its `id`, `digest` and `part`, which may be NULL."""
@@ -54,7 +56,7 @@ def split_rows(target: Staged, split: Split, attributes: list[str]) -> Parts:
     by_key = target.table.key or not attributes or split.copies == "apart"
     own = key_of(target) if by_key else f"to_json(row({', '.join(attributes)}))::VARCHAR"
     group = joined([target[name].text for name in split.group]) if split.group else "NULL"
-    return Parts(target, split, f"coalesce({group}, {own})")
+    return Parts(target, split, f"coalesce({group}, {own})", bool(split.group) or not by_key)
 
 
 def named_part(cells: Cells) -> str:
@@ -64,10 +66,11 @@ def named_part(cells: Cells) -> str:
 
 
 def store_split(parts: Parts, label: Cells) -> None:
-    """Create `parted`: each target row's `id`, `part`, whether it is `unseen`, and its label's cell."""
+    """Create `parted`: each target row's `id`, `part`, whether it is `unseen`, its group, and its label's cell."""
     # The digest's second half is a draw of its own.
     unseen = f"CASE WHEN part = 'test' THEN digest[21:] < {_fraction(parts.split.unseen)} ELSE false END"
-    query = f"SELECT id, part, {unseen} AS unseen, {label.sql} FROM ({parts.rows()})"
+    group = "('0x' || digest[:15])::BIGINT" if parts.is_grouped else "NULL::BIGINT"
+    query = f"SELECT id, part, {unseen} AS unseen, {group} AS together, {label.sql} FROM ({parts.rows()})"
     parts.staged.database.run(f"CREATE OR REPLACE TEMP TABLE parted AS {query}")
 
 

@@ -23,8 +23,8 @@ def lessons(
     task, settings = TASKS[teacher.task], student.settings
     soft_labels = task.probabilities(teacher_logits, teacher.calibration)
     is_taught = np.ones(len(soft_labels), bool)
-    if graph.manifest.target.split["unseen"]:
-        # The student will meet new rows, so its validation rows must be new to it too.
+    if graph.manifest.target.split["unseen"] or teacher.refit:
+        # The student will meet new rows, or its teacher knows these rows' labels: they must be new to it.
         is_taught[graph.valid.rows] = False
     targets = Targets.empty(*soft_labels.shape)
     targets.add_mean(settings.label_weight, graph.train.rows, graph.train.classes)

@@ -7,6 +7,7 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
+from hinctl.engine.noise import Noise
 from hinctl.engine.sparse import SparseMatrix
 from hinctl.graph.hin import Matrix
 
@@ -40,6 +41,8 @@ class FeatureMap(nn.Module):
         self.dense = nn.Parameter(torch.empty(dense_width, out_width).normal_(std=deviation))
         self.bias = nn.Parameter(torch.zeros(out_width))
 
-    def forward(self, features: Features) -> Tensor:
-        mapped = (features.sparse @ self.sparse).add_(self.bias)
+    def forward(self, features: Features, noise: Noise | None = None) -> Tensor:
+        """`noise` drops whole sparse columns."""
+        mask = noise.like(self.sparse[:, 0]) if noise and self.training else None
+        mapped = features.sparse.times(self.sparse, mask).add_(self.bias)
         return mapped.addmm_(features.dense, self.dense) if len(self.dense) else mapped

@@ -1,83 +1,84 @@
-"""The kernels of many meta-paths on a sample of labelled rows, ready to be weighted and added."""
+"""Many kernels on a sample of labelled rows, and the exact leave-one-out error of ridge regression on their sum."""
 
 import math
-from itertools import islice
+import time
 
 import numpy as np
 import torch
+from scipy.linalg import cholesky, get_lapack_funcs
 from torch import Tensor
 
-from hinctl.engine.kernels import Path, Term, chain, kernel, paths_and_origins
-from hinctl.graph.hin import Graph, Labelled
-from hinctl.graph.selection import Selection
+from hinctl.engine.kernels import kernel
+from hinctl.graph.hin import Labelled, Matrix
 from hinctl.progress import progress
 
 MOST_ROWS = 1500
-MOST_KERNELS = 1024
 KERNEL_BYTES = 768 << 20
 # A kernel whose rows vary less than this is rounding error.
-LEAST_VARIANCE = 1e-5
-
-
-def bank_terms(graph: Graph, selection: Selection | None = None) -> list[Term]:
-    """As many of the terms of a selection, or of the whole graph, as a bank holds."""
-    return list(islice(paths_and_origins(graph, selection), MOST_KERNELS))
+LEAST_VARIANCE = 1e-7
 
 
 class KernelBank:
+    """Holds the kernel of each chain, or of those at the start that were ready by `deadline`."""
+
     def __init__(
         self,
-        graph: Graph,
-        terms: list[Term],
+        chains: list[list[Matrix]],
         labelled: Labelled,
         seed: int,
         device: torch.device,
-        unit_rows: bool = False,
+        title: str | None = None,
+        deadline: float = math.inf,
     ) -> None:
-        self.graph, self.terms = graph, terms
-        count = min(len(labelled), MOST_ROWS, math.isqrt(KERNEL_BYTES // (2 * len(terms))))
-        known = labelled.sample(count, seed)
+        count = min(len(labelled), MOST_ROWS, math.isqrt(KERNEL_BYTES // (2 * len(chains))))
+        self.sample = known = labelled.sample(count, seed)
         self.labels = torch.tensor(known.classes - known.classes.mean(axis=0), dtype=torch.float32, device=device)
+        self._together = None
+        if known.groups is not None and 1 < len(np.unique(known.groups)) < count:
+            self._together = torch.tensor(known.groups[:, None] == known.groups, device=device)
         # Kernels are symmetric, so only their upper triangles are kept.
         self._triangle = torch.ones(count, count, dtype=torch.bool).triu().flatten().nonzero().squeeze(1).to(device)
-        self.kernels = torch.empty(len(terms), len(self._triangle), device=device)
-        self.variances = np.zeros(len(terms))
-        with progress("kernels", len(terms)) as advance:
-            for index, term in enumerate(terms):
-                matrix = kernel(chain(graph, known.rows, term, unit_rows)).to(device)
-                self.variances[index] = matrix.diagonal().mean().item()
-                torch.index_select(matrix.flatten(), 0, self._triangle, out=self.kernels[index])
-                advance(term[1])
+        kernels, variances = torch.empty(len(chains), len(self._triangle), device=device), []
+        with progress(title, len(chains)) as advance:
+            for chain, stored in zip(chains, kernels, strict=True):
+                matrix = kernel(chain, known.rows).to(device)
+                variances.append(matrix.diagonal().mean().item())
+                torch.index_select(matrix.flatten(), 0, self._triangle, out=stored)
+                advance("")
+                if time.monotonic() > deadline:
+                    break
+        self.kernels, self.variances = kernels[: len(variances)], np.array(variances)
+        # What brings each kernel's diagonal to a mean of 1.
+        self.scales = 1 / np.where(self.variances < LEAST_VARIANCE, np.inf, self.variances)
 
-    def system(self, total: Tensor, penalty: float) -> Tensor:
-        """The lower triangle of ridge regression's matrix, for a weighted sum of `kernels`."""
+    def inverse(self, total: Tensor) -> Tensor:
+        """The inverse of ridge regression's matrix, for a weighted sum of `kernels` and a penalty of 1."""
+        lower = self._system(total).tril()
+        return torch.linalg.inv(lower + lower.tril(-1).T)
+
+    def error(self, total: Tensor) -> Tensor:
+        """The squared error of each row, or group of rows, had it been left out, as a share of the labels' variance."""
+        if self._together is not None:
+            inverse = self.inverse(total)
+            residuals = torch.linalg.solve(inverse * self._together, inverse @ self.labels)
+        elif total.requires_grad or total.is_cuda:
+            inverse = self.inverse(total)
+            residuals = inverse @ self.labels / inverse.diagonal()[:, None]
+        else:
+            factor = _inverse_factor(self._system(total))
+            residuals = factor.T @ (factor @ self.labels) / factor.square().sum(dim=0)[:, None]
+        return residuals.square().sum() / self.labels.square().sum().clamp(min=1e-9)
+
+    def _system(self, total: Tensor) -> Tensor:
+        """Only the lower triangle is meant."""
         count = len(self.labels)
         matrix = total.new_zeros(count * count).index_copy_(0, self._triangle, total).view(count, count)
         # The constant is the intercept's kernel.
-        matrix.add_(1).diagonal().add_(penalty)
+        matrix.add_(1).diagonal().add_(1)
         return matrix.T
 
-    def unexplained(self, residuals: Tensor) -> Tensor:
-        """The squared error as a share of the labels' variance: 1 is no better than guessing their mean."""
-        return residuals.square().sum() / self.labels.square().sum().clamp(min=1e-9)
 
-    def untrained_weights(self, selection: Selection) -> np.ndarray:
-        """The weights that an untrained sRGCN gives the kernels, in a sum whose diagonal has mean 1."""
-        listeners = dict.fromkeys(self.graph.sizes, 2)
-        for arc in self.graph.arcs:
-            listeners[arc.receiver] += arc.relation.name in selection.edges
-        shares = [_share(path, selection, listeners) * (origin in selection.nodes) for path, origin in self.terms]
-        # Training evens out part of the differences in share and in scale; the square root stands for that.
-        weights = np.sqrt(shares / np.where(self.variances < LEAST_VARIANCE, np.inf, self.variances))
-        return weights / (weights @ self.variances or 1)
-
-
-def _share(path: Path, selection: Selection, listeners: dict[str, int]) -> float:
-    """What an untrained sRGCN passes along `path`, relative to a row's own input.
-
-    Each layer splits evenly among a type's relations, its self-loop and the residual, and any of the layers can take
-    any of the path's steps.
-    """
-    if any(arc.relation.name not in selection.edges for arc in path):
-        return 0.0
-    return math.comb(selection.depth, len(path)) / math.prod(listeners[arc.receiver] for arc in path)
+def _inverse_factor(matrix: Tensor) -> Tensor:
+    """The inverse of the Cholesky factor. Torch has no triangular inverse; LAPACK's takes a third of a solve's work."""
+    factor = cholesky(matrix.numpy(), lower=True, check_finite=False)
+    return torch.from_numpy(get_lapack_funcs("trtri", [factor])(factor, lower=True, overwrite_c=True)[0])

@@ -1,7 +1,4 @@
-"""Similarities between target rows: one kernel for each meta-path and each type of identity at its end."""
-
-from collections.abc import Iterator
-from itertools import zip_longest
+"""Similarities between rows whose features are the product of a chain of matrices."""
 
 import numpy as np
 import torch
@@ -9,76 +6,22 @@ from scipy import sparse
 from torch import Tensor
 
 from hinctl.engine.sparse import Csr
-from hinctl.graph.hin import Arc, Graph, Matrix, unit_length
-from hinctl.graph.prepropagation import prepropagate
-from hinctl.graph.selection import Selection, atomic
+from hinctl.graph.hin import Matrix
 
-LONGEST_PATH = 3
-# Of one length.
-MOST_PATHS = 1024
 # A column is multiplied densely once this share of the rows use it.
 HEAVY_SHARE = 0.03
 CHUNK_COLUMNS = 4096
-
-Path = tuple[Arc, ...]
-# A path from the target, and the type of the identities at its end.
-Term = tuple[Path, str]
-
-
-def paths_and_origins(graph: Graph, selection: Selection | None = None) -> Iterator[Term]:
-    """The terms of a selection, or all, shortest path first.
-
-    No path steps straight back: pre-propagation has put what it would find on the type between.
-    """
-    selection = selection or atomic(graph.manifest)
-    arcs = [arc for arc in graph.arcs if arc.relation.name in selection.edges]
-    paths: list[Path] = [()]
-    for _ in range(min(selection.depth, LONGEST_PATH) + 1):
-        # A caller may keep only the first of these, so the paths take turns, each with its nearest origins first.
-        paths = sorted(paths, key=lambda path: not all(arc.relation.structural for arc in path))[:MOST_PATHS]
-        by_path = [[(path, origin) for origin in _origins(graph, selection, _end(graph, path))] for path in paths]
-        yield from (term for turn in zip_longest(*by_path) for term in turn if term)
-        paths = [
-            (*path, arc)
-            for path in paths
-            for arc in arcs
-            if arc.receiver == _end(graph, path) and not (path and _steps_back(path[-1], arc))
-        ]
+# A sparse product with more terms than this is an average over many nodes, and a sketch describes it well.
+MOST_EXACT_TERMS = 2_000_000
+SKETCH_WIDTH = 256
+SKETCH_CHUNK_ENTRIES = 1 << 26
 
 
-def chain(graph: Graph, rows: np.ndarray, term: Term, unit_rows: bool = False) -> list[Matrix]:
-    """Matrices whose product is the rows' averages, along the path, of what its end heard from the origin.
-
-    With `unit_rows`, a node that heard many identities counts no more than one that heard few.
-    """
-    path, origin = term
-    held = prepropagate(graph, origin)[_end(graph, path)]
-    first, *rest = *(arc.mean for arc in path), unit_length(held) if unit_rows else held
-    return [first[rows], *rest]
-
-
-def kernel(matrices: list[Matrix]) -> Tensor:
-    """Z @ Z.T, centred, where Z is the product of a chain."""
-    gram = _gram(matrices[0], matrices[1:])
+def kernel(chain: list[Matrix], rows: np.ndarray) -> Tensor:
+    """Z @ Z.T, centred, where Z is these rows of the chain's product."""
+    gram = _gram(chain[0][rows], chain[1:])
     means = gram.mean(dim=0)
     return gram.sub_(means).sub_(means[:, None]).add_(means.mean())
-
-
-def _origins(graph: Graph, selection: Selection, node_type: str) -> list[str]:
-    """The types whose identities reach this one, in the order in which they arrive."""
-    reached = {origin: list(prepropagate(graph, origin)) for origin in selection.nodes}
-    return sorted(
-        (origin for origin in reached if node_type in reached[origin]),
-        key=lambda origin: reached[origin].index(node_type),
-    )
-
-
-def _end(graph: Graph, path: Path) -> str:
-    return path[-1].sender if path else graph.target
-
-
-def _steps_back(last: Arc, arc: Arc) -> bool:
-    return arc.reverses(last) or arc.sender == last.receiver != last.sender
 
 
 def _gram(first: Matrix, rest: list[Matrix]) -> Tensor:
@@ -91,7 +34,34 @@ def _gram(first: Matrix, rest: list[Matrix]) -> Tensor:
         first, following = first[:, used], following[used]
     if first.shape[1] < first.shape[0]:
         return _times(first, _times(first, _gram(following, rest[1:])).T)
+    if sparse.issparse(following) and _terms(first, following) > MOST_EXACT_TERMS:
+        return _sketched_gram([first, following, *rest[1:]])
     return _gram(first @ following, rest[1:])
+
+
+def _terms(first: Matrix, following: sparse.csr_array) -> int:
+    if isinstance(first, np.ndarray):
+        return len(first) * following.nnz
+    return int(np.diff(following.indptr)[first.indices].sum(dtype=np.int64))
+
+
+def _sketched_gram(chain: list[Matrix]) -> Tensor:
+    """Right to left, after adding the last matrix's columns, with random signs, into a few."""
+    *steps, last = chain
+    if (width := last.shape[1]) > SKETCH_WIDTH:
+        draw = np.random.default_rng(width)
+        signs, buckets = draw.choice(np.array([-1, 1], np.float32), width), draw.permutation(width) % SKETCH_WIDTH
+        last = last @ sparse.csr_array((signs, buckets, np.arange(width + 1)), (width, SKETCH_WIDTH))
+    chunk = max(1, SKETCH_CHUNK_ENTRIES // max(matrix.shape[0] for matrix in chain))
+    parts = []
+    for start in range(0, last.shape[1], chunk):
+        columns = last[:, start : start + chunk]
+        part = torch.tensor(columns.toarray() if sparse.issparse(columns) else columns)
+        for matrix in reversed(steps):
+            part = _times(matrix, part)
+        parts.append(part)
+    features = torch.cat(parts, dim=1)
+    return features @ features.T
 
 
 def _times(matrix: Matrix, dense: Tensor) -> Tensor:

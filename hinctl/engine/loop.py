@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -23,6 +24,8 @@ class Training(Strict):
     # Epochs without a better validation loss after which training stops.
     patience: int = Field(30, ge=1)
     validate_every: int = Field(2, ge=1)
+    # The weights that are validated and kept are a running mean, in which each epoch keeps this share of the last.
+    averaging: float = Field(0.0, ge=0, lt=1)
 
 
 @dataclass(frozen=True)
@@ -60,15 +63,19 @@ def fit(
     started = time.perf_counter()
     optimiser = optimiser_for(model, settings)
     best_loss, best_epoch = math.inf, 0
-    best_weights = [weights.detach().clone() for weights in model.parameters()]
+    weights: list[Tensor] = list(model.parameters())
+    best_weights = [each.detach().clone() for each in weights]
+    means = [each.clone() for each in best_weights] if settings.averaging else []
     with progress(title, settings.epochs) as advance:
         for epoch in range(1, settings.epochs + 1):
             train_epoch(model, optimiser, losses)
+            if means:
+                _approach(means, weights, max(1 - settings.averaging, 3 / (epoch + 2)))
             if epoch % settings.validate_every == 0 or epoch == settings.epochs:
-                with torch.no_grad():
+                with torch.no_grad(), _wearing(weights, means):
                     if (loss := validate()) < best_loss:
                         best_loss, best_epoch = loss, epoch
-                        _copy(model.parameters(), best_weights)
+                        _copy(weights, best_weights)
                 if epoch - best_epoch >= settings.patience:
                     break
             advance(f"best validation loss {best_loss:.4f}" if best_epoch else "")
@@ -76,8 +83,27 @@ def fit(
         raise InputError(
             f"Training diverged: the loss is not finite at lr={settings.lr}. Lower it with --set lr=VALUE."
         )
-    _copy(best_weights, model.parameters())
+    _copy(best_weights, weights)
     return Fit(epoch, best_epoch, best_loss, time.perf_counter() - started)
+
+
+@contextmanager
+def _wearing(weights: list[Tensor], others: list[Tensor]) -> Iterator[None]:
+    """For the block, `weights` have the values of `others`, if there are any."""
+
+    def swap() -> None:
+        for mine, other in zip(weights, others, strict=False):
+            mine.data, other.data = other.data, mine.data
+
+    swap()
+    yield
+    swap()
+
+
+@torch.no_grad()
+def _approach(means: list[Tensor], weights: list[Tensor], share: float) -> None:
+    for mean, current in zip(means, weights, strict=True):
+        mean.lerp_(current, share)
 
 
 @torch.no_grad()

@@ -3,7 +3,7 @@
 import math
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 SPARE_ENTRIES = 1 << 18
 
@@ -33,3 +33,12 @@ class Noise:
     def drop(self, tensor: Tensor) -> Tensor:
         mask = self.like(tensor)
         return tensor if mask is None else tensor * mask
+
+
+class Dropout(nn.Module):
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.noise = Noise(rate)
+
+    def forward(self, tensor: Tensor) -> Tensor:
+        return self.noise.drop(tensor) if self.training else tensor

@@ -81,7 +81,7 @@ def indices(array: np.ndarray, device: torch.device) -> Tensor:
 
 
 class SparseMatrix:
-    """A constant matrix. `matrix @ dense` is differentiable in `dense`."""
+    """A constant matrix."""
 
     def __init__(self, matrix: sparse.csr_array, device: torch.device, dtype: torch.dtype = torch.float32) -> None:
         self._matrix = matrix
@@ -91,16 +91,23 @@ class SparseMatrix:
     def transposed(self) -> Csr:
         return Csr.from_scipy(self._matrix.T.tocsr(), self.rows.values.device, self.rows.values.dtype)
 
+    def times(self, dense: Tensor, mask: Tensor | None = None) -> Tensor:
+        """The product, differentiable in `dense`. `mask` scales the matrix's columns."""
+        return _Product.apply(dense, self, mask)
+
     def __matmul__(self, dense: Tensor) -> Tensor:
-        return _Product.apply(dense, self)
+        return self.times(dense)
 
 
 class _Product(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, dense: Tensor, matrix: SparseMatrix) -> Tensor:
-        ctx.matrix = matrix
-        return matrix.rows.times(dense)
+    def forward(ctx: Any, dense: Tensor, matrix: SparseMatrix, mask: Tensor | None) -> Tensor:
+        ctx.matrix, ctx.mask = matrix, mask
+        return (matrix.rows if mask is None else matrix.rows.scaled(mask.index_select(0, matrix.rows.columns))).times(
+            dense
+        )
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return ctx.matrix.transposed.times(gradient), None
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        product = ctx.matrix.transposed.times(gradient)
+        return product if ctx.mask is None else product.mul_(ctx.mask[:, None]), None, None

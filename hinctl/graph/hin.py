@@ -63,12 +63,19 @@ class Labelled:
 
     rows: np.ndarray
     classes: np.ndarray
+    # Rows with the same number stay together in any split. None if each row stands alone.
+    groups: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def take(self, chosen: np.ndarray) -> "Labelled":
-        return Labelled(self.rows[chosen], self.classes[chosen])
+        return Labelled(self.rows[chosen], self.classes[chosen], None if self.groups is None else self.groups[chosen])
+
+    def joined(self, other: "Labelled") -> "Labelled":
+        rows, classes = np.concatenate([self.rows, other.rows]), np.concatenate([self.classes, other.classes])
+        groups = None if self.groups is None or other.groups is None else np.concatenate([self.groups, other.groups])
+        return Labelled(rows, classes, groups).take(np.argsort(rows))
 
     def sample(self, most: int, seed: int) -> "Labelled":
         return self.take(np.sort(np.random.default_rng(seed).permutation(len(self))[:most]))
@@ -103,11 +110,17 @@ class Graph:
     def dense_types(self) -> set[str]:
         return {node_type.name for node_type in self.manifest.node_types if node_type.kind == "dense"}
 
+    @property
+    def nbytes(self) -> int:
+        """Roughly the memory of its edges and of what has been pre-propagated."""
+        held = [matrix for reached in self.spread.values() for matrix in reached.values()]
+        # A sparse matrix's size is its number of entries.
+        return 8 * sum(matrix.size for matrix in [*held, *(arc.weights for arc in self.arcs)])
+
     @cached_property
     def known(self) -> Labelled:
         """The training and validation rows together."""
-        rows = np.concatenate([self.train.rows, self.valid.rows])
-        return Labelled(rows, np.concatenate([self.train.classes, self.valid.classes])).take(np.argsort(rows))
+        return self.train.joined(self.valid)
 
 
 def unit_length(block: Matrix) -> Matrix:

@@ -70,12 +70,17 @@ class _Reader:
         column_of = {name: column for column, name in enumerate([*classes, *sorted(set(names) - set(classes))])}
         columns = np.array([column_of[name] for name in names], np.int64)[labels.indices.to_numpy()]
         # A row whose list of labels is empty is labelled too: it is in no class.
-        ids = self._table(f"SELECT id FROM data.targets WHERE part = '{part}' AND label IS NOT NULL")["id"]
+        targets = self._table(f"SELECT id, together FROM data.targets WHERE part = '{part}' AND label IS NOT NULL")
         numbers = self.numbers[self.manifest.target.table]
-        rows = np.sort(numbers[ids.to_numpy()]).astype(np.int64)
+        unsorted = numbers[targets["id"].to_numpy()].astype(np.int64)
+        order = np.argsort(unsorted)
+        rows, groups = (
+            unsorted[order],
+            None if targets["together"].null_count else targets["together"].to_numpy()[order],
+        )
         members = np.zeros((len(rows), len(column_of)), bool)
         members[np.searchsorted(rows, numbers[stored["id"].to_numpy()]), columns] = True
-        return Labelled(rows, members)
+        return Labelled(rows, members, groups)
 
     def _table(self, query: str) -> pa.Table:
         return self.database.sql(query).to_arrow_table()

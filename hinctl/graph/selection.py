@@ -15,6 +15,11 @@ class Selection:
     edges: tuple[str, ...]
     depth: int
 
+    @property
+    def size(self) -> tuple[int, int]:
+        """For preferring the smaller of two: its switches, then its depth."""
+        return len(self.nodes) + len(self.edges), self.depth
+
     def as_json(self) -> dict[str, object]:
         return {"nodes": list(self.nodes), "edges": list(self.edges), "depth": self.depth}
 

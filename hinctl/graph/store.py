@@ -44,7 +44,12 @@ def open_hin(path: Path) -> Iterator[tuple[duckdb.DuckDBPyConnection, Manifest]]
             yield database, Manifest.model_validate(content)
     except duckdb.ConnectionException as error:
         raise InputError(f"{path} is open in another DuckDB connection. Close that one first.") from error
-    except (duckdb.IOException, duckdb.CatalogException, duckdb.SerializationException) as error:
+    except (
+        duckdb.IOException,
+        duckdb.CatalogException,
+        duckdb.BinderException,
+        duckdb.SerializationException,
+    ) as error:
         reason = str(error).splitlines()[0]
         raise InputError(f"Cannot read {path} as a hinctl graph ({reason}). {remedy}") from error
 

@@ -1,13 +1,15 @@
 """The base of every model that users fill in, and its errors as sentences."""
 
-from typing import Annotated, Any
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import PydanticCustomError
 
-from hinctl.errors import quoted, suggestion
+from hinctl.errors import InputError, quoted, suggestion
 
 Location = tuple[str | int, ...]
+Settings = TypeVar("Settings", bound=BaseModel)
 
 
 def as_list(value: Any) -> Any:
@@ -50,3 +52,11 @@ def first_problem(error: ValidationError) -> tuple[Location, str]:
     if problem["type"] in ("model_type", "dict_type"):
         return location, f"expected entries of the form 'name: value', not {quoted(problem['input'])}."
     return location, f"{problem['msg'].replace('Input', 'the value')}, not {quoted(problem['input'])}."
+
+
+def parse_settings(model: type[Settings], given: Mapping[str, Any] | None, option: str = "--set ") -> Settings:
+    try:
+        return model.model_validate(dict(given or {}))
+    except ValidationError as error:
+        location, message = first_problem(error)
+        raise InputError(f"{option}{location[0]}: {message}") from error

@@ -1,1 +1,1 @@
-"""The schema search: a genetic algorithm over a closed-form score, then real trainings of its finalists."""
+"""The schema search: a closed-form score for every candidate, then ever dearer trainings of ever fewer."""

@@ -7,9 +7,9 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from hinctl.artifacts.card import Calibration
-from hinctl.tasks.task import LEAST_SCALE, Task, minimise
+from hinctl.tasks.task import LEAST_SCALE, Task
 
-SCALES = [2 ** (-step / 2) for step in range(9)]
+NEWTON_STEPS = 10
 
 
 class Classify(Task):
@@ -17,23 +17,15 @@ class Classify(Task):
         return cross_entropy(logits, classes)
 
     def held_out_loss(self, logits: Tensor, classes: Tensor) -> Tensor:
-        return torch.stack([cross_entropy(logits * scale, classes) for scale in SCALES]).min()
+        return cross_entropy(logits * _best_scale(logits, classes), classes)
 
     def soft_losses(self, logits: Tensor, targets: Tensor) -> Tensor:
         return cross_entropy(logits, targets, reduction="none")
 
     def calibrate(self, valid_logits: np.ndarray, valid_classes: np.ndarray, other_logits: np.ndarray) -> Calibration:
         """One temperature, which changes no decision."""
-        spread = float(valid_logits.std()) or 1.0
-        logits, targets = torch.tensor(valid_logits / spread).double(), torch.tensor(valid_classes).double()
-        # As if one more row were a toss-up, so that a perfect validation score gives a finite temperature.
-        smoothing = 1 / (len(logits) + 1)
-        (scale,) = minimise(
-            lambda point: cross_entropy(logits * point, targets, label_smoothing=smoothing),
-            np.ones(1),
-            np.full(1, LEAST_SCALE),
-        )
-        return Calibration(scale=[scale / spread])
+        scale = _best_scale(torch.tensor(valid_logits).double(), torch.tensor(valid_classes).double())
+        return Calibration(scale=[scale.item()])
 
     def probabilities(self, logits: np.ndarray, calibration: Calibration) -> np.ndarray:
         return softmax(logits * np.array(calibration.scale), axis=1)
@@ -54,3 +46,21 @@ class Classify(Task):
 
             metrics["roc_auc"] = float(roc_auc_score(classes[:, 1], logits[:, 1] - logits[:, 0]))
         return metrics
+
+
+def _best_scale(logits: Tensor, classes: Tensor) -> Tensor:
+    """The factor on the logits that gives the least cross-entropy, by Newton's method."""
+    logits = logits - logits.mean(dim=1, keepdim=True)
+    # As if one more row were a toss-up, so that a perfect score gives a finite factor.
+    wanted = (logits * classes).sum() / (len(logits) + 1)
+    least = LEAST_SCALE / logits.std().clamp(min=1e-12)
+    scale, ceiling = least, least.new_tensor(torch.inf)
+    for _ in range(NEWTON_STEPS):
+        chances = (logits * scale).softmax(dim=1)
+        means = (chances * logits).sum(dim=1, keepdim=True)
+        slope, curvature = means.mean() - wanted, (chances * (logits - means).square()).sum(dim=1).mean()
+        # With many classes a step can overshoot, so the steps stay between what is known to be too low and too high.
+        least, ceiling = torch.where(slope < 0, scale, least), torch.where(slope < 0, ceiling, scale)
+        step = scale - slope / curvature.clamp(min=1e-24)
+        scale = torch.where((least <= step) & (step <= ceiling), step, (least + ceiling) / 2)
+    return scale

@@ -1,104 +1,122 @@
-"""Ridge regression on what each meta-path brings a row. Leave-one-out error decides how much each path counts."""
+"""Ridge regression on what meta-paths and peers bring a row. Leave-one-out error decides how much each counts."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
+from pydantic import Field
 from scipy.sparse.linalg import LinearOperator, cg
 from torch import Tensor, nn
 
-from hinctl.engine.kernel_bank import KernelBank, bank_terms
-from hinctl.engine.kernels import chain
-from hinctl.engine.loop import Fit, Training, fit
-from hinctl.graph.hin import Graph, Labelled, Matrix
+from hinctl.engine.chains import summed_products, transposed_products
+from hinctl.engine.kernel_bank import KernelBank
+from hinctl.engine.loop import Training, fit
+from hinctl.graph.hin import Graph, Labelled, Matrix, unit_length
+from hinctl.graph.peers import peer_arcs, peer_step
+from hinctl.graph.prepropagation import prepropagate
 from hinctl.graph.selection import Selection
+from hinctl.graph.terms import terms_of
 from hinctl.schema.strict import Strict
 from hinctl.teachers.teacher import Teacher
 
-# Adam on the logarithms of the kernels' weights. Stopping early keeps them from fitting the noise in the error.
-WEIGHING = Training(lr=0.25, epochs=8, validate_every=8)
+WEIGHING_RATE = 0.3
 # A term with a smaller share of the summed kernel than this is dropped.
 LEAST_SHARE = 1e-3
-TOLERANCE = 1e-4
-MOST_ITERATIONS = 500
-
-# For each term, matrices whose product is its features on some rows.
-View = list[list[Matrix]]
+TOLERANCE = 1e-3
+MOST_ITERATIONS = 200
 
 
 class RidgeSettings(Strict):
-    """It has none: its penalties are fitted."""
+    # Steps of Adam on the kernels' weights. Stopping early keeps them from fitting the noise in the error.
+    weighing_steps: int = Field(12, ge=0, le=1000)
+    peer_steps: int = Field(3, ge=0, le=8)
+
+
+@dataclass(frozen=True)
+class View:
+    # For each term, matrices whose product is its features on all target rows.
+    chains: list[list[Matrix]]
+    rows: np.ndarray
 
 
 class Ridge(Teacher[View]):
     Settings = RidgeSettings
+    NARROW: ClassVar[dict[str, Any]] = {"weighing_steps": 0}
 
     def __init__(self, graph: Graph, selection: Selection, settings: RidgeSettings) -> None:
         super().__init__(graph, selection, settings)
-        self.terms = bank_terms(graph, selection)
-        classes = len(graph.manifest.target.classes)
-        self.coefficients = nn.ParameterList(torch.zeros(graph.seen[origin], classes) for _, origin in self.terms)
+        self.terms = terms_of(graph, selection)
+        own = [term for term in self.terms if not term.path] if peer_arcs(graph, selection) else []
+        self.walks = [(steps, term) for steps in range(1, settings.peer_steps + 1) for term in own]
+        classes, origins = len(graph.manifest.target.classes), [*self.terms, *(term for _, term in self.walks)]
+        self.coefficients = nn.ParameterList(torch.zeros(graph.seen[term.origin], classes) for term in origins)
         self.intercept = nn.Parameter(torch.zeros(classes))
 
     def view(self, graph: Graph, rows: np.ndarray) -> View:
+        # A node that heard many identities counts no more than one that heard few.
+        held = cache(lambda origin, end: unit_length(prepropagate(graph, origin)[end]))
         # The terms are found again because their arcs belong to a graph, and this one may have unseen rows too.
-        return [chain(graph, rows, term, unit_rows=True) for term in bank_terms(graph, self.selection)]
+        paths = [[*each.chain(graph)[:-1], held(each.origin, each.end)] for each in terms_of(graph, self.selection)]
+        step = peer_step(peer_arcs(graph, self.selection)) if self.walks else []
+        return View(paths + [[*step * steps, held(term.origin, term.end)] for steps, term in self.walks], rows)
 
     def forward(self, view: View) -> Tensor:
-        scores = sum(
-            _apply(each, weights.numpy(force=True)) for each, weights in zip(view, self.coefficients, strict=True)
-        )
-        return self.intercept.new_tensor(scores) + self.intercept
+        weights = {index: each.numpy(force=True) for index, each in enumerate(self.coefficients)}
+        scores = np.asarray(summed_products(dict(enumerate(view.chains)), weights))
+        return self.intercept.new_tensor(scores[view.rows]) + self.intercept
 
-    def learn(self, graph: Graph, train: Labelled, valid: Labelled, title: str | None) -> Fit:
-        bank = KernelBank(graph, self.terms, train, torch.initial_seed(), self.intercept.device, unit_rows=True)
-        weights, result = _weigh(bank, self.selection, title)
+    def learn(self, graph: Graph, train: Labelled, valid: Labelled, title: str | None) -> None:
+        chains = self.view(graph, train.rows).chains
+        bank = KernelBank(chains, train, torch.initial_seed(), self.intercept.device, title)
+        weights = self._weigh(bank, title)
         shares = weights * bank.variances
-        view = self.view(graph, train.rows)
-        kept = {int(index): view[index] for index in np.flatnonzero(shares > LEAST_SHARE * shares.sum())}
-        means = train.classes.mean(axis=0)
+        kept = {int(index): chains[index] for index in np.flatnonzero(shares > LEAST_SHARE * shares.sum())}
+        shape, means = train.classes.shape, train.classes.mean(axis=0)
 
         def coefficients(duals: np.ndarray) -> dict[int, np.ndarray]:
-            centred = (duals - duals.mean(axis=0)).astype(np.float32)
-            return {
-                index: np.float32(weights[index]) * _apply_transposed(each, centred) for index, each in kept.items()
-            }
+            spread = np.zeros((graph.sizes[graph.target], shape[1]), np.float32)
+            spread[train.rows] = duals - duals.mean(axis=0)
+            return {index: weights[index] * each for index, each in transposed_products(kept, spread).items()}
 
         def scores(of_terms: dict[int, np.ndarray]) -> np.ndarray:
-            return sum((_apply(kept[index], each) for index, each in of_terms.items()), np.zeros(train.classes.shape))
+            return np.asarray(summed_products(kept, of_terms))[train.rows] if kept else np.zeros(shape)
 
         def system(flat: np.ndarray) -> np.ndarray:
-            fitted = scores(coefficients(flat.reshape(train.classes.shape)))
+            fitted = scores(coefficients(flat.reshape(shape)))
             return (fitted - fitted.mean(axis=0)).ravel() + flat
 
         # Conjugate gradients need only products with the sparse features, so every training row counts at any size.
         operator = LinearOperator((train.classes.size,) * 2, system, dtype=np.float64)
-        duals, _ = cg(operator, (train.classes - means).ravel(), rtol=TOLERANCE, maxiter=MOST_ITERATIONS)
-        solved = coefficients(duals.reshape(train.classes.shape))
+        guide = _preconditioner(bank, weights, shape)
+        duals, _ = cg(operator, (train.classes - means).ravel(), rtol=TOLERANCE, maxiter=MOST_ITERATIONS, M=guide)
+        solved = coefficients(duals.reshape(shape))
         with torch.no_grad():
             for index, each in solved.items():
                 self.coefficients[index].copy_(torch.from_numpy(each))
             self.intercept.copy_(torch.from_numpy(means - scores(solved).mean(axis=0)))
-        return result
+
+    def _weigh(self, bank: KernelBank, title: str | None) -> np.ndarray:
+        """The kernels' weights, relative to a penalty of 1. Paths of each length, and peers, start with equal parts."""
+        families = [len(term.path) for term in self.terms] + [-1] * len(self.walks)
+        sizes = Counter(families)
+        start = bank.labels.new_tensor(bank.scales / [sizes[family] * len(sizes) / 1.5 for family in families])
+        changes = nn.ParameterList([torch.zeros_like(start)])
+
+        def error() -> Tensor:
+            return bank.error(start * changes[0].exp() @ bank.kernels)
+
+        if steps := self.settings.weighing_steps:
+            weighing = Training(lr=WEIGHING_RATE, epochs=steps, validate_every=steps)
+            fit(changes, lambda: [error()], lambda: error().item(), weighing, title)
+        return (start * changes[0].exp()).numpy(force=True)
 
 
-def _weigh(bank: KernelBank, selection: Selection, title: str | None) -> tuple[np.ndarray, Fit]:
-    """The kernels' weights, relative to a penalty of 1."""
-    start = bank.labels.new_tensor(bank.untrained_weights(selection))
-    changes = nn.ParameterList([torch.zeros_like(start)])
-
-    def error() -> Tensor:
-        lower = bank.system(start * changes[0].exp() @ bank.kernels, penalty=1).tril()
-        inverse = torch.linalg.inv(lower + lower.tril(-1).T)
-        return bank.unexplained(inverse @ bank.labels / inverse.diagonal()[:, None])
-
-    result = fit(changes, lambda: [error()], lambda: error().item(), WEIGHING, title)
-    return (start * changes[0].exp()).numpy(force=True), result
-
-
-def _apply(matrices: list[Matrix], dense: np.ndarray) -> np.ndarray:
-    for matrix in reversed(matrices):
-        dense = matrix @ dense
-    return dense
-
-
-def _apply_transposed(matrices: list[Matrix], dense: np.ndarray) -> np.ndarray:
-    return _apply([matrix.T for matrix in reversed(matrices)], dense)
+def _preconditioner(bank: KernelBank, weights: np.ndarray, shape: tuple[int, ...]) -> LinearOperator | None:
+    """A bank that holds every training row has nearly solved the problem already."""
+    if len(bank.sample) < shape[0]:
+        return None
+    inverse = bank.inverse(bank.labels.new_tensor(weights) @ bank.kernels).double().numpy(force=True)
+    return LinearOperator((shape[0] * shape[1],) * 2, lambda flat: (inverse @ flat.reshape(shape)).ravel())

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -12,25 +12,29 @@ from torch.nn.functional import elu
 
 from hinctl.engine.features import FeatureMap, Features, widths
 from hinctl.engine.mixing import Messages, layers_of, mix
-from hinctl.engine.noise import Noise
+from hinctl.engine.noise import Dropout, Noise
 from hinctl.graph.field import Channels, Field
 from hinctl.graph.hin import Graph
 from hinctl.graph.prepropagation import input_blocks
 from hinctl.graph.selection import Selection
 from hinctl.teachers.teacher import Teacher, TeacherSettings
 
-INPUT_DEVIATION = 0.01
+INPUT_DEVIATION = 0.025
 
 
 class SRGCNSettings(TeacherSettings):
-    lr: float = Setting(0.003, gt=0)
+    lr: float = Setting(0.005, gt=0)
+    patience: int = Setting(16, ge=1)
+    averaging: float = Setting(0.9, ge=0, lt=1)
     # The width of one head.
-    width: int = Setting(32, ge=2, le=4096)
-    heads: int = Setting(4, ge=1, le=64)
+    width: int = Setting(128, ge=2, le=4096)
+    heads: int = Setting(1, ge=1, le=64)
     output_layers: int = Setting(2, ge=1, le=16)
+    output_width: int = Setting(256, ge=2, le=4096)
     activation: Literal["identity", "elu"] = "identity"
     dropout: float = Setting(0.7, ge=0, lt=1)
     edge_dropout: float = Setting(0.3, ge=0, lt=1)
+    identity_dropout: float = Setting(0.5, ge=0, lt=1)
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,24 @@ class View:
 
 class SRGCN(Teacher[View]):
     Settings = SRGCNSettings
+    NARROW: ClassVar[dict[str, Any]] = {"width": 32, "heads": 1, "dropout": 0.4, "epochs": 80, "patience": 6}
+    CHOICES: ClassVar[dict[str, tuple[Any, ...]]] = {
+        "lr": (0.001, 0.002, 0.005, 0.01, 0.02),
+        "weight_decay": (0.0, 0.01, 0.1, 1.0),
+        "width": (32, 64, 128, 256),
+        "heads": (1, 2, 4),
+        "output_layers": (1, 2, 3),
+        "activation": ("identity", "elu"),
+        "dropout": (0.1, 0.3, 0.5, 0.6, 0.7, 0.8),
+        "identity_dropout": (0.0, 0.25, 0.5, 0.75),
+        "edge_dropout": (0.0, 0.1, 0.3, 0.5, 0.7),
+    }
+    FIRST_TRIES: ClassVar[list[dict[str, Any]]] = [
+        {"dropout": 0.5, "edge_dropout": 0.1},
+        {"dropout": 0.5, "identity_dropout": 0.75},
+        {"activation": "elu"},
+        {"dropout": 0.1, "edge_dropout": 0.0, "identity_dropout": 0.0, "lr": 0.01},
+    ]
 
     def __init__(self, graph: Graph, selection: Selection, settings: SRGCNSettings) -> None:
         super().__init__(graph, selection, settings)
@@ -50,11 +72,12 @@ class SRGCN(Teacher[View]):
         sizes = [widths(input_blocks(graph, selection, name)) for name in channels.types]
         # Heads never meet before the output. Run one after another, each one's states stay in the CPU's cache.
         self.inputs = nn.ModuleList(_Input(sizes, width) for _ in range(settings.heads))
-        self.logits = nn.Parameter(torch.randn(settings.heads, selection.depth, len(channels.receivers)) / width**0.5)
+        self.logits = nn.Parameter(torch.zeros(settings.heads, selection.depth, len(channels.receivers)))
         self.output = _output_network(settings, len(graph.manifest.target.classes))
         receivers = torch.tensor(channels.receivers)
         self.rivals = nn.Buffer(receivers[:, None] == receivers[None, :], persistent=False)
         self.noise, self.edge_noise = Noise(settings.dropout), Noise(settings.edge_dropout)
+        self.identity_noise = Noise(settings.identity_dropout)
 
     def view(self, graph: Graph, rows: np.ndarray) -> View:
         field, device = Field(graph, self.selection, rows), self.logits.device
@@ -68,7 +91,7 @@ class SRGCN(Teacher[View]):
         layers = [messages.dropping(self.edge_noise) for messages in view.layers] if self.training else view.layers
         heads = []
         for read, strengths in zip(self.inputs, self._strengths(), strict=True):
-            states = read(view.features)
+            states = read(view.features, self.identity_noise)
             for layer, messages in enumerate(layers):
                 mask = self.noise.like(states) if self.training else None
                 states = mix(states, strengths[layer], messages, mask, residual=layer > 0)
@@ -88,17 +111,17 @@ class _Input(nn.Module):
 
     def __init__(self, sizes: list[tuple[int, int]], width: int) -> None:
         super().__init__()
-        self.types = nn.ModuleList(
-            nn.Sequential(FeatureMap(*size, width, INPUT_DEVIATION), nn.LayerNorm(width)) for size in sizes
-        )
+        self.maps = nn.ModuleList(FeatureMap(*size, width, INPUT_DEVIATION) for size in sizes)
+        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in sizes)
 
-    def forward(self, features: list[Features]) -> Tensor:
-        return torch.cat([read(of_type) for read, of_type in zip(self.types, features, strict=True)])
+    def forward(self, features: list[Features], noise: Noise) -> Tensor:
+        by_type = zip(self.maps, self.norms, features, strict=True)
+        return torch.cat([norm(read(of_type, noise)) for read, norm, of_type in by_type])
 
 
 def _output_network(settings: SRGCNSettings, outputs: int) -> nn.Sequential:
-    network, width, hidden = nn.Sequential(), settings.width * settings.heads, max(settings.width, outputs)
+    network, width, hidden = nn.Sequential(), settings.width * settings.heads, max(settings.output_width, outputs)
     for _ in range(settings.output_layers - 1):
-        network.extend([nn.Linear(width, hidden), nn.LayerNorm(hidden), nn.PReLU(), nn.Dropout(settings.dropout)])
+        network.extend([nn.Linear(width, hidden), nn.LayerNorm(hidden), nn.PReLU(), Dropout(settings.dropout)])
         width = hidden
     return network.append(nn.Linear(width, outputs))

@@ -18,8 +18,9 @@ from hinctl.files import PathLike, check_output
 from hinctl.graph.hin import Graph
 from hinctl.graph.load import load_graph
 from hinctl.progress import log
+from hinctl.schema.strict import parse_settings
 from hinctl.verbs.models import all_logits, calibrate, load_model
-from hinctl.verbs.options import check_seed, options_given, parse_settings
+from hinctl.verbs.options import check_seed, options_given
 from hinctl.verbs.train import make_teacher
 
 DEFAULT_TEACHER = Path("teacher.model")
@@ -61,7 +62,7 @@ def distill(
         fit = fit_student(student, graph, targets, "student")
         calibration, metrics = calibrate(student, graph)
     card = Card(
-        **teacher_card.model_dump(include={"graph", "task", "classes", "selection"}),
+        **teacher_card.model_dump(include={"graph", "task", "classes", "selection", "refit"}),
         role="student",
         model="mlp",
         settings=parsed.model_dump(),
@@ -88,8 +89,8 @@ def _current_teacher(graph: Graph, hin: Path, path: Path, is_default: bool, seed
     if card and not (is_default and card.automatic):
         _check_teacher(card, path, graph, hin)
         return card
-    wanted = graph.manifest.fingerprint, choose_selection(None, graph.manifest, hin), seed
-    if card and (card.graph, card.selection, card.seed) == wanted:
+    wanted = graph.manifest.fingerprint, *choose_selection(None, graph.manifest, hin), seed
+    if card and (card.graph, card.selection, card.advice, card.seed) == wanted:
         return card
     log.info("Training %s %s.", path, "again, for the current graph, selection and seed" if card else "first")
     return make_teacher(graph, hin, path, seed, device, automatic=True)
@@ -100,5 +101,5 @@ def _check_teacher(card: Card, path: Path, graph: Graph, hin: Path) -> None:
         raise InputError(f"{path} is a student. Give --teacher a file that 'hinctl train' wrote.")
     card.check_graph(path, graph.manifest, hin)
     source = card.selection_source or str(DEFAULT_PATH)
-    if Path(source).is_file() and choose_selection(source, graph.manifest, hin) != card.selection:
+    if Path(source).is_file() and choose_selection(source, graph.manifest, hin)[0] != card.selection:
         raise InputError(f"{path} was trained on an earlier selection than {source}. Run: {card.command(path, hin)}")

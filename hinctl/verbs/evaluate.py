@@ -40,11 +40,12 @@ def evaluate(
         if (rows.classes == rows.classes[0]).all():
             log.warning("Every %s row has the same label, so those scores say little.", name)
     task = TASKS[card.task]
+    metrics = {name: task.metrics(logits[rows.rows], rows.classes, card.calibration) for name, rows in parts.items()}
     return {
         "file": str(path),
         "role": card.role,
-        "metrics": {
-            name: task.metrics(logits[rows.rows], rows.classes, card.calibration) for name, rows in parts.items()
-        },
+        "refit": card.refit,
+        # A refitted model has learned its validation rows, so their score from before that stands.
+        "metrics": metrics | card.metrics if card.refit else metrics,
         "rows": {name: len(rows) for name, rows in parts.items()},
     }

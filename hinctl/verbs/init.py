@@ -10,7 +10,7 @@ from hinctl.errors import InputError
 from hinctl.files import PathLike, check_folder, check_output, replacing
 from hinctl.inference.infer import infer_schema
 from hinctl.schema.reader import ReaderSettings
-from hinctl.verbs.options import parse_settings
+from hinctl.schema.strict import parse_settings
 
 
 def init(

@@ -10,7 +10,8 @@ from hinctl.artifacts.weights import load_weights
 from hinctl.distillation.student import Student, StudentSettings
 from hinctl.graph.hin import Graph
 from hinctl.tasks import TASKS
-from hinctl.teachers import Teacher, teacher_named
+from hinctl.teachers import Teacher
+from hinctl.teachers.design import Design
 
 
 def load_model(path: Path, card: Card, graph: Graph, device: torch.device) -> Teacher | Student:
@@ -18,8 +19,7 @@ def load_model(path: Path, card: Card, graph: Graph, device: torch.device) -> Te
     if card.role == "student":
         model = Student(graph, StudentSettings.model_validate(card.settings))
     else:
-        kind = teacher_named(card.model)
-        model = kind(graph, card.selection, kind.Settings.model_validate(card.settings))
+        model = Design.named(card.model).changed(card.settings, f"{path}: ").build(graph, card.selection)
     load_weights(path, model)
     return model.to(device)
 

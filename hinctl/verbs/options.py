@@ -1,22 +1,33 @@
 """Checks on the options that several verbs share."""
 
+import re
 from collections.abc import Mapping
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
-
-from hinctl.errors import InputError
-from hinctl.schema.strict import first_problem
-
-Settings = TypeVar("Settings", bound=BaseModel)
+from hinctl.errors import InputError, quoted
 
 LARGEST_SEED = 2**31 - 1
+SECONDS_IN = {"": 1, "s": 1, "m": 60, "h": 3600}
 
 
 def check_seed(seed: int) -> None:
     if not isinstance(seed, Integral) or not 0 <= seed <= LARGEST_SEED:
         raise InputError(f"--seed must be a whole number from 0 to {LARGEST_SEED}, not {seed!r}.")
+
+
+def check_count(option: str, count: int, least: int) -> None:
+    if not isinstance(count, Integral) or count < least:
+        raise InputError(f"{option} must be a whole number of at least {least}, not {count!r}.")
+
+
+def parse_seconds(option: str, given: float | str | None) -> float | None:
+    if given is None:
+        return None
+    match = re.fullmatch(r"(\d+(?:\.\d*)?|\.\d+) *([smh]?)", str(given).strip().lower())
+    if not match or not float(match[1]):
+        raise InputError(f"{option} {quoted(given)} is not a length of time above 0. Write it as 90, 90s, 10m or 2h.")
+    return float(match[1]) * SECONDS_IN[match[2]]
 
 
 def options_given(**options: Any) -> list[str]:
@@ -28,11 +39,3 @@ def options_given(**options: Any) -> list[str]:
         elif value:
             words += [f"--{name}"] if value is True else [f"--{name}", str(value)]
     return words
-
-
-def parse_settings(model: type[Settings], given: Mapping[str, Any] | None, option: str = "--set ") -> Settings:
-    try:
-        return model.model_validate(dict(given or {}))
-    except ValidationError as error:
-        location, message = first_problem(error)
-        raise InputError(f"{option}{location[0]}: {message}") from error

@@ -1,20 +1,25 @@
-"""refine: search for the best selection of a graph."""
+"""refine: search for the best selection of a graph, and the teacher that suits it."""
 
 import time
-from numbers import Integral
+from collections.abc import Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from hinctl.artifacts.refined import SearchRecord, write_selection
+from hinctl.artifacts.refined import write_refined
 from hinctl.engine.device import computing
-from hinctl.errors import InputError
+from hinctl.errors import InputError, quoted, suggestion
 from hinctl.files import PathLike, check_output
 from hinctl.graph.load import load_graph
-from hinctl.graph.selection import vanilla
-from hinctl.search.finals import FOLDS, cross_validate, pick_finalists
-from hinctl.search.genetic import evolve
-from hinctl.search.sieve import Sieve
-from hinctl.verbs.options import check_seed
+from hinctl.progress import log
+from hinctl.search.clock import Clock
+from hinctl.search.cluster import RayWorkers
+from hinctl.search.journal import Journal
+from hinctl.search.search import Plan, Search
+from hinctl.search.strategies import STRATEGIES
+from hinctl.search.trainer import Trainer
+from hinctl.search.workers import LocalWorkers, Workers
+from hinctl.verbs.options import check_count, check_seed, parse_seconds
 
 
 def refine(
@@ -22,37 +27,48 @@ def refine(
     *,
     output: PathLike = "refined.yaml",
     budget: int = 256,
+    tune: int = 4,
+    time_limit: float | str | None = None,
+    strategy: str = "genetic",
+    model: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    exact: bool = False,
+    ray: str | None = None,
     seed: int = 0,
     device: str = "auto",
     threads: int | None = None,
 ) -> dict[str, Any]:
-    """Score `budget` genomes in closed form, train the best few beside vanilla, and write the winner."""
-    started = time.perf_counter()
+    """Score `budget` genomes in closed form, train the best beside vanilla, tune the winner's teacher, and write both.
+
+    `time_limit` is in seconds, or a text such as "10m". A search that was stopped goes on where it was.
+    """
+    started, clock = time.perf_counter(), Clock(parse_seconds("--time-limit", time_limit))
     hin, output = Path(hin), Path(output)
-    if not isinstance(budget, Integral) or budget < 1:
-        raise InputError(f"--budget must be a whole number of at least 1, not {budget!r}.")
+    check_count("--budget", budget, least=1)
+    check_count("--tune", tune, least=0)
     check_seed(seed)
+    if strategy not in STRATEGIES:
+        raise InputError(f"--strategy {quoted(strategy)} is not known. {suggestion(str(strategy), STRATEGIES)}")
+    plan = Plan(int(budget), int(seed), strategy, exact, int(tune), model, dict(settings or {}))
+    plan.design()
     check_output(output, hin, kind="selection")
     with computing(device, threads) as chosen:
         graph = load_graph(hin)
-        manifest = graph.manifest
-        scores = evolve(manifest, Sieve(graph, seed, chosen).score, budget, seed)
-        baseline = vanilla(manifest).live(manifest)
-        losses = cross_validate(graph, list(dict.fromkeys([baseline, *pick_finalists(scores)])), seed, chosen)
-    winner = min(losses, key=losses.__getitem__)
-    record = SearchRecord(
-        budget=budget,
-        seed=seed,
-        sieved=len(scores),
-        trained=len(losses),
-        folds=min(FOLDS, len(graph.known)),
-        loss=round(losses[winner], 4),
-        vanilla_loss=round(losses[baseline], 4),
-    )
-    write_selection(output, winner, manifest, record)
+        journal = Journal(output, graph.manifest.fingerprint)
+        if journal.path.exists():
+            log.info("Going on from %s. Delete it to start afresh.", journal.path)
+        workers: Workers = LocalWorkers(graph, chosen) if ray is None else RayWorkers(graph, ray, device)
+        with closing(workers):
+            found = Search(graph, plan, Trainer(workers, journal, clock), chosen).run()
+    write_refined(output, graph.manifest, found.selection, found.advice, found.record)
+    if not clock.cut_short:
+        journal.discard()
     return {
         "output": str(output),
-        "selection": winner.as_json(),
-        "search": record.model_dump(),
+        "selection": found.selection.as_json(),
+        "teacher": found.advice.model_dump(),
+        "search": found.record.model_dump(),
+        "worth": found.worth,
+        "resumed": journal.reused,
         "seconds": time.perf_counter() - started,
     }

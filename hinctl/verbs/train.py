@@ -1,4 +1,4 @@
-"""train: fit a graph neural network, the teacher."""
+"""train: fit a model that reads the graph, the teacher."""
 
 import os
 import time
@@ -9,39 +9,42 @@ from typing import Any
 import torch
 
 from hinctl.artifacts.card import Card
-from hinctl.artifacts.refined import choose_selection
+from hinctl.artifacts.refined import DEFAULT_PATH, Advice, choose_selection
 from hinctl.artifacts.weights import save_model
 from hinctl.engine.device import computing
 from hinctl.errors import InputError
 from hinctl.files import PathLike, check_output
 from hinctl.graph.hin import Graph
 from hinctl.graph.load import load_graph
-from hinctl.teachers import teacher_named
-from hinctl.teachers.training import fit_teacher
+from hinctl.progress import log
+from hinctl.teachers.design import DEFAULT_MODELS, Design
 from hinctl.verbs.models import calibrate
-from hinctl.verbs.options import check_seed, options_given, parse_settings
-
-DEFAULT_MODEL = "srgcn"
+from hinctl.verbs.options import check_seed, options_given
 
 
 def train(
     hin: PathLike = "atomic.hin",
     *,
     output: PathLike = "teacher.model",
-    model: str = DEFAULT_MODEL,
+    model: str | None = None,
     selection: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
+    refit: bool = False,
     seed: int = 0,
     device: str = "auto",
     threads: int | None = None,
 ) -> dict[str, Any]:
-    """Train on `selection`: "vanilla", "atomic" or a file. By default `refined.yaml` if there, else vanilla."""
+    """Train on `selection`: "vanilla", "atomic" or a file. By default `refined.yaml` if there, else vanilla.
+
+    The default `model` is the one that the file names, else the best on validation rows of srgcn, ridge and their
+    average. With `refit` it is then trained again, on the validation labels too.
+    """
     started = time.perf_counter()
     hin, output = Path(hin), Path(output)
     check_seed(seed)
-    check_output(output, hin, Path(selection or "refined.yaml"), kind="model")
+    check_output(output, hin, Path(selection or DEFAULT_PATH), kind="model")
     with computing(device, threads) as chosen:
-        card = make_teacher(load_graph(hin), hin, output, seed, chosen, model, selection, settings)
+        card = make_teacher(load_graph(hin), hin, output, seed, chosen, model, selection, settings, refit)
     return {"output": str(output), **card.summary(), "seconds": time.perf_counter() - started}
 
 
@@ -51,35 +54,53 @@ def make_teacher(
     output: Path,
     seed: int,
     device: torch.device,
-    model: str = DEFAULT_MODEL,
+    model: str | None = None,
     source: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
+    refit: bool = False,
     automatic: bool = False,
 ) -> Card:
-    kind = teacher_named(model)
-    if "depth" in (settings or {}):
-        raise InputError("--set depth: the depth is part of the selection. Change it in refined.yaml.")
-    parsed = parse_settings(kind.Settings, settings)
-    selection = choose_selection(source, graph.manifest, hin)
-    teacher, fit = fit_teacher(kind, graph, selection, parsed, (graph.train, graph.valid), seed, device, "teacher")
+    selection, advice = choose_selection(source, graph.manifest, hin)
+    design = _advised(advice, model, f"{source or DEFAULT_PATH}, teacher: ").changed(settings)
+    teachers = design.fit(graph, selection, (graph.train, graph.valid), seed, device, "teacher")
+    if model is None and advice.model is None:
+        losses = {name: each.held_out_loss(graph, graph.valid) for name, each in teachers.items()}
+        design = design.only(min(losses, key=losses.__getitem__))
+        log.info("Validation loss: %s.", "; ".join(f"{name} {loss:.4f}" for name, loss in losses.items()))
+    teacher = teachers[design.name]
     calibration, metrics = calibrate(teacher, graph)
+    if refit:
+        torch.manual_seed(seed)
+        teacher = teacher.refitted(graph, "refit")
     card = Card(
         role="teacher",
-        model=model,
-        settings=parsed.model_dump(),
+        model=design.name,
+        settings=design.settings(),
         seed=seed,
         graph=graph.manifest.fingerprint,
         task=graph.manifest.target.kind,
         classes=graph.manifest.target.classes,
         calibration=calibration,
         metrics=metrics,
-        epochs=fit.best_epoch,
+        epochs=teacher.epochs,
+        refit=refit,
         selection=selection,
         selection_source=None if source is None else os.fspath(source),
+        advice=advice,
         automatic=automatic,
-        options=options_given(
-            model=None if model == DEFAULT_MODEL else model, selection=source, set=settings, seed=seed
-        ),
+        options=options_given(model=model, selection=source, set=settings, refit=refit, seed=seed),
     )
     save_model(output, teacher, card)
     return card
+
+
+def _advised(advice: Advice, model: str | None, where: str) -> Design:
+    """The model asked for, else the one advised, with the advised settings of each of its members."""
+    asked = None if model is None else Design.named(model)
+    try:
+        design = asked or Design.named(advice.model or DEFAULT_MODELS)
+        tuned = [Design.named(name).changed(each, "").members for name, each in advice.settings.items()]
+    except InputError as error:
+        raise InputError(f"{where}{error}") from error
+    known = {name: settings for members in tuned for name, settings in members.items()}
+    return Design({name: known.get(name, settings) for name, settings in design.members.items()})

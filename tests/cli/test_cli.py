@@ -35,7 +35,7 @@ def test_every_verb_prints_for_people_and_as_json(run, in_shop):
     for arguments, key, shown in [
         (["atomize", SHOP], "fingerprint", "order->product"),
         (["inspect", "atomic.hin"], "nodes", " train, "),
-        (["refine", "--budget", 1], "search", "vanilla"),
+        (["refine", "--budget", 1, "--tune", 0, "--model", "srgcn", "--set", "epochs=2"], "search", "vanilla"),
         (["inspect", "refined.yaml"], "depth", "Depth: 3"),
         (["train", *quick], "metrics", "macro_f1"),
         (["distill", "--plus", *quick], "metrics", "meta-path"),
@@ -54,6 +54,8 @@ def test_every_verb_prints_for_people_and_as_json(run, in_shop):
         (["atomize", "nowhere"], "not a folder"),
         (["refine", "none.hin"], "hinctl atomize"),
         (["refine", "--budget", 0], "at least 1"),
+        (["refine", "--time-limit", "soon"], "10m"),
+        (["refine", "--strategy", "gredy"], "'greedy'"),
         (["train", "--set", "dropuot=0.1"], "Did you mean 'dropout'"),
         (["train", "--set", "dropout=2"], "less than 1"),
         (["train", "--set", "lr"], "KEY=VALUE"),

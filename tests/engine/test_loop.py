@@ -39,3 +39,15 @@ def test_a_caller_keeps_its_threads_and_random_state():
         torch.manual_seed(123)
     assert torch.get_num_threads() == threads
     assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_averaging_keeps_the_mean_and_trains_the_original():
+    def trained(averaging):
+        model, path = torch.nn.ParameterList([torch.zeros(())]), []
+        settings = Training(lr=1, epochs=40, validate_every=1, averaging=averaging)
+        fit(model, lambda: [path.append(model[0].item()) or -model[0]], lambda: -model[0].item(), settings)
+        return path, model[0].item()
+
+    (plain_path, last), (path, mean) = trained(0), trained(0.5)
+    assert path == plain_path
+    assert (last, mean) == pytest.approx((40, 39))

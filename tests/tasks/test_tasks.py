@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 from scipy.special import expit, softmax
 from sklearn.metrics import accuracy_score, f1_score
 
@@ -65,3 +66,20 @@ def test_thresholds_found_without_labels_are_near_the_best(draw):
 def test_a_rare_label_that_nothing_predicts_is_not_given_to_every_row(draw):
     probabilities = np.column_stack([draw.choice([0.01, 0.99], 1000), draw.uniform(0.005, 0.015, 1000)])
     assert (probabilities > best_thresholds(probabilities)).mean(axis=0).tolist() == [pytest.approx(0.5, abs=0.05), 0]
+
+
+@pytest.mark.parametrize(
+    ("count", "signal", "unit"), [(2, 1, 1), (3, 30, 1e-3), (300, 4, 1), (300, 30, 50), (5, 0.2, 9)]
+)
+def test_the_temperature_is_the_best_one(count, signal, unit):
+    draw = np.random.default_rng(0)
+    classes = np.eye(count)[draw.integers(count, size=500)]
+    logits = (draw.normal(size=classes.shape) + signal * classes) * unit
+    (scale,) = TASKS["classify"].calibrate(logits, classes, logits).scale
+    losses = [
+        torch.nn.functional.cross_entropy(
+            torch.tensor(logits * scale * by), torch.tensor(classes), label_smoothing=1 / 501
+        )
+        for by in (1, 0.95, 1.05)
+    ]
+    assert losses[0] < min(losses[1:])

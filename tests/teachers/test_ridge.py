@@ -14,14 +14,18 @@ from tests.support import QUICK, as_dense, random_graph
 def test_equals_dense_ridge_regression(monkeypatch, seed):
     graph, selection = random_graph(seed), Selection(("a", "d"), ("ta", "tt"), 2)
     model = ridge.Ridge(graph, selection, ridge.RidgeSettings())
-    weights = np.random.default_rng(seed).uniform(0.5, 2, len(model.terms))
-    monkeypatch.setattr(ridge, "_weigh", lambda *_: (weights, None))
+    weights = np.random.default_rng(seed).uniform(0.5, 2, len(model.coefficients)).astype(np.float32)
+    monkeypatch.setattr(model, "_weigh", lambda *_: weights)
+    monkeypatch.setattr(ridge, "TOLERANCE", 1e-5)
     monkeypatch.setattr(ridge, "LEAST_SHARE", -1)
     model.learn(graph, graph.train, graph.valid, None)
 
     view, train = model.view(graph, np.arange(graph.sizes["t"])), graph.train
     features = np.hstack(
-        [reduce(np.matmul, map(as_dense, each)) * weight**0.5 for each, weight in zip(view, weights, strict=True)]
+        [
+            reduce(np.matmul, map(as_dense, each)) * weight**0.5
+            for each, weight in zip(view.chains, weights, strict=True)
+        ]
     )
     features -= features[train.rows].mean(axis=0)
     known, means = features[train.rows], train.classes.mean(axis=0)

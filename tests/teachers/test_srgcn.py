@@ -27,7 +27,7 @@ def by_formula(model, graph):
     channels, width, heads = Channels(graph, model.selection), model.settings.width, []
     for head, logits in zip(model.inputs, model.logits.double(), strict=True):
         states = {}
-        for name, (linear, norm) in zip(channels.types, head.types, strict=True):
+        for name, linear, norm in zip(channels.types, head.maps, head.norms, strict=True):
             scattered, full = side_by_side(input_blocks(graph, model.selection, name), graph.sizes[name])
             features = torch.tensor(np.hstack([scattered.toarray(), full])).double()
             mapped = features @ torch.cat([linear.sparse, linear.dense]).double() + linear.bias

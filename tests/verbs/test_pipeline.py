@@ -14,7 +14,7 @@ def weights(path):
 
 
 def test_the_shop_is_learned_from_related_rows(in_shop):
-    search = hinctl.refine(budget=8)["search"]
+    search = hinctl.refine(budget=8, tune=0, model="srgcn", settings={"width": 32})["search"]
     assert search["loss"] <= search["vanilla_loss"]
     hinctl.distill(plus=True)
     for model in ("teacher.model", "student.model"):
@@ -34,12 +34,12 @@ def test_multilabel_end_to_end(build, monkeypatch, tmp_path):
     assert hinctl.evaluate("student.model")["metrics"]["test"]["macro_f1"] == 1
 
 
-def test_the_same_seed_gives_the_same_bytes(build, monkeypatch, tmp_path):
+def test_the_same_seed_gives_the_same_bytes(inline, build, monkeypatch, tmp_path):
     build(one_column("[category, number]"), t=with_task(x=[row % 7 for row in range(60)]))
     monkeypatch.chdir(tmp_path)
 
     def run(seed):
-        hinctl.refine(budget=6, seed=seed, device="cpu")
+        hinctl.refine(budget=3, tune=1, settings={"epochs": 6}, seed=seed, device="cpu")
         hinctl.distill(plus=True, seed=seed, device="cpu")
         return [Path(name).read_bytes() for name in ("refined.yaml", "teacher.model", "student.model")]
 

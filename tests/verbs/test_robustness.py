@@ -18,7 +18,7 @@ from tests.support import QUICK, SHOP
 ATOMIZE = [sys.executable, "-m", "hinctl", "atomize", str(SHOP)]
 
 
-def test_gaps_of_every_kind_train_to_finite_weights(build, monkeypatch, tmp_path):
+def test_gaps_of_every_kind_train_to_finite_weights(inline, build, monkeypatch, tmp_path):
     numbers = ["1", "", "\\N", "inf", "-inf", "nan", "1e308"]
     rows = "".join(f"{row},{numbers[row % 7]},,{'v' * (row % 2)},{['a', 'b', ''][row % 3]}\n" for row in range(90))
     compiled = build(
@@ -36,7 +36,7 @@ def test_gaps_of_every_kind_train_to_finite_weights(build, monkeypatch, tmp_path
     graph = compiled.graph()
     assert len(graph.known) < compiled.result["split"]["train"] + compiled.result["split"]["valid"] <= graph.sizes["t"]
     monkeypatch.chdir(tmp_path)
-    hinctl.refine(budget=4)
+    hinctl.refine(budget=4, settings=QUICK)
     hinctl.train(selection="atomic", settings=QUICK)
     hinctl.distill(plus=True, settings=QUICK)
     for model in ("teacher.model", "student.model"):

@@ -1,0 +1,39 @@
+"""A target row's peers: the other rows that share a value or a parent with it, or are linked to it."""
+
+import numpy as np
+from scipy import sparse
+
+from hinctl.graph.hin import Arc, Graph, Matrix, scale_rows
+from hinctl.graph.selection import Selection
+
+
+def peer_arcs(graph: Graph, selection: Selection) -> list[Arc]:
+    """The target's sparse relations that the selection uses, for messages or for the identities at their end."""
+    return [
+        arc
+        for arc in graph.arcs
+        if arc.receiver == graph.target
+        and not arc.is_dense
+        and (arc.relation.name in selection.edges or (arc.sender != graph.target and arc.sender in selection.nodes))
+    ]
+
+
+def peer_step(arcs: list[Arc]) -> list[Matrix]:
+    """Two matrices whose product averages over each row's peers, the row itself left out.
+
+    Each shared node splits one vote among its rows. The product would be dense at a hub, and is never formed.
+    """
+    identity = sparse.eye_array(arcs[0].weights.shape[0], dtype=np.float32, format="csr")
+    out, back = [], []
+    for arc in arcs:
+        weights = abs(arc.weights)
+        out.append(weights)
+        back.append(identity if arc.sender == arc.receiver else scale_rows(weights.T.tocsr(), weights.sum(axis=0)))
+    there, here = sparse.hstack(out, format="csr"), sparse.vstack(back, format="csr")
+    to_itself, total = (there * here.T).sum(axis=1), there.sum(axis=1)
+    # A row with no peer is left with rounding error.
+    divisors = np.where(total - to_itself > 1e-4 * total, total - to_itself, np.inf)
+    return [
+        scale_rows(sparse.hstack([there, sparse.diags_array(-to_itself)], format="csr"), divisors),
+        sparse.vstack([here, identity], format="csr"),
+    ]

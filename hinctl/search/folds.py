@@ -1,0 +1,33 @@
+"""Cross-validation over the training and validation labels."""
+
+import numpy as np
+
+from hinctl.graph.hin import Graph, Labelled
+
+FOLDS = 4
+# Fewer folds will do once they hold out this many rows in all.
+ENOUGH_ROWS = 2000
+MOST_ROWS = 20_000
+
+
+def fold_count(graph: Graph) -> int:
+    return min(FOLDS, max(2, -(-ENOUGH_ROWS // len(graph.valid))))
+
+
+def fold_of(graph: Graph, index: int, seed: int) -> tuple[Labelled, Labelled]:
+    """Rows to learn from and rows to hold out, in the proportions of the graph's own split.
+
+    The rows stand in a ring, validation rows first, and each fold holds out a stretch of it. So fold 0 is the user's
+    split, which may be harder than a random one, as when it goes by date.
+    """
+    share = min(1.0, MOST_ROWS / len(graph.known))
+    train, valid = (part.sample(max(1, int(share * len(part))), seed) for part in (graph.train, graph.valid))
+    known = train.joined(valid)
+    groups = np.unique(known.rows if known.groups is None else known.groups, return_inverse=True)[1]
+    shuffled = np.random.default_rng(seed).permutation(groups.max() + 1)[groups]
+    ring = np.roll(np.lexsort((shuffled, ~np.isin(known.rows, valid.rows))), -(index * len(known) // FOLDS))
+    is_held_out = np.zeros(len(known), bool)
+    is_held_out[ring[: max(len(valid), len(known) // FOLDS if index else 0)]] = True
+    if index and not (whole := np.isin(groups, groups[is_held_out])).all():
+        is_held_out = whole
+    return known.take(~is_held_out), known.take(is_held_out)

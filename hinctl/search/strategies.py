@@ -1,0 +1,107 @@
+"""Ways to propose genomes: a switch for each node type, one for each relation, and the depth.
+
+A strategy is a generator. It yields a batch of genomes, and is sent their scores; lower is better.
+"""
+
+import math
+from collections.abc import Callable, Generator
+
+import numpy as np
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
+
+from hinctl.graph.manifest import Manifest
+from hinctl.graph.selection import Selection, atomic, vanilla
+from hinctl.progress import progress
+
+DEEPEST = 6
+POPULATION = 50
+SMALLEST_POPULATION = 4
+GENERATIONS_AT_LEAST = 8
+
+Genome = dict[str, int]
+Proposals = Generator[list[Genome], list[float], None]
+
+
+class Space:
+    def __init__(self, manifest: Manifest) -> None:
+        self.manifest, self.everything = manifest, atomic(manifest)
+        self.starts = [self.genome(vanilla(manifest)), self.genome(self.everything)]
+        self.switches = [gene for gene in self.starts[0] if gene != "depth"]
+
+    def genome(self, selection: Selection) -> Genome:
+        nodes = {f"node {name}": int(name in selection.nodes) for name in self.everything.nodes}
+        edges = {f"edge {name}": int(name in selection.edges) for name in self.everything.edges}
+        return nodes | edges | {"depth": selection.depth}
+
+    def selection(self, genome: Genome) -> Selection:
+        """Genomes that differ only in dead switches give one selection."""
+        nodes = tuple(name for name in self.everything.nodes if genome[f"node {name}"])
+        edges = tuple(name for name in self.everything.edges if genome[f"edge {name}"])
+        return Selection(nodes, edges, genome["depth"]).live(self.manifest)
+
+    def drawn(self, draw: np.random.Generator) -> Genome:
+        return {gene: int(draw.integers(2)) for gene in self.switches} | {"depth": int(draw.integers(DEEPEST)) + 1}
+
+
+def genetic(space: Space, budget: int, seed: int) -> Proposals:
+    """Optuna's NSGA-II, a generation at a time."""
+    genes: dict[str, BaseDistribution] = {gene: CategoricalDistribution((0, 1)) for gene in space.switches}
+    genes["depth"] = IntDistribution(1, DEEPEST)
+    population = min(POPULATION, max(SMALLEST_POPULATION, budget // GENERATIONS_AT_LEAST))
+    study = optuna.create_study(sampler=optuna.samplers.NSGAIISampler(population_size=population, seed=seed))
+    for start in space.starts:
+        study.enqueue_trial(start)
+    while True:
+        trials = [study.ask(genes) for _ in range(population)]
+        scores = yield [trial.params for trial in trials]
+        for trial, score in zip(trials, scores, strict=True):
+            study.tell(trial, score)
+
+
+def greedy(space: Space, budget: int, seed: int) -> Proposals:
+    """Take the best change of one gene until none helps; from vanilla, from atomic, and then from random genomes."""
+    draw, starts = np.random.default_rng(seed), list(space.starts)
+    while True:
+        genome = starts.pop(0) if starts else space.drawn(draw)
+        (score,) = yield [genome]
+        while True:
+            changed = [genome | {gene: 1 - genome[gene]} for gene in space.switches]
+            changed += [genome | {"depth": depth} for depth in range(1, DEEPEST + 1) if depth != genome["depth"]]
+            changed = [changed[index] for index in draw.permutation(len(changed))]
+            scores = yield changed
+            if min(scores) >= score:
+                break
+            genome, score = changed[int(np.argmin(scores))], min(scores)
+
+
+def random(space: Space, budget: int, seed: int) -> Proposals:
+    draw = np.random.default_rng(seed)
+    yield space.starts
+    while True:
+        yield [space.drawn(draw) for _ in range(POPULATION)]
+
+
+STRATEGIES: dict[str, Callable[[Space, int, int], Proposals]] = {"genetic": genetic, "greedy": greedy, "random": random}
+
+# Gives the scores of as many of the selections as there is time for.
+Scorer = Callable[[list[Selection]], dict[Selection, float]]
+
+
+def explore(
+    manifest: Manifest, strategy: str, scorer: Scorer, budget: int, seed: int, title: str | None = None
+) -> tuple[dict[Selection, float], int]:
+    """The score of each distinct selection among `budget` genomes, vanilla first, and how many genomes were tried."""
+    space, scores, tried = Space(manifest), dict[Selection, float](), 0
+    proposals = STRATEGIES[strategy](space, budget, seed)
+    genomes = next(proposals)
+    with progress(title, budget) as advance:
+        while True:
+            selections = [space.selection(genome) for genome in genomes[: budget - tried]]
+            scores |= scorer([each for each in dict.fromkeys(selections) if each.nodes and each not in scores])
+            done = sum(each in scores or not each.nodes for each in selections)
+            tried += done
+            advance(f"best score {min(scores.values(), default=math.inf):.4f}", done)
+            if tried == budget or done < len(selections):
+                return scores, tried
+            genomes = proposals.send([scores.get(each, math.inf) for each in selections])

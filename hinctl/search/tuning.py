@@ -1,0 +1,88 @@
+"""Tuning one model's settings on the winner, with Optuna's TPE. A trial that falls behind is pruned."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+import optuna
+from optuna.distributions import BaseDistribution, IntDistribution
+
+from hinctl.graph.selection import Selection
+from hinctl.progress import progress
+from hinctl.search.rungs import TIE
+from hinctl.search.trainer import Trainer
+from hinctl.search.trial import Trial
+from hinctl.teachers import TEACHERS
+from hinctl.teachers.design import Design
+
+# Trials run in rounds of a fixed size, so that the result does not depend on the number of workers.
+SMALLEST_ROUND, ROUNDS_AT_MOST = 4, 16
+# A trial is pruned when it is this far behind the best on the folds so far, as a share, divided by their number.
+PRUNING_MARGIN = 0.01
+
+
+@dataclass(frozen=True)
+class Tuned:
+    # Empty unless they beat the defaults by more than a tie.
+    settings: dict[str, Any]
+    trials: int = 0
+    pruned: int = 0
+
+
+def tune(
+    trainer: Trainer,
+    selection: Selection,
+    design: Design,
+    fixed: Collection[str],
+    known: list[float],
+    count: int,
+    seed: int,
+) -> Tuned:
+    """`design` has one member, whose loss on each fold is `known`. Its `fixed` settings stay as they are."""
+    kind, defaults = TEACHERS[design.name], design.settings()
+    choices = {key: sorted({*values, defaults[key]}) for key, values in kind.CHOICES.items() if key not in fixed}
+    if not choices or not count:
+        return Tuned({})
+    places: dict[str, BaseDistribution] = {key: IntDistribution(0, len(values) - 1) for key, values in choices.items()}
+    study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed, constant_liar=True))
+    for first in [{}, *kind.FIRST_TRIES]:
+        study.enqueue_trial({key: values.index((defaults | first)[key]) for key, values in choices.items()})
+    study.tell(study.ask(places), fmean(known))
+    best, best_losses, tried, pruned = dict[str, Any](), known, 0, 0
+    with progress("tuning", count) as advance:
+        for start in range(0, count, size := max(SMALLEST_ROUND, count // ROUNDS_AT_MOST)):
+            asked = [study.ask(places) for _ in range(min(size, count - start))]
+            settings = [{key: choices[key][place] for key, place in trial.params.items()} for trial in asked]
+            raced = _race(trainer, selection, [design.changed(each) for each in settings], best_losses, seed)
+            for trial, each, losses in zip(asked, settings, raced, strict=True):
+                # A pruned trial is judged by how far it was behind on the folds that it had.
+                behind = fmean(losses) - fmean(best_losses[: len(losses)]) if losses else float("inf")
+                study.tell(trial, fmean(best_losses) + behind)
+                tried, pruned = tried + bool(losses), pruned + (0 < len(losses) < len(known))
+                if len(losses) == len(known) and behind < 0:
+                    best, best_losses = each, losses
+                advance(f"best loss {fmean(best_losses):.4f}")
+            if not trainer.clock.seconds_left() and trainer.clock.cut_short:
+                break
+    is_better = fmean(best_losses) < fmean(known) - TIE * abs(fmean(known))
+    return Tuned({key: value for key, value in best.items() if is_better and value != defaults[key]}, tried, pruned)
+
+
+def _race(
+    trainer: Trainer, selection: Selection, designs: list[Design], best: list[float], seed: int
+) -> list[list[float]]:
+    """Each design's loss on each fold, until it is pruned or fails."""
+    losses: list[list[float]] = [[] for _ in designs]
+    for fold in range(len(best)):
+        bound = sum(best[:fold]) + PRUNING_MARGIN * abs(fmean(best))
+        trials = {
+            index: Trial(selection, design, fold, seed)
+            for index, design in enumerate(designs)
+            if len(losses[index]) == fold and sum(losses[index]) <= bound
+        }
+        trainer.run(list(trials.values()), "tuning", lambda: None)
+        for index, trial in trials.items():
+            if (outcome := trainer.outcome(trial)) and not outcome["failure"]:
+                losses[index].append(outcome["losses"][trial.design.name])
+    return losses

@@ -1,0 +1,85 @@
+"""Which teacher to train, and with what settings."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from hinctl.errors import InputError, quoted, suggestion
+from hinctl.graph.hin import Graph, Labelled
+from hinctl.graph.selection import Selection
+from hinctl.schema.strict import Strict, parse_settings
+from hinctl.teachers import TEACHERS
+from hinctl.teachers.average import Average
+from hinctl.teachers.teacher import Teacher
+
+# With no --model these are trained, and validation chooses among them and their average.
+DEFAULT_MODELS = "srgcn,ridge"
+
+
+@dataclass(frozen=True)
+class Design:
+    """The settings of each model. Several make an average."""
+
+    members: dict[str, Strict]
+
+    @classmethod
+    def named(cls, models: str) -> "Design":
+        names = [name.strip().lower() for name in models.split(",")]
+        for name in names:
+            if name not in TEACHERS:
+                raise InputError(f"There is no model named {quoted(name)}. {suggestion(name, TEACHERS)}")
+        return cls({name: TEACHERS[name].Settings() for name in names})
+
+    @property
+    def name(self) -> str:
+        return ",".join(self.members)
+
+    def settings(self) -> dict[str, Any]:
+        """In the form that `changed` takes."""
+        return {
+            f"{name}.{key}" if len(self.members) > 1 else key: value
+            for name, settings in self.members.items()
+            for key, value in settings.model_dump().items()
+        }
+
+    def changed(self, settings: Mapping[str, Any] | None, source: str = "--set ") -> "Design":
+        """A key such as `lr` changes every member that has it, and `srgcn.lr` that member alone."""
+        values = {name: each.model_dump() for name, each in self.members.items()}
+        for given, value in (settings or {}).items():
+            member, _, key = given.rpartition(".")
+            if key == "depth":
+                raise InputError(f"{source}depth: the depth is part of the selection. Change it in refined.yaml.")
+            owners = [name for name in values if member in ("", name) and key in values[name]]
+            if not owners:
+                known = [f"{name}.{key}" if member else key for name in values for key in values[name]]
+                raise InputError(
+                    f"{source}{quoted(given)}: {self.name} has no such setting. {suggestion(given, known)}"
+                )
+            for name in owners:
+                values[name][key] = value
+        return Design({name: parse_settings(TEACHERS[name].Settings, values[name], source) for name in values})
+
+    def only(self, models: str) -> "Design":
+        return Design({name: self.members[name] for name in models.split(",")})
+
+    def build(self, graph: Graph, selection: Selection) -> Teacher:
+        members = [TEACHERS[name](graph, selection, settings) for name, settings in self.members.items()]
+        return members[0] if len(members) == 1 else Average(graph, members)
+
+    def fit(
+        self,
+        graph: Graph,
+        selection: Selection,
+        rows: tuple[Labelled, Labelled],
+        seed: int,
+        device: torch.device,
+        title: str | None = None,
+    ) -> dict[str, Teacher]:
+        """Learn from the first of `rows`, and stop early on the second. Gives the whole, and then each member."""
+        torch.manual_seed(seed)
+        teacher = self.build(graph, selection).to(device)
+        teacher.learn(graph, *rows, title)
+        parts = dict(zip(self.members, teacher.members, strict=True)) if isinstance(teacher, Average) else {}
+        return {self.name: teacher, **parts}
