@@ -1,10 +1,11 @@
 """`refined.yaml`: a selection that a person can read and edit."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import yaml
-from pydantic import Field
+from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field_validator
 
 from hinctl.errors import InputError, listed, quoted, suggestion
 from hinctl.files import PathLike, replacing
@@ -66,6 +67,13 @@ class Refined(Strict):
     edges: dict[str, bool] | None = None
     teacher: Advice | None = None
     search: SearchRecord | None = None
+
+    @field_validator("search", mode="wrap")
+    @classmethod
+    def _only_a_record(cls, given: Any, parse: ValidatorFunctionWrapHandler) -> SearchRecord | None:
+        with suppress(ValidationError):
+            return parse(given)
+        return None
 
 
 def open_refined(path: Path) -> tuple[YamlFile, Refined]:

@@ -61,7 +61,7 @@ def refined(result: Result) -> Lines:
             if part["kept"]
         ),
     )
-    yield "A cost is the share of the labels' variance that the closed-form model explains less without that one part."
+    yield "Cost: the rise in the closed-form model's error without that part, as a share of the labels' variance."
     for switch, title in (("node", "Identities"), ("edge", "Relations")):
         dropped = [part["name"] for part in result["worth"] if part["switch"] == switch and not part["kept"]]
         yield f"{title} dropped: {', '.join(dropped) or 'none'}"
@@ -153,7 +153,8 @@ def _search(search: Result) -> Lines:
     for rung in search["rungs"]:
         model = rung["model"] + (", narrow" if rung["narrow"] else "")
         rows.append((rung["name"], model, f"{rung['folds']} fold{'s' * (rung['folds'] > 1)}", rung["candidates"]))
-    yield _table(("rung", "model", "held out", "distinct candidates"), rows)
+    if rows:
+        yield _table(("rung", "model", "held out", "distinct candidates"), rows)
     yield (
         f"Genomes tried: {search['genomes'] or 0:,} ({search['strategy']}). Failed trainings: {search['failed']}. "
         f"Tuning trials: {search['tuning_trials']}, of which {search['pruned']} were pruned."
@@ -207,6 +208,8 @@ def _table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> Table:
 
 
 def _cell(value: Any) -> str:
+    if value is None:
+        return "not measured"
     if isinstance(value, str):
         return printable(value)
     return f"{value:.4f}" if isinstance(value, float) else f"{value:,}"

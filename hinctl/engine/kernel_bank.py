@@ -19,7 +19,7 @@ LEAST_VARIANCE = 1e-7
 
 
 class KernelBank:
-    """Holds the kernel of each chain, or of those at the start that were ready by `deadline`."""
+    """Holds the kernel of each chain, or of the first ones: `most` of them, or those that were ready by `deadline`."""
 
     def __init__(
         self,
@@ -29,6 +29,7 @@ class KernelBank:
         device: torch.device,
         title: str | None = None,
         deadline: float = math.inf,
+        most: int | None = None,
     ) -> None:
         count = min(len(labelled), MOST_ROWS, math.isqrt(KERNEL_BYTES // (2 * len(chains))))
         self.sample = known = labelled.sample(count, seed)
@@ -45,7 +46,7 @@ class KernelBank:
                 variances.append(matrix.diagonal().mean().item())
                 torch.index_select(matrix.flatten(), 0, self._triangle, out=stored)
                 advance("")
-                if time.monotonic() > deadline:
+                if time.monotonic() > deadline or len(variances) == most:
                     break
         self.kernels, self.variances = kernels[: len(variances)], np.array(variances)
         # What brings each kernel's diagonal to a mean of 1.

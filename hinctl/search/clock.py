@@ -9,12 +9,12 @@ STAGE_ENDS = {"kernels": 0.15, "explore": 0.3, "first": 0.5, "second": 0.65, "fi
 
 class Clock:
     def __init__(self, limit: float | None) -> None:
-        self._started, self._limit = time.monotonic(), math.inf if limit is None else limit
+        self._started, self.limit = time.monotonic(), math.inf if limit is None else limit
         # Whether any work was left out for lack of time.
         self.cut_short = False
 
     def deadline(self, stage: str) -> float:
-        return self._started + STAGE_ENDS[stage] * self._limit
+        return self._started + STAGE_ENDS[stage] * self.limit
 
     def allows(self, stage: str) -> bool:
         """Ask before each piece of work."""
@@ -23,4 +23,4 @@ class Clock:
         return not is_late
 
     def seconds_left(self) -> float | None:
-        return None if math.isinf(self._limit) else max(0.0, self._started + self._limit - time.monotonic())
+        return None if math.isinf(self.limit) else max(0.0, self._started + self.limit - time.monotonic())

@@ -36,7 +36,7 @@ class RayWorkers:
         resources = ray.cluster_resources()
         gpus = 0 if device == "cpu" else int(resources.get("GPU", 0))
         self.count, self._device = max(1, gpus or int(resources.get("CPU", 0))), "cuda" if gpus else "cpu"
-        log.info("Ray runs up to %d trainings at once, on %ss.", self.count, "GPU" if gpus else "CPU")
+        log.info("%ss for trainings on Ray: %d.", "GPU" if gpus else "CPU", self.count)
         # Ray keeps a GPU worker for one call unless told otherwise. Lost trials are submitted again by the caller.
         self._task = ray.remote(num_cpus=1, num_gpus=min(gpus, 1), max_calls=0, max_retries=0)(run_trial)
         self._graph, self._stored = graph, None

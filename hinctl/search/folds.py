@@ -26,8 +26,10 @@ def fold_of(graph: Graph, index: int, seed: int) -> tuple[Labelled, Labelled]:
     groups = np.unique(known.rows if known.groups is None else known.groups, return_inverse=True)[1]
     shuffled = np.random.default_rng(seed).permutation(groups.max() + 1)[groups]
     ring = np.roll(np.lexsort((shuffled, ~np.isin(known.rows, valid.rows))), -(index * len(known) // FOLDS))
-    is_held_out = np.zeros(len(known), bool)
-    is_held_out[ring[: max(len(valid), len(known) // FOLDS if index else 0)]] = True
-    if index and not (whole := np.isin(groups, groups[is_held_out])).all():
-        is_held_out = whole
+    # A validation set that is too small to judge by is made up with training rows.
+    least = len(known) // FOLDS if index or 2 * FOLDS * len(valid) < len(known) else 0
+    stretch = ring[: max(len(valid), least)]
+    # Whole groups, unless that would leave nothing to learn from.
+    choices = np.isin(groups, groups[stretch]), groups == groups[stretch[0]], np.isin(np.arange(len(known)), stretch)
+    is_held_out = next(choice for choice in choices if not choice.all())
     return known.take(~is_held_out), known.take(is_held_out)

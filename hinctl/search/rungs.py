@@ -43,7 +43,7 @@ def cross_validate(
 
     def done() -> None:
         results.update({each: losses for each in trials if each not in results and (losses := mean_losses(each))})
-        best = min((min(losses.values()) for losses in results.values()), default=None)
+        best = min((losses[design.name] for losses in results.values()), default=None)
         advance("" if best is None else f"best loss {best:.4f}")
 
     def mean_losses(candidate: Selection) -> Losses:
@@ -57,11 +57,20 @@ def cross_validate(
     return {each: results[each] for each in trials if each in results}
 
 
-def best_of(losses: dict[Selection, float], baseline: Selection) -> Selection:
+def best_of(losses: dict[Selection, float], baseline: Selection | None) -> Selection:
     """The smallest of the candidates that tie for the least loss and do not lose to the baseline."""
     least = min(losses.values())
-    bound = min(least + TIE * abs(least), losses.get(baseline, float("inf")))
+    bound = min(least + TIE * abs(least), losses[baseline] if baseline in losses else float("inf"))
     return min((each for each in losses if losses[each] <= bound), key=lambda each: (each.size, losses[each]))
+
+
+def in_order(losses: dict[Selection, float]) -> list[Selection]:
+    """Best first, and the smaller first in a tie."""
+    left, order = dict(losses), []
+    while left:
+        order.append(best_of(left, None))
+        del left[order[-1]]
+    return order
 
 
 def _difference(first: Selection, second: Selection) -> int:

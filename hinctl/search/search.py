@@ -1,9 +1,11 @@
 """The whole search, stage by stage."""
 
 import json
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import optuna
@@ -14,8 +16,9 @@ from hinctl.errors import InputError
 from hinctl.graph.hin import Graph
 from hinctl.graph.selection import Selection, vanilla
 from hinctl.progress import log
+from hinctl.search.clock import STAGE_ENDS
 from hinctl.search.folds import fold_count
-from hinctl.search.rungs import Losses, best_of, cross_validate, spread_out
+from hinctl.search.rungs import Losses, best_of, cross_validate, in_order, spread_out
 from hinctl.search.sieve import Sieve, size_cost
 from hinctl.search.strategies import explore
 from hinctl.search.trainer import Trainer
@@ -56,15 +59,24 @@ class Found:
 
 class Search:
     def __init__(self, graph: Graph, plan: Plan, trainer: Trainer, device: torch.device) -> None:
-        self.graph, self.plan, self.trainer, self.clock = graph, plan, trainer, trainer.clock
+        self.graph, self.plan, self.trainer, self.clock, self.device = graph, plan, trainer, trainer.clock, device
         self.baseline = vanilla(graph.manifest).live(graph.manifest)
         self.design, self.folds = plan.design(), fold_count(graph)
-        # The first model stands for the whole on the lower rungs, and is the one that is tuned.
-        self.lead = self.design.only(next(iter(self.design.members)))
-        self.fixed = {key: value for key, value in self.lead.settings().items() if self._is_given(key)}
+        # One model stands for the whole on the lower rungs, and is the one that is tuned.
+        self.lead = self.design.only(min(self.design.members, key=lambda name: not TEACHERS[name].CHOICES))
+        self.fixed = self._given(self.lead.name)
         self.narrow = self.lead if plan.exact else self.lead.changed(TEACHERS[self.lead.name].NARROW | self.fixed)
-        self.sieve = Sieve(graph, plan.seed, device, self.clock.deadline("kernels"))
         self.rungs: list[Rung] = []
+
+    @cached_property
+    def sieve(self) -> Sieve:
+        # Under the same time limit a rerun makes the same kernels, or none of its earlier scores would hold.
+        key, journal = f"kernels within {self.clock.limit}", self.trainer.journal
+        deadline = math.inf if journal.get(key) else self.clock.deadline("tuning" if self.plan.exact else "kernels")
+        sieve = Sieve(self.graph, self.plan.seed, self.device, deadline, journal.get(key))
+        journal.put(key, len(sieve.terms))
+        self.clock.cut_short |= not sieve.is_whole
+        return sieve
 
     def run(self) -> Found:
         plan = self.plan
@@ -74,16 +86,17 @@ class Search:
             losses = self._halve(scores)
             judged = {each: min(self._eligible(of_each).values()) for each, of_each in losses.items()}
             winner = best_of(judged, self.baseline) if judged else self.baseline
-            reached_finals = bool(losses) and self.design.name in losses[winner] and self.rungs[-1].name == "finals"
-            tuned = self._tune(winner) if reached_finals else Tuned({})
-        by_model = losses[winner] if reached_finals else {}
-        model = min(eligible := self._eligible(by_model), key=eligible.__getitem__) if by_model else self.plan.model
+            by_model = losses[winner] if self.rungs and self.rungs[-1].name == "finals" else {}
+            model = min(self._eligible(by_model), key=by_model.__getitem__) if by_model else plan.model
+            is_tuned = bool(by_model) and self.lead.name in str(model).split(",")
+            tuned = self._tune(winner) if is_tuned else Tuned({})
+        worth = removal_costs(self.graph.manifest, winner, self._sieved if self.sieve.is_whole else None)
         record = SearchRecord(
-            budget=self.plan.budget,
-            seed=self.plan.seed,
-            strategy=self.plan.strategy,
+            budget=plan.budget,
+            seed=plan.seed,
+            strategy=plan.strategy,
             genomes=genomes,
-            sieved=0 if self.plan.exact else len(scores),
+            sieved=0 if plan.exact else len(scores),
             trained=self.rungs[0].candidates if self.rungs else 0,
             rungs=self.rungs,
             failed=len(self.trainer.failures),
@@ -94,8 +107,10 @@ class Search:
             vanilla_loss=_rounded(judged.get(self.baseline)),
             models={name: round(loss, 4) for name, loss in by_model.items()},
         )
-        worth = removal_costs(self.graph.manifest, winner, self._sieved)
-        return Found(winner, self._advice(model, tuned), record, worth)
+        settings = {name: self._given(name) for name in self.design.members}
+        settings[self.lead.name] |= tuned.settings
+        advice = Advice(model=model, settings={name: each for name, each in settings.items() if each})
+        return Found(winner, advice, record, worth)
 
     def sieve_scores(self, selections: list[Selection]) -> dict[Selection, float]:
         return {
@@ -111,30 +126,48 @@ class Search:
         return {each: got["losses"].get(self.lead.name, float("inf")) for each, got in outcomes.items() if got}
 
     def _halve(self, scores: dict[Selection, float]) -> dict[Selection, Losses]:
-        """The losses on the highest rung that could compare its candidates with vanilla."""
-        candidates = list(scores) if self.plan.exact else spread_out(scores, FIRST_RUNG)
+        """The losses on the highest rung that compared vanilla with a rival. Empty if there was no time for one."""
+        first = len(scores) if self.plan.exact else FIRST_RUNG
+        rivals = [each for each in spread_out(scores, 2 * first) if each != self.baseline]
         standing: dict[Selection, Losses] = {}
-        for name, design, folds, promoted in (
-            ("first", self.narrow, 1, SECOND_RUNG),
-            ("second", self.narrow, self.folds, FINALISTS),
-            ("finals", self.design, self.folds, 0),
+        for name, design, folds, places in (
+            ("first", self.narrow, 1, first),
+            ("second", self.narrow, self.folds, SECOND_RUNG),
+            ("finals", self.design, self.folds, FINALISTS),
         ):
-            entrants = dict.fromkeys([self.baseline, *candidates])
-            title = name if name == "finals" else f"{name} rung"
-            losses = cross_validate(self.trainer, entrants, design, folds, self.plan.seed, name, title)
-            # Vanilla alone, for lack of time, would overrule a comparison with none.
-            if not losses or (self.clock.cut_short and standing and len(losses) < min(2, len(entrants))):
-                continue
+            losses = self._climb(name, rivals, places, design, folds)
+            if not losses or (self.baseline in standing and self.baseline not in losses):
+                break
             standing, narrow = losses, design is self.narrow and not self.plan.exact
             self.rungs.append(Rung(name=name, candidates=len(losses), folds=folds, model=design.name, narrow=narrow))
-            others = {each: losses[each][design.name] for each in losses if each != self.baseline}
-            candidates = sorted(others, key=others.__getitem__)[:promoted]
-        if self.baseline in standing or not self.clock.cut_short:
-            if not standing:
-                self.trainer.journal.discard()
-                raise InputError(f"Every training failed: {next(iter(self.trainer.failures.values()))}")
-            return standing
-        log.warning("There was no time to compare any candidate with vanilla, so vanilla stands.")
+            rivals = in_order({each: losses[each][design.name] for each in losses if each != self.baseline})
+        if not standing and not self.clock.cut_short:
+            self.trainer.journal.discard()
+            remedy = "Try a smaller model, as with --set width=16, or fewer --threads."
+            raise InputError(f"Every training failed: {next(iter(self.trainer.failures.values()))}. {remedy}")
+        if not standing:
+            log.warning("There was no time to compare any candidate with vanilla, so vanilla stands.")
+        return standing
+
+    def _climb(
+        self, rung: str, rivals: list[Selection], places: int, design: Design, folds: int
+    ) -> dict[Selection, Losses]:
+        """Train vanilla and the first rivals. Empty unless time allowed for vanilla and at least one of those."""
+        seed, title = self.plan.seed, rung if rung == "finals" else f"{rung} rung"
+
+        def has_failed(candidate: Selection) -> bool:
+            return any(Trial(candidate, design, fold, seed).key in self.trainer.failures for fold in range(folds))
+
+        # Without a comparison it takes the time of the stages after it. A rival that fails makes way for the next.
+        for stage in list(STAGE_ENDS)[list(STAGE_ENDS).index(rung) :]:
+            for _ in range(2):
+                entrants = [self.baseline, *[each for each in rivals if not has_failed(each)][:places]]
+                losses = cross_validate(self.trainer, entrants, design, folds, seed, stage, title)
+                if not losses:
+                    break
+            unfinished = [each for each in entrants if each not in losses and not has_failed(each)]
+            if not unfinished or (self.baseline not in unfinished and losses.keys() - {self.baseline}):
+                return losses
         return {}
 
     def _tune(self, winner: Selection) -> Tuned:
@@ -144,20 +177,14 @@ class Search:
         known = [outcome["losses"][self.lead.name] for outcome in outcomes if outcome]
         return tune(self.trainer, winner, self.lead, self.fixed, known, self.plan.tune, self.plan.seed)
 
-    def _advice(self, model: str | None, tuned: Tuned) -> Advice:
-        settings = {
-            name: {key: value for key, value in each.model_dump().items() if self._is_given(key, name)}
-            for name, each in self.design.members.items()
-        }
-        settings[self.lead.name] |= tuned.settings
-        return Advice(model=model, settings={name: each for name, each in settings.items() if each})
-
     def _eligible(self, losses: Losses) -> Losses:
         """A user who names an average gets that average."""
         return {self.design.name: losses[self.design.name]} if self.plan.model and len(losses) > 1 else losses
 
-    def _is_given(self, key: str, model: str | None = None) -> bool:
-        return key in self.plan.settings or f"{model or self.lead.name}.{key}" in self.plan.settings
+    def _given(self, model: str) -> dict[str, Any]:
+        """The settings of one model that the user fixed."""
+        given, settings = self.plan.settings, self.design.members[model].model_dump()
+        return {key: value for key, value in settings.items() if key in given or f"{model}.{key}" in given}
 
     def _sieve_key(self, selection: Selection) -> str:
         return json.dumps(["sieve", selection.as_json(), len(self.sieve.terms), self.plan.seed])

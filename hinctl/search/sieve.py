@@ -20,10 +20,16 @@ DENSE_SPEED = 8
 class Sieve:
     """Uses the training and validation labels, or a seeded sample of them where they are too many."""
 
-    def __init__(self, graph: Graph, seed: int, device: torch.device, deadline: float = math.inf) -> None:
+    def __init__(
+        self, graph: Graph, seed: int, device: torch.device, deadline: float = math.inf, most: int | None = None
+    ) -> None:
+        """Kernels are made until `deadline`, or until there are `most`."""
         terms = terms_of(graph, atomic(graph.manifest))
-        self.bank = KernelBank([term.chain(graph) for term in terms], graph.known, seed, device, "kernels", deadline)
+        self.bank = KernelBank(
+            [term.chain(graph) for term in terms], graph.known, seed, device, "kernels", deadline, most
+        )
         self.graph, self.terms = graph, terms[: len(self.bank.kernels)]
+        self.is_whole = len(self.terms) == len(terms)
 
     def score(self, selection: Selection) -> float:
         """The share of the labels' variance that is left unexplained: 1 is no better than guessing their mean."""

@@ -17,18 +17,20 @@ ATTEMPTS = 3
 class Trainer:
     def __init__(self, workers: Workers, journal: Journal, clock: Clock) -> None:
         self.workers, self.journal, self.clock = workers, journal, clock
-        # The reason for each trial that failed, by its key.
+        # The reason for each trial that failed, by its key. They are not in the journal, so a rerun tries them again.
         self.failures: dict[str, str] = {}
 
     def outcome(self, trial: Trial) -> Outcome | None:
+        if trial.key in self.failures:
+            return Outcome(losses={}, failure=self.failures[trial.key])
         return self.journal.get(trial.key)
 
     def run(self, trials: Sequence[Trial], stage: str, done: Callable[[], None]) -> None:
         """Trials start in order. `done` is called as each one's outcome becomes known."""
         waiting, running, attempts = deque(trials), dict[Future[Outcome], Trial](), Counter[str]()
         while waiting or running:
-            if waiting and (outcome := self.outcome(waiting[0])):
-                self._note(waiting.popleft(), outcome)
+            if waiting and self.outcome(waiting[0]):
+                waiting.popleft()
                 done()
             elif waiting and not self.clock.allows(stage):
                 waiting.popleft()
@@ -42,10 +44,10 @@ class Trainer:
                 for future in finished:
                     trial = running.pop(future)
                     if not future.exception():
-                        self.journal.put(trial.key, future.result())
+                        self._note(trial, future.result())
                     elif attempts[trial.key] == ATTEMPTS:
                         failure = f"its worker was lost {ATTEMPTS} times, perhaps for lack of memory"
-                        self.journal.put(trial.key, Outcome(losses={}, failure=failure))
+                        self._note(trial, Outcome(losses={}, failure=failure))
                     waiting.appendleft(trial)
 
     def _note(self, trial: Trial, outcome: Outcome) -> None:
@@ -53,3 +55,5 @@ class Trainer:
             if failure not in self.failures.values():
                 log.warning("A training failed, and the search goes on without it: %s", failure)
             self.failures[trial.key] = failure
+        else:
+            self.journal.put(trial.key, outcome)

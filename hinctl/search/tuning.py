@@ -9,7 +9,7 @@ import optuna
 from optuna.distributions import BaseDistribution, IntDistribution
 
 from hinctl.graph.selection import Selection
-from hinctl.progress import progress
+from hinctl.progress import log, progress
 from hinctl.search.rungs import TIE
 from hinctl.search.trainer import Trainer
 from hinctl.search.trial import Trial
@@ -43,6 +43,8 @@ def tune(
     kind, defaults = TEACHERS[design.name], design.settings()
     choices = {key: sorted({*values, defaults[key]}) for key, values in kind.CHOICES.items() if key not in fixed}
     if not choices or not count:
+        if count:
+            log.info("%s has no settings left to tune.", design.name)
         return Tuned({})
     places: dict[str, BaseDistribution] = {key: IntDistribution(0, len(values) - 1) for key, values in choices.items()}
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed, constant_liar=True))

@@ -9,14 +9,14 @@ from hinctl.graph.selection import Selection
 
 
 def removal_costs(
-    manifest: Manifest, selection: Selection, score: Callable[[Selection], float]
+    manifest: Manifest, selection: Selection, score: Callable[[Selection], float] | None
 ) -> list[dict[str, Any]]:
     """For each node type and relation: its columns, whether it is kept, and how far `score` rises without it."""
-    base, parts = score(selection), []
+    parts = []
     for node_type in manifest.node_types:
         relations = {relation.name for relation in manifest.relations if relation.target == node_type.name}
         without = replace(selection, nodes=tuple(name for name in selection.nodes if name != node_type.name))
-        parts.append((node_type.name, "node", relations, without))
+        parts.append((node_type.name, "node", set() if node_type.kind == "rows" else relations, without))
     for relation in manifest.relations:
         without = replace(selection, edges=tuple(name for name in selection.edges if name != relation.name))
         parts.append((relation.name, "edge", {relation.name}, without))
@@ -26,7 +26,9 @@ def removal_costs(
             "switch": switch,
             "columns": _columns(manifest, relations),
             "kept": without != selection,
-            "cost": None if without == selection else round(score(without.live(manifest)) - base, 4),
+            "cost": round(score(without.live(manifest)) - score(selection), 4)
+            if score and without != selection
+            else None,
         }
         for name, switch, relations, without in parts
     ]

@@ -26,7 +26,7 @@ class Design:
 
     @classmethod
     def named(cls, models: str) -> "Design":
-        names = [name.strip().lower() for name in models.split(",")]
+        names = [name.strip().lower() for name in str(models).split(",")]
         for name in names:
             if name not in TEACHERS:
                 raise InputError(f"There is no model named {quoted(name)}. {suggestion(name, TEACHERS)}")

@@ -59,7 +59,11 @@ def refine(
             log.info("Going on from %s. Delete it to start afresh.", journal.path)
         workers: Workers = LocalWorkers(graph, chosen) if ray is None else RayWorkers(graph, ray, device)
         with closing(workers):
-            found = Search(graph, plan, Trainer(workers, journal, clock), chosen).run()
+            try:
+                found = Search(graph, plan, Trainer(workers, journal, clock), chosen).run()
+            except KeyboardInterrupt:
+                log.warning("Stopped. The same command goes on from here.")
+                raise
     write_refined(output, graph.manifest, found.selection, found.advice, found.record)
     if not clock.cut_short:
         journal.discard()

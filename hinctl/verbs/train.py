@@ -21,6 +21,9 @@ from hinctl.teachers.design import DEFAULT_MODELS, Design
 from hinctl.verbs.models import calibrate
 from hinctl.verbs.options import check_seed, options_given
 
+# With fewer validation rows the average stands.
+ROWS_TO_CHOOSE_BY = 50
+
 
 def train(
     hin: PathLike = "atomic.hin",
@@ -63,7 +66,7 @@ def make_teacher(
     selection, advice = choose_selection(source, graph.manifest, hin)
     design = _advised(advice, model, f"{source or DEFAULT_PATH}, teacher: ").changed(settings)
     teachers = design.fit(graph, selection, (graph.train, graph.valid), seed, device, "teacher")
-    if model is None and advice.model is None:
+    if model is None and advice.model is None and len(graph.valid) >= ROWS_TO_CHOOSE_BY:
         losses = {name: each.held_out_loss(graph, graph.valid) for name, each in teachers.items()}
         design = design.only(min(losses, key=losses.__getitem__))
         log.info("Validation loss: %s.", "; ".join(f"{name} {loss:.4f}" for name, loss in losses.items()))

@@ -104,9 +104,31 @@ def test_failures_and_lost_workers_do_not_end_the_search(faked):
     assert 1 < result["search"]["failed"] == len({trial.key for trial in failed}) < len(failed)
     assert result["search"]["trained"] == len({trial.selection for trial in trials if trial not in failed})
     assert len(result["selection"]["edges"]) % 4 not in (1, 2)
-    faked(lambda trial: {})
+    assert [rung["candidates"] for rung in result["search"]["rungs"][1:]] == [9, 3]
+    trials = faked(lambda trial: {})
     with pytest.raises(InputError, match=r"Every training failed.*no room"):
         hinctl.refine(budget=4)
+    assert len(trials) <= 4
+
+
+def test_failures_in_the_finals(faked, shop):
+    baseline = vanilla(shop.manifest).live(shop.manifest)
+
+    def failing(is_doomed, advantage):
+        def losses(trial):
+            bonus = advantage * (trial.selection == baseline)
+            is_final = len(trial.design.members) > 1
+            return {} if is_final and is_doomed(trial) else {name: x - bonus for name, x in by_formula(trial).items()}
+
+        return faked(losses)
+
+    failing(lambda trial: trial.selection == baseline, advantage=0.3)
+    assert hinctl.refine(budget=20)["selection"] == baseline.as_json()
+    trials = failing(lambda trial: False, advantage=-0.3)
+    hinctl.refine(budget=20)
+    finalists = {trial.selection for trial in trials if len(trial.design.members) > 1} - {baseline}
+    failing(lambda trial: trial.selection in finalists, advantage=-0.3)
+    assert hinctl.refine(budget=20)["selection"] not in [each.as_json() for each in (baseline, *finalists)]
 
 
 @pytest.mark.parametrize("stop", [5, 45, 72])
@@ -130,7 +152,7 @@ def test_an_interrupted_search_resumes_to_the_same_result(faked, stop):
     assert before[:-1] + after == whole
 
 
-@pytest.mark.parametrize("limit", [0.5, 10, 40, 70])
+@pytest.mark.parametrize("limit", [2, 10, 40, 70])
 def test_a_time_limit_gives_a_checked_result_and_can_be_gone_on_from(faked, monkeypatch, shop, limit):
     faked()
     hinctl.refine(budget=60, output="whole.yaml")
@@ -139,7 +161,7 @@ def test_a_time_limit_gives_a_checked_result_and_can_be_gone_on_from(faked, monk
     monkeypatch.setattr(clock, "time", type("Time", (), {"monotonic": lambda: len(trials)}))
     result = hinctl.refine(budget=60, time_limit=limit)
     assert result["search"]["cut_short"] and len(trials) <= limit + 1
-    assert result["search"]["loss"] <= result["search"]["vanilla_loss"]
+    assert result["search"]["loss"] <= result["search"]["vanilla_loss"] and result["search"]["trained"] > 1
     monkeypatch.setattr(clock, "time", time)
     hinctl.refine(budget=60)
     assert Path("refined.yaml").read_bytes() == Path("whole.yaml").read_bytes()
