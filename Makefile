@@ -5,7 +5,7 @@ TORCH ?= torch==2.13.0
 unexport PYTHONDONTWRITEBYTECODE
 BIN := $(CURDIR)/.venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint gpu
 
 demo: .venv/.hinctl
 	mkdir -p demo
@@ -16,6 +16,12 @@ demo: .venv/.hinctl
 
 test: .venv/.dev
 	"$(BIN)/pytest"
+
+# Fails where torch sees no GPU, so that skipped tests cannot pass for a check.
+gpu: .venv/.dev
+	"$(BIN)/python" -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'torch sees no GPU')"
+	"$(BIN)/pytest" -k cuda
+	"$(BIN)/python" -m benchmarks.relational --device cuda
 
 lint: .venv/.dev
 	"$(BIN)/ruff" check .

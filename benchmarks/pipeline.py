@@ -2,6 +2,7 @@
 
 import argparse
 from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import chdir
 from pathlib import Path
 from statistics import fmean
@@ -9,7 +10,6 @@ from tempfile import TemporaryDirectory
 
 import hinctl
 from benchmarks.common import machine, run_hinctl, spread
-from hinctl.graph.load import load_graph
 
 OTHER_TEACHERS = {
     "sRGCN, refined schema": {"model": "srgcn"},
@@ -29,9 +29,10 @@ def evaluations(seed):
 
 
 def in_dgl_epochs(hin, seconds):
-    from benchmarks.epoch import SEARCH_MODEL, epoch_seconds
+    from benchmarks.epoch import SEARCH_MODEL, srgcn_seconds
+    from hinctl.graph.load import load_graph
 
-    _, plain, tuned = epoch_seconds(load_graph(hin), *SEARCH_MODEL, epochs=3)
+    _, plain, tuned = srgcn_seconds(load_graph(hin), *SEARCH_MODEL, epochs=3)
     for name, epoch in (("DGL", plain), ("tuned DGL", tuned)):
         print(f"refine takes {fmean(seconds) / epoch:.1f} epochs of the paper's search model on {name} ({epoch:.2f} s)")
 
@@ -60,7 +61,10 @@ def main():
                 gigabytes[verb].append(peak)
                 if verb == "refine":
                     print(f"seed {seed}: {result['selection']} {result['teacher']}", flush=True)
-            for model, result in evaluations(seed).items():
+            # A command's peak memory counts that of the process which starts it, so this one has to stay small.
+            with ProcessPoolExecutor(1) as apart:
+                results = apart.submit(evaluations, seed).result()
+            for model, result in results.items():
                 for part in ("valid", "test"):
                     scores[model, part].append(100 * result["metrics"][part][arguments.metric])
             if arguments.dgl and seed == arguments.seeds - 1:

@@ -12,11 +12,23 @@ if TYPE_CHECKING:
     from hinctl.verbs.import_graph import import_graph
     from hinctl.verbs.init import init
     from hinctl.verbs.inspect import inspect
+    from hinctl.verbs.predict import predict
     from hinctl.verbs.refine import refine
     from hinctl.verbs.train import train
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "atomize", "distill", "evaluate", "import_graph", "init", "inspect", "refine", "train"]
+__all__ = [
+    "InputError",
+    "atomize",
+    "distill",
+    "evaluate",
+    "import_graph",
+    "init",
+    "inspect",
+    "predict",
+    "refine",
+    "train",
+]
 
 
 def __getattr__(name: str) -> Any:

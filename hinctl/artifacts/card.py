@@ -38,6 +38,8 @@ class Card(BaseModel):
     classes: list[str]
     calibration: Calibration
     metrics: dict[str, dict[str, float]]
+    # The name of a trivial predictor, and its metrics on the same rows.
+    baseline: dict[str, Any] | None = None
     epochs: int
     # Whether it, or its teacher, also learned from the validation labels. A teacher's `metrics` are from before that.
     refit: bool = False
@@ -55,7 +57,9 @@ class Card(BaseModel):
     teacher: str | None = None
 
     def summary(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", include={"model", "settings", "selection", "epochs", "refit", "metrics"})
+        return self.model_dump(
+            mode="json", include={"model", "settings", "selection", "epochs", "refit", "metrics", "baseline"}
+        )
 
     def command(self, path: Path, hin: Path) -> str:
         """The command that makes this model again."""

@@ -10,7 +10,7 @@ from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field
 from hinctl.errors import InputError, listed, quoted, suggestion
 from hinctl.files import PathLike, replacing
 from hinctl.graph.manifest import Manifest
-from hinctl.graph.selection import GREATEST_DEPTH, Selection, atomic, vanilla
+from hinctl.graph.selection import DEFAULT_DEPTH, GREATEST_DEPTH, Selection, atomic, vanilla
 from hinctl.progress import log
 from hinctl.schema.strict import Strict
 from hinctl.schema.yaml_file import YamlFile, inline
@@ -84,12 +84,14 @@ def open_refined(path: Path) -> tuple[YamlFile, Refined]:
     return file, file.parse(Refined)
 
 
-def choose_selection(source: PathLike | None, manifest: Manifest, hin: Path) -> tuple[Selection, Advice]:
+def choose_selection(
+    source: PathLike | None, manifest: Manifest, hin: Path, depth: int = DEFAULT_DEPTH
+) -> tuple[Selection, Advice]:
     """What --selection means: a built-in name or a file; by default `refined.yaml` if there is one, else vanilla."""
     if source is None:
         source = DEFAULT_PATH if DEFAULT_PATH.exists() else "vanilla"
     if isinstance(source, str) and source in BUILT_IN:
-        return BUILT_IN[source](manifest).live(manifest), Advice()
+        return BUILT_IN[source](manifest, depth).live(manifest), Advice()
     if not Path(source).is_file():
         raise InputError(f"--selection {quoted(source)} is no file. Give vanilla, atomic, or a file like refined.yaml.")
     return read_selection(Path(source), manifest, hin)

@@ -257,3 +257,23 @@ def evaluate(
     Example: hinctl evaluate student.model
     """
     show.emit(hinctl.evaluate(model, hin=hin, seed=seed, device=device, threads=threads), show.evaluated, as_json)
+
+
+@app.command()
+def predict(
+    model: Annotated[Path, Argument(metavar="MODEL", help="A teacher or a student.")],
+    rows: Annotated[Path, Argument(metavar="ROWS", help="A table's file, or a folder of tables.")],
+    output: Output = Path("predictions.csv"),
+    hin: Annotated[Path, Option(metavar="FILE", help="The graph that it was trained on.")] = Path("atomic.hin"),
+    top: Annotated[int | None, Option(metavar="K", help="For links: each source's best new targets.")] = None,
+    seed: Seed = 0,
+    device: Device = "auto",
+    threads: Threads = None,
+    as_json: Json = False,
+) -> None:
+    """Score new rows, or pairs.
+
+    Example: hinctl predict teacher.model new_movies.csv -o predictions.parquet
+    """
+    result = hinctl.predict(model, rows, output=output, hin=hin, top=top, seed=seed, device=device, threads=threads)
+    show.emit(result, show.predicted, as_json)

@@ -19,7 +19,11 @@ MemoryLimit = Annotated[
 ]
 Model = Annotated[
     str | None,
-    Option(metavar="NAME", help="srgcn, ridge, or srgcn,ridge for their average.", show_default="by validation"),
+    Option(
+        metavar="NAME",
+        help="srgcn, ridge, rsage, rgcn, rgat, simplehgn, iehgcn, pshgcn or mlp; with commas, their average.",
+        show_default="by validation",
+    ),
 ]
 Settings = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting; repeatable. See docs/commands.md.")

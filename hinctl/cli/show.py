@@ -76,7 +76,7 @@ def refined(result: Result) -> Lines:
 def trained(result: Result) -> Lines:
     yield from _selection(result["selection"])
     yield f"Model: {result['model']}"
-    yield _metrics("rows", result["metrics"])
+    yield _metrics("rows", _with_baseline(result["metrics"], result))
     yield from _refit(result)
     yield _wrote(result)
 
@@ -85,7 +85,9 @@ def distilled(result: Result) -> Lines:
     if paths := result.get("metapaths"):
         yield _table(("meta-path", "pairs", "kept"), ((" - ".join(p["path"]), p["pairs"], p["kept"]) for p in paths))
     yield _metrics(
-        "validation", {"teacher": result["teacher"]["metrics"]["valid"], "student": result["metrics"]["valid"]}
+        "validation",
+        {"teacher": result["teacher"]["metrics"]["valid"], "student": result["metrics"]["valid"]}
+        | _with_baseline({}, result),
     )
     yield from _refit(result)
     yield _wrote(result)
@@ -93,8 +95,13 @@ def distilled(result: Result) -> Lines:
 
 def evaluated(result: Result) -> Lines:
     parts = {name: {"rows": result["rows"][name], **metrics} for name, metrics in result["metrics"].items()}
-    yield _metrics(result["file"], parts)
+    yield _metrics(result["file"], _with_baseline(parts, result))
     yield from _refit(result)
+
+
+def predicted(result: Result) -> Lines:
+    yield f"Rows: {result['rows']:,}"
+    yield _wrote(result)
 
 
 def inspected(result: Result) -> Lines:
@@ -132,7 +139,7 @@ def _model(result: Result) -> Lines:
     if result["role"] == "teacher":
         yield from _selection(result["selection"])
     yield "Settings: " + " ".join(f"{name}={value}" for name, value in result["settings"].items())
-    yield _metrics("rows", result["metrics"])
+    yield _metrics("rows", _with_baseline(result["metrics"], result))
     yield from _refit(result)
 
 
@@ -165,6 +172,11 @@ def _search(search: Result) -> Lines:
         yield "The winner was chosen on these labels, so its loss and its validation scores are optimistic."
     if search["cut_short"]:
         yield "The time limit cut the search short."
+
+
+def _with_baseline(by_part: dict[str, Result], result: Result) -> dict[str, Result]:
+    baseline = result["baseline"] or {"metrics": {}}
+    return by_part | {f"{part}, {baseline['name']}": metrics for part, metrics in baseline["metrics"].items()}
 
 
 def _refit(result: Result) -> Lines:

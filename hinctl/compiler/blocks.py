@@ -1,7 +1,6 @@
 """Numbers and vectors: dense blocks of raw values, their scales, and quantile atoms."""
 
 import math
-from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -37,27 +36,37 @@ def write_numbers(writer: Writer, staged: Staged, attributes: list[Attribute]) -
         if len(sample):
             atom = " + ".join([str(len(atoms)), *(f"({slot} > {double(cut)})::INT" for cut in cuts)])
             edges.append(f"SELECT source, {atom} AS target FROM {writer.latest_edges} WHERE {slot} IS NOT NULL")
-            atoms += [f"{low!r} < {attribute.column} <= {high!r}" for low, high in pairwise([-np.inf, *cuts, np.inf])]
+            atoms += quantile_keys(attribute.column, cuts)
     if atoms:
         name = f"{staged.name}/quantiles"
         writer.add_listed_nodes(name, atoms, kind="values", role="derived")
         writer.add_edges(name, " UNION ALL ".join(edges), source=staged.name, target=name, kind="attribute")
 
 
+def quantile_keys(column: str, cuts: list[float]) -> list[str]:
+    return [f"{low!r} < {column} <= {high!r}" for low, high in pairwise([-np.inf, *cuts, np.inf])]
+
+
+def vector_of(attribute: Attribute, device: str) -> tuple[str, int]:
+    """SQL for a row's vector, and its width. Sentences are encoded first."""
+    atoms = attribute.atoms
+    if not (atoms.sentence and attribute.reading.encoder):
+        return f"{atoms.vector}", atoms.width
+    vectors, width = encode_column(attribute.table, atoms.sentence, attribute.reading.encoder, device)
+    return f"(SELECT vector FROM {vectors} WHERE text = {atoms.sentence})", width
+
+
 def write_vector(writer: Writer, attribute: Attribute, device: str) -> None:
-    staged, name, atoms = attribute.table, attribute.name, attribute.atoms
-    if atoms.sentence and attribute.reading.encoder:
-        vectors, width = encode_column(staged, atoms.sentence, attribute.reading.encoder, device)
-        atoms = replace(atoms, vector=f"(SELECT vector FROM {vectors} WHERE text = {atoms.sentence})", width=width)
-    if not atoms.width:
+    staged, name, (vector, width) = attribute.table, attribute.name, vector_of(attribute, device)
+    if not width:
         return
-    query = f"SELECT rowid::INT AS source, {atoms.vector} AS v0 FROM {staged.sql} WHERE v0 IS NOT NULL"
-    writer.add_listed_nodes(name, [str(index) for index in range(atoms.width)], kind="dense", role="feature")
-    writer.add_block(name, query, "v0", atoms.width, source=staged.name, target=name)
-    sample = _sample(attribute, f"{atoms.vector}", SAMPLE_VECTORS).reshape(-1, atoms.width)
+    query = f"SELECT rowid::INT AS source, {vector} AS v0 FROM {staged.sql} WHERE v0 IS NOT NULL"
+    writer.add_listed_nodes(name, [str(index) for index in range(width)], kind="dense", role="feature")
+    writer.add_block(name, query, "v0", width, source=staged.name, target=name)
+    sample = _sample(attribute, vector, SAMPLE_VECTORS).reshape(-1, width)
     mean, scale = _standardiser(sample)
     # One scale for all dimensions keeps the angles between vectors.
-    shared_scale = [math.sqrt(np.mean(np.square(scale)))] * atoms.width
+    shared_scale = [math.sqrt(np.mean(np.square(scale)))] * width
     writer.encoders.append(attribute.encoder(name, mean=mean, scale=shared_scale))
 
 

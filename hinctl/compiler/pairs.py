@@ -9,6 +9,7 @@ from hinctl.compiler.writer import Writer
 from hinctl.errors import InputError, listed
 from hinctl.graph.manifest import Target
 from hinctl.graph.store import PARTS
+from hinctl.progress import log
 from hinctl.schema.models import Task
 
 
@@ -43,6 +44,11 @@ def write_pairs(writer: Writer, task: Task, tables: list[tuple[Staged, list[End]
         is_held = f"relation = {literal(staged.name)} AND label AND part <> 'train'"
         held = f"SELECT source, target FROM all_pairs WHERE {is_held}"
         writer.remove_pairs((end_type(source), end_type(target)), held)
+        for table, count in writer.remove_bridges((end_type(source), end_type(target)), held).items():
+            if count:
+                log.info(
+                    "%s: rows that name both ends of a held-out link, and are cut off from them: %d.", table, count
+                )
     sizes = dict(database.rows("SELECT part, count(*) FROM all_pairs WHERE label GROUP BY part"))
     for part in PARTS[:2]:
         if part not in sizes:

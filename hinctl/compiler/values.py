@@ -19,7 +19,7 @@ def write_vocabularies(writer: Writer, attributes: list[Attribute]) -> None:
 def write_value_edges(writer: Writer, attribute: Attribute) -> None:
     words = attribute.atoms.words
     edges = f"""SELECT source, id AS target{", count(*) AS weight" if words else ""}
-        FROM ({_mentions(attribute, once=not words)}) JOIN {writer.nodes(attribute.node_type)} USING (key)
+        FROM ({mentions(attribute, once=not words)}) JOIN {writer.nodes(attribute.node_type)} USING (key)
         {"GROUP BY ALL" if words else ""}"""
     writer.add_edges(
         attribute.name,
@@ -33,7 +33,7 @@ def write_value_edges(writer: Writer, attribute: Attribute) -> None:
     writer.encoders.append(attribute.encoder(attribute.name))
 
 
-def _mentions(attribute: Attribute, seen_only: bool = False, once: bool = False) -> str:
+def mentions(attribute: Attribute, seen_only: bool = False, once: bool = False) -> str:
     """A query for each `key` that each `source` row names; with `once`, without a row's repeats."""
     atoms, staged = attribute.atoms, attribute.table
     rows = f"FROM {staged.sql}" + (f" WHERE NOT {staged.unseen}" if seen_only else "")
@@ -45,13 +45,13 @@ def _mentions(attribute: Attribute, seen_only: bool = False, once: bool = False)
 
 
 def _vocabulary(sharers: list[Attribute]) -> str:
-    keys = [f"SELECT key FROM ({_mentions(sharer, seen_only=True)})" for sharer in sharers if not sharer.atoms.words]
+    keys = [f"SELECT key FROM ({mentions(sharer, seen_only=True)})" for sharer in sharers if not sharer.atoms.words]
     tables = [sharer.table for sharer in sharers]
     if words := [
-        f"SELECT key, source + ({tables.index(sharer.table)}::BIGINT << 40) AS place FROM ({mentions})"
+        f"SELECT key, source + ({tables.index(sharer.table)}::BIGINT << 40) AS place FROM ({rows})"
         for sharer in sharers
         if sharer.atoms.words
-        for mentions in [_mentions(sharer, seen_only=True)]
+        for rows in [mentions(sharer, seen_only=True)]
     ]:
         keys.append(f"SELECT key FROM ({' UNION ALL '.join(words)}) GROUP BY key HAVING min(place) < max(place)")
     return f"SELECT DISTINCT key FROM ({' UNION ALL '.join(keys)}) WHERE key IS NOT NULL"

@@ -52,6 +52,10 @@ class Student(nn.Module):
     def view(self, graph: Graph, rows: np.ndarray) -> Features:
         return Features(self.blocks(graph), rows, self.first.bias.device)
 
+    @torch.no_grad()
+    def scores(self, graph: Graph, rows: np.ndarray) -> Tensor:
+        return self.eval()(self.view(graph, rows))
+
     def forward(self, features: Features) -> Tensor:
         states = self.first(features)
         for layer in self.rest:

@@ -33,7 +33,8 @@ class KernelBank:
     ) -> None:
         count = min(len(labelled), MOST_ROWS, math.isqrt(KERNEL_BYTES // (2 * len(chains))))
         self.sample = known = labelled.sample(count, seed)
-        self.labels = torch.tensor(known.classes - known.classes.mean(axis=0), dtype=torch.float32, device=device)
+        centred = (known.classes - known.classes.mean(axis=0)) / (np.ptp(known.classes * 1.0) or 1)
+        self.labels = torch.tensor(centred, dtype=torch.float32, device=device)
         self._together = None
         if known.groups is not None and 1 < len(np.unique(known.groups)) < count:
             self._together = torch.tensor(known.groups[:, None] == known.groups, device=device)

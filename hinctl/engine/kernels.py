@@ -33,7 +33,7 @@ def _gram(first: Matrix, rest: list[Matrix]) -> Tensor:
         used = np.unique(first.indices)
         first, following = first[:, used], following[used]
     if first.shape[1] < first.shape[0]:
-        return _times(first, _times(first, _gram(following, rest[1:])).T)
+        return times(first, times(first, _gram(following, rest[1:])).T)
     if sparse.issparse(following) and _terms(first, following) > MOST_EXACT_TERMS:
         return _sketched_gram([first, following, *rest[1:]])
     return _gram(first @ following, rest[1:])
@@ -45,26 +45,40 @@ def _terms(first: Matrix, following: sparse.csr_array) -> int:
     return int(np.diff(following.indptr)[first.indices].sum(dtype=np.int64))
 
 
+def exact_rows(chain: list[Matrix], rows: np.ndarray) -> Matrix | None:
+    """These rows of the chain's product, unless they are averages over too many nodes."""
+    product = chain[0][rows]
+    for matrix in chain[1:]:
+        if sparse.issparse(matrix) and _terms(product, matrix) > 4 * MOST_EXACT_TERMS:
+            return None
+        product = product @ matrix
+    return product
+
+
+def sketched(matrix: Matrix) -> Matrix:
+    """Its columns added, with random signs, into a few. Dot products between rows stay about the same."""
+    if (width := matrix.shape[1]) <= SKETCH_WIDTH:
+        return matrix
+    draw = np.random.default_rng(width)
+    signs, buckets = draw.choice(np.array([-1, 1], np.float32), width), draw.permutation(width) % SKETCH_WIDTH
+    return matrix @ sparse.csr_array((signs, buckets, np.arange(width + 1)), (width, SKETCH_WIDTH))
+
+
 def _sketched_gram(chain: list[Matrix]) -> Tensor:
-    """Right to left, after adding the last matrix's columns, with random signs, into a few."""
-    *steps, last = chain
-    if (width := last.shape[1]) > SKETCH_WIDTH:
-        draw = np.random.default_rng(width)
-        signs, buckets = draw.choice(np.array([-1, 1], np.float32), width), draw.permutation(width) % SKETCH_WIDTH
-        last = last @ sparse.csr_array((signs, buckets, np.arange(width + 1)), (width, SKETCH_WIDTH))
+    steps, last = chain[:-1], sketched(chain[-1])
     chunk = max(1, SKETCH_CHUNK_ENTRIES // max(matrix.shape[0] for matrix in chain))
     parts = []
     for start in range(0, last.shape[1], chunk):
         columns = last[:, start : start + chunk]
         part = torch.tensor(columns.toarray() if sparse.issparse(columns) else columns)
         for matrix in reversed(steps):
-            part = _times(matrix, part)
+            part = times(matrix, part)
         parts.append(part)
     features = torch.cat(parts, dim=1)
     return features @ features.T
 
 
-def _times(matrix: Matrix, dense: Tensor) -> Tensor:
+def times(matrix: Matrix, dense: Tensor) -> Tensor:
     if isinstance(matrix, np.ndarray):
         return torch.tensor(matrix) @ dense
     return Csr.from_scipy(matrix, dense.device, dense.dtype).times(dense)

@@ -23,6 +23,9 @@ class Wiring:
         return self.matrix.scaled(strengths.index_select(0, self.channels))
 
     def dropping(self, mask: Tensor) -> "Wiring":
+        if mask.is_cuda:
+            # Counting the edges that are left would make the host wait for the device.
+            return Wiring(self.matrix.scaled(mask), self.channels)
         # Dropped edges are taken out, not zeroed, so that no head pays for them.
         matrix, entries = self.matrix.scaled(mask).keeping(mask > 0)
         return Wiring(matrix, self.channels.index_select(0, entries))

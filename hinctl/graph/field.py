@@ -40,7 +40,8 @@ class Field:
     def __init__(self, graph: Graph, selection: Selection, rows: np.ndarray) -> None:
         self.channels = Channels(graph, selection)
         hops = {name: np.full(graph.sizes[name], FAR, np.int32) for name in self.channels.types}
-        hops[graph.target][rows] = 0
+        for name, nodes in graph.by_type(rows).items():
+            hops[name][nodes] = 0
         for hop in range(selection.depth):
             for arc in self.channels.arcs:
                 listening = np.flatnonzero(hops[arc.receiver] == hop)

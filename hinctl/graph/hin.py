@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -59,7 +60,10 @@ class Arc:
 
 @dataclass(frozen=True)
 class Labelled:
-    """Target rows, in ascending order, with a true-or-false column for each class."""
+    """Target rows, in ascending order, with a true-or-false column for each class, or one column of numbers.
+
+    For a link task each row is a relation's number, a source and a target, and the one column says if they are linked.
+    """
 
     rows: np.ndarray
     classes: np.ndarray
@@ -75,7 +79,7 @@ class Labelled:
     def joined(self, other: "Labelled") -> "Labelled":
         rows, classes = np.concatenate([self.rows, other.rows]), np.concatenate([self.classes, other.classes])
         groups = None if self.groups is None or other.groups is None else np.concatenate([self.groups, other.groups])
-        return Labelled(rows, classes, groups).take(np.argsort(rows))
+        return Labelled(rows, classes, groups).take(np.lexsort(np.atleast_2d(rows.T)))
 
     def sample(self, most: int, seed: int) -> "Labelled":
         return self.take(np.sort(np.random.default_rng(seed).permutation(len(self))[:most]))
@@ -91,11 +95,35 @@ class Graph:
     train: Labelled
     valid: Labelled
     # Pre-propagated identities, which every selection of this graph shares.
-    spread: dict[str, dict[str, Matrix]] = field(default_factory=dict)
+    spread: dict[tuple[str, bool], dict[str, Matrix]] = field(default_factory=dict)
+    # The graph that this one is a sample of.
+    whole: "Graph | None" = None
 
     @property
     def target(self) -> str:
         return self.manifest.target.table
+
+    @property
+    def has_links(self) -> bool:
+        return self.manifest.target.kind == "link"
+
+    @cached_property
+    def targets(self) -> list[str]:
+        """Target rows are numbered through these types in turn. Only a link task has more than one."""
+        return self.manifest.targets
+
+    @cached_property
+    def target_starts(self) -> dict[str, int]:
+        return dict(zip(self.targets, accumulate((self.sizes[name] for name in self.targets), initial=0), strict=False))
+
+    @property
+    def target_count(self) -> int:
+        return sum(self.sizes[name] for name in self.targets)
+
+    def by_type(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """Target rows as nodes."""
+        starts = self.target_starts.items()
+        return {name: rows[(rows >= start) & (rows < start + self.sizes[name])] - start for name, start in starts}
 
     @cached_property
     def sizes(self) -> dict[str, int]:
@@ -121,6 +149,14 @@ class Graph:
     def known(self) -> Labelled:
         """The training and validation rows together."""
         return self.train.joined(self.valid)
+
+
+def both_ways(relation: Relation, weights: Matrix) -> list[Arc]:
+    """From a matrix of sources by targets."""
+    return [
+        Arc(relation, True, weights),
+        Arc(relation, False, weights.T if relation.kind == "dense" else weights.T.tocsr()),
+    ]
 
 
 def unit_length(block: Matrix) -> Matrix:

@@ -7,13 +7,13 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 from scipy import sparse
 
-from hinctl.errors import InputError
-from hinctl.graph.hin import Arc, Graph, Labelled, Matrix
+from hinctl.graph.hin import Graph, Labelled, both_ways
 from hinctl.graph.manifest import Manifest, Relation
 from hinctl.graph.store import edge_table, node_table, open_hin
 
 # A standardised number is held within this many deviations, so that one outlier cannot drown a row.
 LARGEST_DEVIATION = 5.0
+CHUNK_ENTRIES = 1 << 22
 
 
 def load_graph(path: Path) -> Graph:
@@ -29,16 +29,11 @@ def load_for_evaluation(path: Path) -> tuple[Graph, Labelled]:
     """
     with open_hin(path) as (database, manifest):
         reader = _Reader(database, manifest, with_unseen=True)
-        return reader.graph(), reader.labelled("test_labels", "test")
+        return reader.graph(), reader.labelled("test")
 
 
 class _Reader:
     def __init__(self, database: DuckDBPyConnection, manifest: Manifest, with_unseen: bool) -> None:
-        if not manifest.target.classes:
-            raise InputError(
-                f"The graph's task is '{manifest.target.kind}', which hinctl compiles but cannot train yet. "
-                "If the labels are classes, set 'task.kind: classify' and run atomize again."
-            )
         self.database, self.manifest = database, manifest
         self.keys: dict[str, pa.ChunkedArray] = {}
         # The file numbers rows as they came. Renumbering by key makes results independent of that order.
@@ -54,33 +49,39 @@ class _Reader:
         arcs = []
         for index, relation in enumerate(self.manifest.relations):
             stored = self._table(f"FROM {edge_table(index)}")
-            if relation.kind == "dense":
-                weights = self._block(relation, stored)
-                reverse: Matrix = weights.T
-            else:
-                weights = self._edges(relation, stored)
-                reverse = weights.T.tocsr()
-            arcs += [Arc(relation, True, weights), Arc(relation, False, reverse)]
-        return Graph(self.manifest, self.keys, arcs, self.labelled("labels", "train"), self.labelled("labels", "valid"))
+            arcs += both_ways(relation, (self._block if relation.kind == "dense" else self._edges)(relation, stored))
+        return Graph(self.manifest, self.keys, arcs, self.labelled("train"), self.labelled("valid"))
 
-    def labelled(self, table: str, part: str) -> Labelled:
-        stored = self._table(f"SELECT id, label FROM {table} JOIN split USING (id) WHERE part = '{part}'")
+    def labelled(self, part: str) -> Labelled:
+        prefix = "test_" * (part == "test")
+        if self.manifest.target.kind == "link":
+            return self._pairs(f"{prefix}pairs", part)
+        # A row whose list of labels is empty is labelled too: it is in no class.
+        targets = self._table(f"FROM data.targets WHERE part = '{part}' AND label IS NOT NULL")
+        numbers = self.numbers[self.manifest.target.table]
+        unsorted = numbers[targets["id"].to_numpy()].astype(np.int64)
+        order = np.argsort(unsorted)
+        rows = unsorted[order]
+        groups = None if targets["together"].null_count else targets["together"].to_numpy()[order]
+        if self.manifest.target.kind == "regress":
+            return Labelled(rows, targets["label"].to_numpy()[order, None], groups)
+        stored = self._table(f"SELECT id, label FROM {prefix}labels JOIN split USING (id) WHERE part = '{part}'")
         labels = stored["label"].combine_chunks().dictionary_encode()
         names, classes = labels.dictionary.to_pylist(), self.manifest.target.classes
         column_of = {name: column for column, name in enumerate([*classes, *sorted(set(names) - set(classes))])}
         columns = np.array([column_of[name] for name in names], np.int64)[labels.indices.to_numpy()]
-        # A row whose list of labels is empty is labelled too: it is in no class.
-        targets = self._table(f"SELECT id, together FROM data.targets WHERE part = '{part}' AND label IS NOT NULL")
-        numbers = self.numbers[self.manifest.target.table]
-        unsorted = numbers[targets["id"].to_numpy()].astype(np.int64)
-        order = np.argsort(unsorted)
-        rows, groups = (
-            unsorted[order],
-            None if targets["together"].null_count else targets["together"].to_numpy()[order],
-        )
         members = np.zeros((len(rows), len(column_of)), bool)
         members[np.searchsorted(rows, numbers[stored["id"].to_numpy()]), columns] = True
         return Labelled(rows, members, groups)
+
+    def _pairs(self, table: str, part: str) -> Labelled:
+        parts, query = [], f"SELECT source, target, label FROM {table} WHERE part = '{part}' AND relation = ?"
+        for index, relation in enumerate(self.manifest.predicted):
+            sources, targets, labels = self.database.execute(query, [relation.name]).fetchnumpy().values()
+            ends = self.numbers[relation.source][sources], self.numbers[relation.target][targets]
+            parts.append(np.column_stack([np.full(len(labels), index), *ends, labels]).astype(np.int64))
+        pairs = np.concatenate(parts)
+        return Labelled(pairs[:, :3], pairs[:, 3:] > 0).take(np.lexsort(pairs.T))
 
     def _table(self, query: str) -> pa.Table:
         return self.database.sql(query).to_arrow_table()
@@ -94,13 +95,20 @@ class _Reader:
         return sparse.csr_array((weights[present], (sources[present], targets[present])), shape)
 
     def _block(self, relation: Relation, stored: pa.Table) -> np.ndarray:
-        encoders = [encoder for encoder in self.manifest.encoders if encoder.relation == relation.name]
-        mean, scale = np.concatenate([[encoder.mean, encoder.scale] for encoder in encoders], axis=1)
         rows = self.numbers[relation.source][stored["source"].to_numpy()]
         columns = [column.combine_chunks() for column in stored.columns[1:]]
         flat = [column.flatten() if pa.types.is_list(column.type) else column for column in columns]
-        raw = np.column_stack([column.to_numpy(zero_copy_only=False) for column in flat]).reshape(len(rows), len(mean))
-        standard = (raw / scale - mean / scale).clip(-LARGEST_DEVIATION, LARGEST_DEVIATION)
-        block = np.zeros((len(self.keys[relation.source]), len(mean)), np.float32)
-        block[rows[rows >= 0]] = np.where(np.isfinite(raw), standard, 0)[rows >= 0]
+        block = np.zeros((len(self.keys[relation.source]), len(self.keys[relation.target])), np.float32)
+        raw = np.column_stack([column.to_numpy(zero_copy_only=False) for column in flat]).reshape(
+            len(rows), block.shape[1]
+        )
+        for chunk in np.array_split(np.flatnonzero(rows >= 0), 1 + raw.size // CHUNK_ENTRIES):
+            block[rows[chunk]] = standardised(self.manifest, relation.name, raw[chunk])
         return block
+
+
+def standardised(manifest: Manifest, relation: str, raw: np.ndarray) -> np.ndarray:
+    """Rows of a dense block as models read them. A missing value is the mean."""
+    encoders = [encoder for encoder in manifest.encoders if encoder.relation == relation]
+    mean, scale = np.concatenate([[encoder.mean, encoder.scale] for encoder in encoders], axis=1)
+    return np.where(np.isfinite(raw), (raw / scale - mean / scale).clip(-LARGEST_DEVIATION, LARGEST_DEVIATION), 0)

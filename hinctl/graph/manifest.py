@@ -67,6 +67,19 @@ class Manifest(BaseModel):
     # The schema that the graph was compiled from.
     settings: dict[str, Any]
 
+    @property
+    def predicted(self) -> list[Relation]:
+        """A link task's relations."""
+        return [relation for relation in self.relations if relation.name in self.target.links]
+
+    @property
+    def targets(self) -> list[str]:
+        """The types whose nodes a model scores or embeds."""
+        names = {end for relation in self.predicted for end in (relation.source, relation.target)} or {
+            self.target.table
+        }
+        return [node_type.name for node_type in self.node_types if node_type.name in names]
+
     def node_counts(self) -> dict[str, int]:
         return {node_type.name: node_type.count for node_type in self.node_types}
 

@@ -3,8 +3,14 @@
 This is what makes node switches independent of edge switches. docs/methods.md gives the rules and their reasons.
 """
 
+from functools import reduce
+from itertools import pairwise
+from operator import add
+
 import numpy as np
+import torch
 from scipy import sparse
+from torch.nn.functional import embedding_bag
 
 from hinctl.graph.hin import Graph, Matrix
 from hinctl.graph.selection import Selection
@@ -14,11 +20,14 @@ HUB_SIZE = 32
 DENSE_CHUNK_ENTRIES = 1 << 22
 
 
-def prepropagate(graph: Graph, origin: str) -> dict[str, Matrix]:
-    """For each type that `origin` reaches, a matrix of its nodes by the identities of `origin`."""
-    if origin not in graph.spread:
-        graph.spread[origin] = _spread(graph, origin)
-    return graph.spread[origin]
+def prepropagate(graph: Graph, origin: str, mean: bool = False) -> dict[str, Matrix]:
+    """For each type that `origin` reaches, a matrix of its nodes by the identities of `origin`.
+
+    A node keeps the strongest of what its neighbours hold, or their `mean`.
+    """
+    if (origin, mean) not in graph.spread:
+        graph.spread[origin, mean] = _spread(graph.whole or graph, origin, mean)
+    return graph.spread[origin, mean]
 
 
 def input_blocks(graph: Graph, selection: Selection, node_type: str) -> list[Matrix]:
@@ -27,21 +36,38 @@ def input_blocks(graph: Graph, selection: Selection, node_type: str) -> list[Mat
     return [spread[node_type] for spread in spreads if node_type in spread]
 
 
-def _spread(graph: Graph, origin: str) -> dict[str, Matrix]:
+def _spread(graph: Graph, origin: str, mean: bool) -> dict[str, Matrix]:
     identities = sparse.eye_array(graph.sizes[origin], graph.seen[origin], dtype=np.float32, format="csr")
     reached: dict[str, Matrix] = {origin: identities.toarray() if origin in graph.dense_types else identities}
     while True:
-        heard: dict[str, Matrix] = {}
+        heard: dict[str, list[Matrix]] = {}
         for arc in graph.arcs:
             # A dense type's nodes touch every row, so whatever they heard would be the same for all.
             if arc.sender in reached and arc.receiver not in reached and arc.receiver not in graph.dense_types:
-                block = (
-                    arc.unit[:, : graph.seen[origin]] if arc.sender == origin else _relay(arc.unit, reached[arc.sender])
-                )
-                heard[arc.receiver] = _stronger(heard[arc.receiver], block) if arc.receiver in heard else block
+                held = reached[arc.sender]
+                if arc.sender == origin:
+                    block = arc.unit[:, : graph.seen[origin]]
+                else:
+                    block = _without_hubs(arc.mean, held) @ held if mean else _relay(arc.unit, held)
+                heard.setdefault(arc.receiver, []).append(block)
         if not heard:
             return reached
-        reached |= heard
+        reached |= {name: _mean(blocks) if mean else reduce(_stronger, blocks) for name, blocks in heard.items()}
+
+
+def _mean(blocks: list[Matrix]) -> Matrix:
+    return blocks[0] if len(blocks) == 1 else reduce(add, blocks) * np.float32(1 / len(blocks))
+
+
+def _without_hubs(edges: sparse.csr_array, held: Matrix) -> sparse.csr_array:
+    """Leaving hubs out bounds what is relayed at HUB_SIZE times the size of the inputs."""
+    if isinstance(held, np.ndarray):
+        return edges
+    audience = np.bincount(edges.indices, minlength=held.shape[0])
+    is_hub = (np.diff(held.indptr) > HUB_SIZE) & (audience > HUB_SIZE)
+    links = edges.tocoo()
+    relayed = ~is_hub[links.col]
+    return sparse.csr_array((links.data[relayed], (links.row[relayed], links.col[relayed])), edges.shape)
 
 
 def _stronger(first: Matrix, second: Matrix) -> Matrix:
@@ -68,27 +94,25 @@ def _relay(edges: sparse.csr_array, held: Matrix) -> Matrix:
 
 def _relay_dense(edges: sparse.csr_array, held: np.ndarray) -> np.ndarray:
     heard = np.zeros((edges.shape[0], held.shape[1]), np.float32)
-    listening = np.flatnonzero(np.diff(edges.indptr))
-    step = max(1, DENSE_CHUNK_ENTRIES // max(1, edges.nnz))
-    for start in range(0, held.shape[1] if edges.nnz else 0, step):
-        terms = held[edges.indices, start : start + step] * edges.data[:, None]
-        heard[listening, start : start + step] = _peaks(terms, edges.indptr[listening])
+    step = max(1, DENSE_CHUNK_ENTRIES // held.shape[1])
+    for start, end in pairwise([*np.unique(np.searchsorted(edges.indptr, np.arange(0, edges.nnz, step))), len(heard)]):
+        part = edges[start:end]
+        terms = torch.from_numpy(held[part.indices] * part.data[:, None])
+        every, offsets = torch.arange(part.nnz), torch.from_numpy(part.indptr[:-1].astype(np.int64))
+        high, low = (sign * embedding_bag(every, sign * terms, offsets, mode="max").numpy() for sign in (1, -1))
+        heard[start:end] = _signed_peak(high, low)
     return heard
 
 
 def _relay_sparse(edges: sparse.csr_array, held: sparse.csr_array) -> sparse.csr_array:
-    shape = edges.shape[0], held.shape[1]
-    audience = np.bincount(edges.indices, minlength=held.shape[0])
-    is_hub = (np.diff(held.indptr) > HUB_SIZE) & (audience > HUB_SIZE)
-    links = edges.tocoo()
-    relayed = ~is_hub[links.col]
-    # One row of terms for each edge. Leaving hubs out bounds them at HUB_SIZE times the size of the inputs.
-    terms = held[links.col[relayed]]
+    shape, links = (edges.shape[0], held.shape[1]), _without_hubs(edges, held).tocoo()
+    # One row of terms for each edge.
+    terms = held[links.col]
     if not terms.nnz:
         return sparse.csr_array(shape, dtype=np.float32)
     counts = np.diff(terms.indptr)
-    cells = np.repeat(links.row[relayed].astype(np.int64), counts) * shape[1] + terms.indices
+    cells = np.repeat(links.row.astype(np.int64), counts) * shape[1] + terms.indices
     order = np.argsort(cells)
-    cells, values = cells[order], (np.repeat(links.data[relayed], counts) * terms.data)[order]
+    cells, values = cells[order], (np.repeat(links.data, counts) * terms.data)[order]
     starts = np.flatnonzero(np.diff(cells, prepend=-1))
     return sparse.csr_array((_peaks(values, starts), np.divmod(cells[starts], shape[1])), shape)

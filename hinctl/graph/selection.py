@@ -41,7 +41,7 @@ def distances(manifest: Manifest, edges: tuple[str, ...]) -> dict[str, int]:
     """The number of hops to the target from each type that `edges` connect to it."""
     ends = [{relation.source, relation.target} for relation in manifest.relations if relation.name in edges]
     found: dict[str, int] = {}
-    frontier, hops = {manifest.target.table}, 0
+    frontier, hops = set(manifest.targets), 0
     while frontier:
         found |= dict.fromkeys(frontier, hops)
         frontier = {name for pair in ends if pair & frontier for name in pair} - set(found)
@@ -49,16 +49,16 @@ def distances(manifest: Manifest, edges: tuple[str, ...]) -> dict[str, int]:
     return found
 
 
-def atomic(manifest: Manifest) -> Selection:
+def atomic(manifest: Manifest, depth: int = DEFAULT_DEPTH) -> Selection:
     """Everything switched on."""
     nodes = tuple(node_type.name for node_type in manifest.node_types)
-    return Selection(nodes, tuple(relation.name for relation in manifest.relations), DEFAULT_DEPTH)
+    return Selection(nodes, tuple(relation.name for relation in manifest.relations), depth)
 
 
-def vanilla(manifest: Manifest) -> Selection:
+def vanilla(manifest: Manifest, depth: int = DEFAULT_DEPTH) -> Selection:
     """Messages pass between entities, and other columns are features. With no features, entities have identities."""
     connected = distances(manifest, atomic(manifest).edges)
     types = [node_type for node_type in manifest.node_types if node_type.name in connected and node_type.count]
     features = tuple(node_type.name for node_type in types if node_type.role == "feature")
     edges = tuple(relation.name for relation in manifest.relations if relation.structural)
-    return Selection(features or tuple(node_type.name for node_type in types), edges, DEFAULT_DEPTH)
+    return Selection(features or tuple(node_type.name for node_type in types), edges, depth)

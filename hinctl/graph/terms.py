@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice, zip_longest
+from itertools import groupby, islice, zip_longest
 
 from hinctl.graph.hin import Arc, Graph, Matrix
 from hinctl.graph.prepropagation import prepropagate
@@ -23,26 +23,36 @@ class Term:
         """Matrices whose product is each target row's average, along the path, of what its end heard."""
         return [*(arc.mean for arc in self.path), prepropagate(graph, self.origin)[self.end]]
 
+    def is_in(self, selection: Selection) -> bool:
+        is_open = all(arc.relation.name in selection.edges for arc in self.path)
+        return is_open and self.origin in selection.nodes and len(self.path) <= selection.depth
 
-def terms_of(graph: Graph, selection: Selection) -> list[Term]:
-    """Shortest path first. No path steps straight back: pre-propagation has put what it would find on the way."""
-    return list(islice(_terms(graph, selection), MOST_TERMS))
+
+def terms_of(graph: Graph, selection: Selection, start: str | None = None) -> list[Term]:
+    """Of the paths from `start`, by default the target. Shortest first."""
+    return list(islice(_terms(graph, selection, start or graph.target), MOST_TERMS))
 
 
-def _terms(graph: Graph, selection: Selection) -> Iterator[Term]:
+def paths_from(graph: Graph, selection: Selection, start: str) -> list[tuple[tuple[Arc, ...], str]]:
+    """Each with the type at its end. None steps straight back: pre-propagation has brought what that would find."""
     arcs = [arc for arc in graph.arcs if arc.relation.name in selection.edges]
-    ends: list[tuple[tuple[Arc, ...], str]] = [((), graph.target)]
-    for _ in range(min(selection.depth, LONGEST_PATH) + 1):
-        # Only the first of these may be kept, so the paths take turns, each with its nearest origins first.
-        ends = sorted(ends, key=lambda each: not all(arc.relation.structural for arc in each[0]))[:MOST_TERMS]
-        by_path = [[Term(path, end, origin) for origin in _origins(graph, selection, end)] for path, end in ends]
-        yield from (term for turn in zip_longest(*by_path) for term in turn if term)
-        ends = [
+    paths: list[tuple[tuple[Arc, ...], str]] = [((), start)]
+    for length in range(min(selection.depth, LONGEST_PATH)):
+        longer = [
             ((*path, arc), arc.sender)
-            for path, end in ends
+            for path, end in paths
             for arc in arcs
-            if arc.receiver == end and not (path and _steps_back(path[-1], arc))
+            if len(path) == length and arc.receiver == end and not (path and _steps_back(path[-1], arc))
         ]
+        paths += sorted(longer, key=lambda each: not all(arc.relation.structural for arc in each[0]))[:MOST_TERMS]
+    return paths
+
+
+def _terms(graph: Graph, selection: Selection, start: str) -> Iterator[Term]:
+    for _, paths in groupby(paths_from(graph, selection, start), key=lambda each: len(each[0])):
+        # Only the first terms may be kept, so the paths take turns, each with its nearest origins first.
+        by_path = [[Term(path, end, origin) for origin in _origins(graph, selection, end)] for path, end in paths]
+        yield from (term for turn in zip_longest(*by_path) for term in turn if term)
 
 
 def _origins(graph: Graph, selection: Selection, node_type: str) -> list[str]:

@@ -20,6 +20,9 @@ def fold_of(graph: Graph, index: int, seed: int) -> tuple[Labelled, Labelled]:
     The rows stand in a ring, validation rows first, and each fold holds out a stretch of it. So fold 0 is the user's
     split, which may be harder than a random one, as when it goes by date.
     """
+    if graph.has_links:
+        # Other links could only be held out by making the graph again, so a link task's folds differ in their seeds.
+        return graph.train, graph.valid
     share = min(1.0, MOST_ROWS / len(graph.known))
     train, valid = (part.sample(max(1, int(share * len(part))), seed) for part in (graph.train, graph.valid))
     known = train.joined(valid)

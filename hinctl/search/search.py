@@ -18,6 +18,7 @@ from hinctl.graph.selection import Selection, vanilla
 from hinctl.progress import log
 from hinctl.search.clock import STAGE_ENDS
 from hinctl.search.folds import fold_count
+from hinctl.search.link_sieve import LinkSieve
 from hinctl.search.rungs import Losses, best_of, cross_validate, in_order, spread_out
 from hinctl.search.sieve import Sieve, size_cost
 from hinctl.search.strategies import explore
@@ -26,10 +27,16 @@ from hinctl.search.trial import Trial
 from hinctl.search.tuning import Tuned, tune
 from hinctl.search.worth import removal_costs
 from hinctl.teachers import TEACHERS
-from hinctl.teachers.design import DEFAULT_MODELS, Design
+from hinctl.teachers.design import Design, default_models
 
 # How many candidates each rung takes from the one before. Vanilla joins them in every rung.
 FIRST_RUNG, SECOND_RUNG, FINALISTS = 32, 8, 2
+NARROW_FOR_LINKS = {"dropout": 0.1, "epochs": 40, "validate_every": 10, "patience": 10, "link_width": 32, "lr": 0.02}
+FIRST_TRIES_FOR_LINKS: list[dict[str, Any]] = [
+    {"output_layers": 1},
+    {"output_layers": 1, "identity_dropout": 0.5, "width": 128},
+    {"dropout": 0.5, "identity_dropout": 0.5},
+]
 
 
 @dataclass(frozen=True)
@@ -45,8 +52,10 @@ class Plan:
     model: str | None = None
     settings: dict[str, Any] = field(default_factory=dict)
 
-    def design(self) -> Design:
-        return Design.named(DEFAULT_MODELS if self.model is None else self.model).changed(self.settings)
+    def design(self, graph: Graph) -> Design:
+        return Design.named(default_models(graph) if self.model is None else self.model, graph.has_links).changed(
+            self.settings
+        )
 
 
 @dataclass(frozen=True)
@@ -60,16 +69,19 @@ class Found:
 class Search:
     def __init__(self, graph: Graph, plan: Plan, trainer: Trainer, device: torch.device) -> None:
         self.graph, self.plan, self.trainer, self.clock, self.device = graph, plan, trainer, trainer.clock, device
-        self.baseline = vanilla(graph.manifest).live(graph.manifest)
-        self.design, self.folds = plan.design(), fold_count(graph)
+        self.design, self.folds = plan.design(graph), fold_count(graph)
+        self.baseline = vanilla(graph.manifest, self.design.depth).live(graph.manifest)
         # One model stands for the whole on the lower rungs, and is the one that is tuned.
         self.lead = self.design.only(min(self.design.members, key=lambda name: not TEACHERS[name].CHOICES))
         self.fixed = self._given(self.lead.name)
-        self.narrow = self.lead if plan.exact else self.lead.changed(TEACHERS[self.lead.name].NARROW | self.fixed)
+        narrowing = TEACHERS[self.lead.name].NARROW | (NARROW_FOR_LINKS if graph.has_links else {})
+        self.narrow = self.lead if plan.exact else self.lead.changed(narrowing | self.fixed)
         self.rungs: list[Rung] = []
 
     @cached_property
-    def sieve(self) -> Sieve:
+    def sieve(self) -> Sieve | LinkSieve:
+        if self.graph.has_links:
+            return LinkSieve(self.graph, self.plan.seed)
         # Under the same time limit a rerun makes the same kernels, or none of its earlier scores would hold.
         key, journal = f"kernels within {self.clock.limit}", self.trainer.journal
         deadline = math.inf if journal.get(key) else self.clock.deadline("tuning" if self.plan.exact else "kernels")
@@ -175,7 +187,8 @@ class Search:
             self.trainer.outcome(Trial(winner, self.design, fold, self.plan.seed)) for fold in range(self.folds)
         ]
         known = [outcome["losses"][self.lead.name] for outcome in outcomes if outcome]
-        return tune(self.trainer, winner, self.lead, self.fixed, known, self.plan.tune, self.plan.seed)
+        firsts = FIRST_TRIES_FOR_LINKS if self.graph.has_links else TEACHERS[self.lead.name].FIRST_TRIES
+        return tune(self.trainer, winner, self.lead, self.fixed, firsts, known, self.plan.tune, self.plan.seed)
 
     def _eligible(self, losses: Losses) -> Losses:
         """A user who names an average gets that average."""

@@ -65,6 +65,6 @@ def _share(term: Term, selection: Selection, listeners: dict[str, int]) -> float
     Each layer splits evenly among a type's relations, its self-loop and the residual, and any of the layers can take
     any of the path's steps.
     """
-    if term.origin not in selection.nodes or any(arc.relation.name not in selection.edges for arc in term.path):
+    if not term.is_in(selection):
         return 0.0
     return math.comb(selection.depth, len(term.path)) / math.prod(listeners[arc.receiver] for arc in term.path)

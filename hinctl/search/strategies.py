@@ -27,6 +27,8 @@ class Space:
     def __init__(self, manifest: Manifest) -> None:
         self.manifest, self.everything = manifest, atomic(manifest)
         self.starts = [self.genome(vanilla(manifest)), self.genome(self.everything)]
+        # Two towers with no messages between them are often best for links.
+        self.shallowest = 0 if manifest.predicted else 1
         self.switches = [gene for gene in self.starts[0] if gene != "depth"]
 
     def genome(self, selection: Selection) -> Genome:
@@ -41,13 +43,15 @@ class Space:
         return Selection(nodes, edges, genome["depth"]).live(self.manifest)
 
     def drawn(self, draw: np.random.Generator) -> Genome:
-        return {gene: int(draw.integers(2)) for gene in self.switches} | {"depth": int(draw.integers(DEEPEST)) + 1}
+        return {gene: int(draw.integers(2)) for gene in self.switches} | {
+            "depth": int(draw.integers(self.shallowest, DEEPEST + 1))
+        }
 
 
 def genetic(space: Space, budget: int, seed: int) -> Proposals:
     """Optuna's NSGA-II, a generation at a time."""
     genes: dict[str, BaseDistribution] = {gene: CategoricalDistribution((0, 1)) for gene in space.switches}
-    genes["depth"] = IntDistribution(1, DEEPEST)
+    genes["depth"] = IntDistribution(space.shallowest, DEEPEST)
     population = min(POPULATION, max(SMALLEST_POPULATION, budget // GENERATIONS_AT_LEAST))
     study = optuna.create_study(sampler=optuna.samplers.NSGAIISampler(population_size=population, seed=seed))
     for start in space.starts:
@@ -67,7 +71,9 @@ def greedy(space: Space, budget: int, seed: int) -> Proposals:
         (score,) = yield [genome]
         while True:
             changed = [genome | {gene: 1 - genome[gene]} for gene in space.switches]
-            changed += [genome | {"depth": depth} for depth in range(1, DEEPEST + 1) if depth != genome["depth"]]
+            changed += [
+                genome | {"depth": depth} for depth in range(space.shallowest, DEEPEST + 1) if depth != genome["depth"]
+            ]
             changed = [changed[index] for index in draw.permutation(len(changed))]
             scores = yield changed
             if min(scores) >= score:

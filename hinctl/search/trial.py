@@ -35,7 +35,9 @@ def run_trial(graph: Graph, trial: Trial, device: str) -> Outcome:
     try:
         with computing(device, threads=1) as chosen:
             rows = fold_of(graph, trial.fold, trial.seed)
-            teachers = trial.design.fit(graph, trial.selection, rows, trial.seed * FOLDS + trial.fold, chosen)
+            teachers = trial.design.sized(graph, trial.selection, chosen).fit(
+                graph, trial.selection, rows, trial.seed * FOLDS + trial.fold, chosen
+            )
             losses = {name: teacher.held_out_loss(graph, rows[1]) for name, teacher in teachers.items()}
     except Exception as error:  # Whatever one candidate does, the others go on.
         reason = str(error).strip().partition("\n")[0]

@@ -35,11 +35,15 @@ def tune(
     selection: Selection,
     design: Design,
     fixed: Collection[str],
+    firsts: list[dict[str, Any]],
     known: list[float],
     count: int,
     seed: int,
 ) -> Tuned:
-    """`design` has one member, whose loss on each fold is `known`. Its `fixed` settings stay as they are."""
+    """`design` has one member, whose loss on each fold is `known`. Its `fixed` settings stay as they are.
+
+    `firsts` are the changes to try before any that TPE proposes.
+    """
     kind, defaults = TEACHERS[design.name], design.settings()
     choices = {key: sorted({*values, defaults[key]}) for key, values in kind.CHOICES.items() if key not in fixed}
     if not choices or not count:
@@ -48,7 +52,7 @@ def tune(
         return Tuned({})
     places: dict[str, BaseDistribution] = {key: IntDistribution(0, len(values) - 1) for key, values in choices.items()}
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed, constant_liar=True))
-    for first in [{}, *kind.FIRST_TRIES]:
+    for first in [{}, *(each for each in firsts if each.keys() & choices.keys())]:
         study.enqueue_trial({key: values.index((defaults | first)[key]) for key, values in choices.items()})
     study.tell(study.ask(places), fmean(known))
     best, best_losses, tried, pruned = dict[str, Any](), known, 0, 0

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
 
 from hinctl.artifacts.card import Calibration
-from hinctl.tasks.task import LEAST_SCALE, Task, minimise
+from hinctl.tasks.task import LEAST_SCALE, Task, minimise, unexplained
 
 
 class Multilabel(Task):
@@ -16,10 +16,7 @@ class Multilabel(Task):
         return mse_loss(logits, 2 * (classes - classes.mean(dim=0)))
 
     def held_out_loss(self, logits: Tensor, classes: Tensor) -> Tensor:
-        """The share of the labels' variance that no rising line through the logits explains."""
-        logits, classes = logits - logits.mean(dim=0), classes - classes.mean(dim=0)
-        explained = (logits * classes).sum(dim=0).clamp(min=0).square() / logits.square().sum(dim=0).clamp(min=1e-12)
-        return 1 - explained.sum() / classes.square().sum().clamp(min=1e-12)
+        return unexplained(logits, classes)
 
     def soft_losses(self, logits: Tensor, targets: Tensor) -> Tensor:
         return binary_cross_entropy_with_logits(logits, targets, reduction="none").sum(dim=1)

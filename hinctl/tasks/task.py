@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -14,7 +15,14 @@ from hinctl.artifacts.card import Calibration
 LEAST_SCALE = 1e-3
 
 
-class Task(ABC):
+class NodeTask(ABC):
+    # The name of what `baseline` predicts.
+    BASELINE: ClassVar[str]
+
+    def targets(self, labels: np.ndarray) -> np.ndarray:
+        """Labels in the form that the losses take."""
+        return labels
+
     @abstractmethod
     def teacher_loss(self, logits: Tensor, classes: Tensor) -> Tensor: ...
 
@@ -23,12 +31,25 @@ class Task(ABC):
         """The teacher's loss after rescaling. A model is calibrated later, so overconfidence is no reason to stop."""
 
     @abstractmethod
-    def soft_losses(self, logits: Tensor, targets: Tensor) -> Tensor:
-        """Each row's cross-entropy against target probabilities. It is linear in the targets."""
+    def calibrate(self, valid_logits: np.ndarray, valid_classes: np.ndarray, other_logits: np.ndarray) -> Calibration:
+        """Fit the outputs to the validation rows. `other_logits` are of seen rows outside the training set."""
 
     @abstractmethod
-    def calibrate(self, valid_logits: np.ndarray, valid_classes: np.ndarray, other_logits: np.ndarray) -> Calibration:
-        """Fit probabilities to the validation rows. `other_logits` are of all seen rows outside the training set."""
+    def metrics(self, logits: np.ndarray, classes: np.ndarray, calibration: Calibration) -> dict[str, float]: ...
+
+    @abstractmethod
+    def baseline(self, train: np.ndarray, labels: np.ndarray) -> dict[str, float]:
+        """The metrics of giving every row the same answer, chosen on the training labels."""
+
+
+class Task(NodeTask):
+    """One with classes."""
+
+    BASELINE = "majority"
+
+    @abstractmethod
+    def soft_losses(self, logits: Tensor, targets: Tensor) -> Tensor:
+        """Each row's cross-entropy against target probabilities. It is linear in the targets."""
 
     @abstractmethod
     def probabilities(self, logits: np.ndarray, calibration: Calibration) -> np.ndarray: ...
@@ -54,6 +75,21 @@ class Task(ABC):
             "macro_f1": float((2 * hits / np.maximum(mentions, 1)).sum() / max(1, np.count_nonzero(mentions))),
             "micro_f1": float(2 * hits.sum() / max(1, mentions.sum())),
         }
+
+    def baseline(self, train: np.ndarray, labels: np.ndarray) -> dict[str, float]:
+        """The commonest class, and in a multi-label task any other that most rows have."""
+        shares = train.mean(axis=0)
+        logits = np.where((shares > 0.5) | (np.arange(len(shares)) == shares.argmax()), 1.0, -1.0)
+        return self.metrics(
+            np.tile(logits, (len(labels), 1)), labels, Calibration(scale=[1], shift=[0], thresholds=[0.5])
+        )
+
+
+def unexplained(logits: Tensor, labels: Tensor) -> Tensor:
+    """The share of the labels' variance that no rising line through each column of logits explains."""
+    logits, labels = logits - logits.mean(dim=0), labels - labels.mean(dim=0)
+    explained = (logits * labels).sum(dim=0).clamp(min=0).square() / logits.square().sum(dim=0).clamp(min=1e-12)
+    return 1 - explained.sum() / labels.square().sum().clamp(min=1e-12)
 
 
 def minimise(loss: Callable[[Tensor], Tensor], start: np.ndarray, lowest: np.ndarray) -> np.ndarray:

@@ -12,10 +12,18 @@ from hinctl.graph.selection import Selection
 from hinctl.schema.strict import Strict, parse_settings
 from hinctl.teachers import TEACHERS
 from hinctl.teachers.average import Average
+from hinctl.teachers.precomputed import PrecomputedSRGCN
+from hinctl.teachers.sizing import choose_mode
 from hinctl.teachers.teacher import Teacher
 
-# With no --model these are trained, and validation chooses among them and their average.
-DEFAULT_MODELS = "srgcn,ridge"
+# Each of ridge's steps takes time in proportion to edges times classes.
+MOST_RIDGE_WORK = 2e8
+
+
+def default_models(graph: Graph) -> str:
+    """With no --model these are trained, and validation chooses among them and their average."""
+    work = sum(relation.count for relation in graph.manifest.relations) * graph.train.classes.shape[1]
+    return "srgcn" if graph.has_links or work > MOST_RIDGE_WORK else "srgcn,ridge"
 
 
 @dataclass(frozen=True)
@@ -25,12 +33,19 @@ class Design:
     members: dict[str, Strict]
 
     @classmethod
-    def named(cls, models: str) -> "Design":
+    def named(cls, models: str, for_links: bool = False) -> "Design":
         names = [name.strip().lower() for name in str(models).split(",")]
         for name in names:
             if name not in TEACHERS:
                 raise InputError(f"There is no model named {quoted(name)}. {suggestion(name, TEACHERS)}")
-        return cls({name: TEACHERS[name].Settings() for name in names})
+        if for_links and (len(names) > 1 or "ridge" in names):
+            raise InputError(f"{quoted(models)} cannot predict links. Name one network, such as srgcn.")
+        return cls({name: TEACHERS[name].Settings(**TEACHERS[name].FOR_LINKS if for_links else {}) for name in names})
+
+    @property
+    def depth(self) -> int:
+        """Of the vanilla and atomic selections."""
+        return TEACHERS[next(iter(self.members))].DEPTH
 
     @property
     def name(self) -> str:
@@ -64,8 +79,15 @@ class Design:
     def only(self, models: str) -> "Design":
         return Design({name: self.members[name] for name in models.split(",")})
 
+    def sized(self, graph: Graph, selection: Selection, device: torch.device) -> "Design":
+        """With the mode in which each member fits in memory."""
+        modes = {name: choose_mode(name, settings, graph, selection, device) for name, settings in self.members.items()}
+        return self.changed(
+            {f"{name}.mode": mode for name, mode in modes.items() if hasattr(self.members[name], "mode")}
+        )
+
     def build(self, graph: Graph, selection: Selection) -> Teacher:
-        members = [TEACHERS[name](graph, selection, settings) for name, settings in self.members.items()]
+        members = [_kind(name, settings)(graph, selection, settings) for name, settings in self.members.items()]
         return members[0] if len(members) == 1 else Average(graph, members)
 
     def fit(
@@ -83,3 +105,7 @@ class Design:
         teacher.learn(graph, *rows, title)
         parts = dict(zip(self.members, teacher.members, strict=True)) if isinstance(teacher, Average) else {}
         return {self.name: teacher, **parts}
+
+
+def _kind(name: str, settings: Strict) -> type[Teacher]:
+    return PrecomputedSRGCN if getattr(settings, "mode", None) == "precomputed" else TEACHERS[name]

@@ -20,6 +20,7 @@ from hinctl.graph.prepropagation import prepropagate
 from hinctl.graph.selection import Selection
 from hinctl.graph.terms import terms_of
 from hinctl.schema.strict import Strict
+from hinctl.tasks import NODE_TASKS
 from hinctl.teachers.teacher import Teacher
 
 WEIGHING_RATE = 0.3
@@ -51,7 +52,7 @@ class Ridge(Teacher[View]):
         self.terms = terms_of(graph, selection)
         own = [term for term in self.terms if not term.path] if peer_arcs(graph, selection) else []
         self.walks = [(steps, term) for steps in range(1, settings.peer_steps + 1) for term in own]
-        classes, origins = len(graph.manifest.target.classes), [*self.terms, *(term for _, term in self.walks)]
+        classes, origins = self.outputs, [*self.terms, *(term for _, term in self.walks)]
         self.coefficients = nn.ParameterList(torch.zeros(graph.seen[term.origin], classes) for term in origins)
         self.intercept = nn.Parameter(torch.zeros(classes))
 
@@ -74,7 +75,8 @@ class Ridge(Teacher[View]):
         weights = self._weigh(bank, title)
         shares = weights * bank.variances
         kept = {int(index): chains[index] for index in np.flatnonzero(shares > LEAST_SHARE * shares.sum())}
-        shape, means = train.classes.shape, train.classes.mean(axis=0)
+        targets = NODE_TASKS[graph.manifest.target.kind].targets(train.classes)
+        shape, means = targets.shape, targets.mean(axis=0)
 
         def coefficients(duals: np.ndarray) -> dict[int, np.ndarray]:
             spread = np.zeros((graph.sizes[graph.target], shape[1]), np.float32)
@@ -89,9 +91,9 @@ class Ridge(Teacher[View]):
             return (fitted - fitted.mean(axis=0)).ravel() + flat
 
         # Conjugate gradients need only products with the sparse features, so every training row counts at any size.
-        operator = LinearOperator((train.classes.size,) * 2, system, dtype=np.float64)
+        operator = LinearOperator((targets.size,) * 2, system, dtype=np.float64)
         guide = _preconditioner(bank, weights, shape)
-        duals, _ = cg(operator, (train.classes - means).ravel(), rtol=TOLERANCE, maxiter=MOST_ITERATIONS, M=guide)
+        duals, _ = cg(operator, (targets - means).ravel(), rtol=TOLERANCE, maxiter=MOST_ITERATIONS, M=guide)
         solved = coefficients(duals.reshape(shape))
         with torch.no_grad():
             for index, each in solved.items():

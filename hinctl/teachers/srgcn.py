@@ -47,6 +47,12 @@ class View:
 
 class SRGCN(Teacher[View]):
     Settings = SRGCNSettings
+    FOR_LINKS: ClassVar[dict[str, Any]] = Teacher.FOR_LINKS | {
+        "width": 64,
+        "dropout": 0.2,
+        "identity_dropout": 0.25,
+        "lr": 0.01,
+    }
     NARROW: ClassVar[dict[str, Any]] = {"width": 32, "heads": 1, "dropout": 0.4, "epochs": 80, "patience": 6}
     CHOICES: ClassVar[dict[str, tuple[Any, ...]]] = {
         "lr": (0.001, 0.002, 0.005, 0.01, 0.02),
@@ -68,19 +74,22 @@ class SRGCN(Teacher[View]):
 
     def __init__(self, graph: Graph, selection: Selection, settings: SRGCNSettings) -> None:
         super().__init__(graph, selection, settings)
-        channels, width = Channels(graph, selection), settings.width
-        sizes = [widths(input_blocks(graph, selection, name)) for name in channels.types]
-        # Heads never meet before the output. Run one after another, each one's states stay in the CPU's cache.
-        self.inputs = nn.ModuleList(_Input(sizes, width) for _ in range(settings.heads))
+        channels = Channels(graph, selection)
+        self.inputs = self.input_modules(graph, channels.types)
         self.logits = nn.Parameter(torch.zeros(settings.heads, selection.depth, len(channels.receivers)))
-        self.output = _output_network(settings, len(graph.manifest.target.classes))
+        self.output = _output_network(settings, self.outputs)
         receivers = torch.tensor(channels.receivers)
         self.rivals = nn.Buffer(receivers[:, None] == receivers[None, :], persistent=False)
         self.noise, self.edge_noise = Noise(settings.dropout), Noise(settings.edge_dropout)
         self.identity_noise = Noise(settings.identity_dropout)
 
+    def input_modules(self, graph: Graph, types: list[str]) -> nn.ModuleList:
+        sizes = [widths(input_blocks(graph, self.selection, name)) for name in types]
+        # Heads never meet before the output. Run one after another, each one's states stay in the CPU's cache.
+        return nn.ModuleList(_Input(sizes, self.settings.width) for _ in range(self.settings.heads))
+
     def view(self, graph: Graph, rows: np.ndarray) -> View:
-        field, device = Field(graph, self.selection, rows), self.logits.device
+        field, device = Field(graph, self.selection, rows), self.device
         features = [
             Features(input_blocks(graph, self.selection, name), members, device)
             for name, members in field.members.items()
@@ -90,7 +99,7 @@ class SRGCN(Teacher[View]):
     def forward(self, view: View) -> Tensor:
         layers = [messages.dropping(self.edge_noise) for messages in view.layers] if self.training else view.layers
         heads = []
-        for read, strengths in zip(self.inputs, self._strengths(), strict=True):
+        for read, strengths in zip(self.inputs, self.strengths(), strict=True):
             states = read(view.features, self.identity_noise)
             for layer, messages in enumerate(layers):
                 mask = self.noise.like(states) if self.training else None
@@ -99,7 +108,7 @@ class SRGCN(Teacher[View]):
             heads.append(states)
         return self.output(torch.cat(heads, dim=1))
 
-    def _strengths(self) -> Tensor:
+    def strengths(self) -> Tensor:
         """A softmax over the channels that enter the same type, for each head and layer."""
         logits = self.logits * math.sqrt(self.settings.width)
         totals = logits[:, :, None, :].masked_fill(~self.rivals, -math.inf).logsumexp(dim=-1)

@@ -4,26 +4,39 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 import numpy as np
 import torch
+from pydantic import Field
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, normalize
 
 from hinctl.engine.loop import Training, fit
 from hinctl.graph.hin import Graph, Labelled
-from hinctl.graph.selection import Selection
+from hinctl.graph.sampling import sampled
+from hinctl.graph.selection import DEFAULT_DEPTH, Selection
 from hinctl.schema.strict import Strict
-from hinctl.tasks import TASKS
+from hinctl.tasks import NODE_TASKS
+from hinctl.tasks.link import Decoder, LinkJudge, Towers
+from hinctl.teachers.lessons import LinkLesson, NodeLesson
 
 View = TypeVar("View")
 
 
 class TeacherSettings(Training):
     loss: Literal["task", "paper"] = "task"
+    # Before training, auto becomes what fits in memory.
+    mode: Literal["auto", "full", "sampled", "precomputed"] = "auto"
+    batch_size: int = Field(1024, ge=1)
+    fan_out: int = Field(10, ge=1)
+    # For links.
+    decoder: Literal["auto", "dot", "bilinear"] = "auto"
+    link_width: int = Field(64, ge=1, le=4096)
 
 
 class Teacher(nn.Module, Generic[View]):
-    """Called on a view of some target rows, a teacher gives their logits."""
+    """Called on a view of some target rows, a teacher gives their logits, or for a link task their embeddings."""
 
     Settings: ClassVar[type[Strict]]
+    # The depth of the vanilla and atomic selections, and the defaults that differ for a link task.
+    DEPTH: ClassVar[int] = DEFAULT_DEPTH
+    FOR_LINKS: ClassVar[dict[str, Any]] = {"validate_every": 5, "patience": 30}
     # For the search: settings that make a training cheap, the values that tuning may choose, and what it tries first.
     NARROW: ClassVar[dict[str, Any]] = {}
     CHOICES: ClassVar[dict[str, tuple[Any, ...]]] = {}
@@ -32,44 +45,54 @@ class Teacher(nn.Module, Generic[View]):
     def __init__(self, graph: Graph, selection: Selection, settings: Any) -> None:
         super().__init__()
         self.selection, self.settings = selection, settings
+        # The selection whose receptive field it reads.
+        self.reach = selection
         # The epoch whose weights it kept; 0 for a closed form.
         self.epochs = 0
+        self.outputs = settings.link_width if graph.has_links else graph.train.classes.shape[1]
+        self.is_batched = isinstance(settings, TeacherSettings) and settings.mode in ("sampled", "precomputed")
+        if graph.has_links:
+            self.decoder = Decoder(graph, settings.link_width, settings.decoder)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
 
     def view(self, graph: Graph, rows: np.ndarray) -> View:
         """All that is fixed about scoring `rows`, which are in ascending order, ready on the model's device."""
         raise NotImplementedError
 
+    def batch_view(self, graph: Graph, rows: np.ndarray, draw: np.random.Generator) -> View:
+        return self.view(sampled(graph, self.reach, rows, self.settings.fan_out, draw), rows)
+
     def learn(self, graph: Graph, train: Labelled, valid: Labelled, title: str | None) -> None:
         """Gradient descent on `train`, stopped early on `valid`."""
-        task, device = TASKS[graph.manifest.target.kind], next(self.parameters()).device
-        losses = (paper_loss, paper_loss) if self.settings.loss == "paper" else (task.teacher_loss, task.held_out_loss)
-        train_view, valid_view = self.view(graph, train.rows), self.view(graph, valid.rows)
-        train_classes, valid_classes = (torch.tensor(each.classes, device=device).float() for each in (train, valid))
-        self.epochs = fit(
-            self,
-            lambda: [losses[0](self(train_view), train_classes)],
-            lambda: losses[1](self(valid_view), valid_classes).item(),
-            self.settings,
-            title,
-        ).best_epoch
+        lesson = LinkLesson(self, graph, train, valid) if graph.has_links else NodeLesson(self, graph, train, valid)
+        self.epochs = fit(self, lesson.losses, lesson.validate, self.settings, title).best_epoch
 
     def refitted(self, graph: Graph, title: str | None) -> "Teacher":
         """The same model learned anew from training and validation rows, for as many epochs as this one needed."""
         exactly = {"epochs": self.epochs, "validate_every": self.epochs} if self.epochs else {}
         teacher = type(self)(graph, self.selection, self.settings.model_copy(update=exactly))
-        teacher.to(next(self.parameters()).device).learn(graph, graph.known, graph.valid, title)
+        teacher.to(self.device).learn(graph, graph.known, graph.valid, title)
         return teacher
 
     @torch.no_grad()
     def scores(self, graph: Graph, rows: np.ndarray) -> Tensor:
-        return self.eval()(self.view(graph, rows))
+        """Its outputs for `rows`. Sampling, if there is any, is the same each time."""
+        self.eval()
+        if not self.is_batched:
+            return self(self.view(graph, rows))
+        draw, batches = np.random.default_rng(0), np.array_split(rows, max(1, len(rows) // self.settings.batch_size))
+        return torch.cat([self(self.batch_view(graph, batch, draw)) for batch in batches])
+
+    @torch.no_grad()
+    def towers(self, graph: Graph) -> Towers:
+        return self.decoder.towers(graph, self.scores(graph, np.arange(graph.target_count)))
 
     def held_out_loss(self, graph: Graph, held_out: Labelled) -> float:
         """Comparable between all teachers, whatever each was trained by."""
-        logits = self.scores(graph, held_out.rows)
-        return TASKS[graph.manifest.target.kind].held_out_loss(logits, logits.new_tensor(held_out.classes)).item()
-
-
-def paper_loss(logits: Tensor, classes: Tensor) -> Tensor:
-    """Cross-entropy on logits of length 1, with a row's classes in equal shares. Only for a few, balanced classes."""
-    return cross_entropy(normalize(logits), classes / classes.sum(dim=1, keepdim=True).clamp(min=1))
+        if graph.has_links:
+            return LinkJudge(graph, held_out, graph.train).loss(self.towers(graph))
+        task, logits = NODE_TASKS[graph.manifest.target.kind], self.scores(graph, held_out.rows)
+        return task.held_out_loss(logits, logits.new_tensor(task.targets(held_out.classes))).item()

@@ -19,7 +19,7 @@ from hinctl.graph.hin import Graph
 from hinctl.graph.load import load_graph
 from hinctl.progress import log
 from hinctl.schema.strict import parse_settings
-from hinctl.verbs.models import all_logits, calibrate, load_model
+from hinctl.verbs.models import calibrate, load_model, logits_of
 from hinctl.verbs.options import check_seed, options_given
 from hinctl.verbs.train import make_teacher
 
@@ -52,17 +52,21 @@ def distill(
     check_output(output, hin, kind="model")
     with computing(device, threads) as chosen:
         graph = load_graph(hin)
+        if not graph.manifest.target.classes:
+            raise InputError(
+                f"distill needs classes, and the task of {hin} is '{graph.manifest.target.kind}'. Use 'hinctl train'."
+            )
         torch.manual_seed(seed)
         student = Student(graph, parsed).to(chosen)
         teacher_card = _current_teacher(graph, hin, teacher_path, teacher is None, seed, chosen)
-        logits = all_logits(load_model(teacher_path, teacher_card, graph, chosen), graph)
+        logits = logits_of(load_model(teacher_path, teacher_card, graph, chosen), graph)
         targets, report = lessons(graph, teacher_card, logits, student, seed)
         # Whether or not a teacher was trained just now, the student meets the same random numbers.
         torch.manual_seed(seed)
         fit = fit_student(student, graph, targets, "student")
         calibration, metrics = calibrate(student, graph)
     card = Card(
-        **teacher_card.model_dump(include={"graph", "task", "classes", "selection", "refit"}),
+        **teacher_card.model_dump(include={"graph", "task", "classes", "selection", "refit", "baseline"}),
         role="student",
         model="mlp",
         settings=parsed.model_dump(),

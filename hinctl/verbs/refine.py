@@ -50,10 +50,10 @@ def refine(
     if strategy not in STRATEGIES:
         raise InputError(f"--strategy {quoted(strategy)} is not known. {suggestion(str(strategy), STRATEGIES)}")
     plan = Plan(int(budget), int(seed), strategy, exact, int(tune), model, dict(settings or {}))
-    plan.design()
     check_output(output, hin, kind="selection")
     with computing(device, threads) as chosen:
         graph = load_graph(hin)
+        plan.design(graph)
         journal = Journal(output, graph.manifest.fingerprint)
         if journal.path.exists():
             log.info("Going on from %s. Delete it to start afresh.", journal.path)

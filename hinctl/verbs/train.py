@@ -16,9 +16,10 @@ from hinctl.errors import InputError
 from hinctl.files import PathLike, check_output
 from hinctl.graph.hin import Graph
 from hinctl.graph.load import load_graph
+from hinctl.graph.selection import DEFAULT_DEPTH
 from hinctl.progress import log
-from hinctl.teachers.design import DEFAULT_MODELS, Design
-from hinctl.verbs.models import calibrate
+from hinctl.teachers.design import Design, default_models
+from hinctl.verbs.models import baseline, calibrate
 from hinctl.verbs.options import check_seed, options_given
 
 # With fewer validation rows the average stands.
@@ -63,10 +64,15 @@ def make_teacher(
     refit: bool = False,
     automatic: bool = False,
 ) -> Card:
-    selection, advice = choose_selection(source, graph.manifest, hin)
-    design = _advised(advice, model, f"{source or DEFAULT_PATH}, teacher: ").changed(settings)
+    asked = None if model is None else Design.named(model, graph.has_links)
+    selection, advice = choose_selection(source, graph.manifest, hin, asked.depth if asked else DEFAULT_DEPTH)
+    design = _advised(graph, advice, asked, f"{source or DEFAULT_PATH}, teacher: ").changed(settings)
+    design = design.sized(graph, selection, device)
+    for name, each in design.members.items():
+        if getattr(each, "mode", "full") != "full":
+            log.info("%s trains in batches (mode=%s).", name, getattr(each, "mode", ""))
     teachers = design.fit(graph, selection, (graph.train, graph.valid), seed, device, "teacher")
-    if model is None and advice.model is None and len(graph.valid) >= ROWS_TO_CHOOSE_BY:
+    if len(teachers) > 1 and model is None and advice.model is None and len(graph.valid) >= ROWS_TO_CHOOSE_BY:
         losses = {name: each.held_out_loss(graph, graph.valid) for name, each in teachers.items()}
         design = design.only(min(losses, key=losses.__getitem__))
         log.info("Validation loss: %s.", "; ".join(f"{name} {loss:.4f}" for name, loss in losses.items()))
@@ -85,6 +91,7 @@ def make_teacher(
         classes=graph.manifest.target.classes,
         calibration=calibration,
         metrics=metrics,
+        baseline=baseline(graph, {"valid": graph.valid}),
         epochs=teacher.epochs,
         refit=refit,
         selection=selection,
@@ -97,12 +104,13 @@ def make_teacher(
     return card
 
 
-def _advised(advice: Advice, model: str | None, where: str) -> Design:
+def _advised(graph: Graph, advice: Advice, asked: Design | None, where: str) -> Design:
     """The model asked for, else the one advised, with the advised settings of each of its members."""
-    asked = None if model is None else Design.named(model)
     try:
-        design = asked or Design.named(advice.model or DEFAULT_MODELS)
-        tuned = [Design.named(name).changed(each, "").members for name, each in advice.settings.items()]
+        design = asked or Design.named(advice.model or default_models(graph), graph.has_links)
+        tuned = [
+            Design.named(name, graph.has_links).changed(each, "").members for name, each in advice.settings.items()
+        ]
     except InputError as error:
         raise InputError(f"{where}{error}") from error
     known = {name: settings for members in tuned for name, settings in members.items()}

@@ -59,7 +59,7 @@ def test_every_verb_prints_for_people_and_as_json(run, in_shop):
         (["train", "--set", "dropuot=0.1"], "Did you mean 'dropout'"),
         (["train", "--set", "dropout=2"], "less than 1"),
         (["train", "--set", "lr"], "KEY=VALUE"),
-        (["train", "--model", "gcn"], "srgcn"),
+        (["train", "--model", "gcn"], "'rgcn'"),
         (["distill", "--teacher", "none.model"], "no model at none.model"),
         (["train", "--no-such-option"], "No such option"),
     ],

@@ -1,0 +1,103 @@
+"""Putting rows that are to be scored into a graph, by their keys and values."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from hinctl.graph.hin import Arc, Graph, Matrix, both_ways
+from hinctl.graph.load import standardised
+from hinctl.graph.manifest import Relation
+
+
+@dataclass
+class NewRows:
+    """Rows of the target table, and of the tables that descend from it."""
+
+    # For each table of nodes, parents first: its rows' keys.
+    keys: dict[str, pa.ChunkedArray] = field(default_factory=dict)
+    # For each sparse relation of these tables: the keys `source` and `target`, and a `weight`.
+    edges: dict[str, pa.Table] = field(default_factory=dict)
+    # For each dense one: the raw values, NaN where missing, in the order of `keys`.
+    blocks: dict[str, np.ndarray] = field(default_factory=dict)
+
+
+def attach(graph: Graph, new: NewRows) -> tuple[Graph, np.ndarray, dict[str, int]]:
+    """The graph with these rows, each new target row's number in it, and each relation's count of unknown keys.
+
+    A row whose key the graph has takes that node's place, and the rows that descended from the old one are cut off.
+    """
+    keys = dict(graph.keys)
+    for name, given in new.keys.items():
+        keys[name] = pa.chunked_array(
+            [*keys[name].chunks, *given.filter(pa.array(places_of(given, keys[name]) < 0)).chunks], pa.string()
+        )
+    numbers = {name: places_of(given, keys[name]) for name, given in new.keys.items()}
+    relations = {arc.relation.name: arc for arc in graph.arcs if arc.to_source}
+    ends = {
+        name: (places_of(edges["source"], keys[relation.source]), places_of(edges["target"], keys[relation.target]))
+        for name, edges in new.edges.items()
+        for relation in [relations[name].relation]
+    }
+    # For each type, the nodes whose edges come from `new` alone.
+    renewed = {name: np.zeros(len(each), bool) for name, each in keys.items()}
+    renewed[graph.target][numbers[graph.target]] = True
+    for name in list(new.keys)[1:]:
+        for arc in relations.values():
+            if arc.relation.kind == "link" and arc.receiver == name and arc.sender in new.keys:
+                for children, parents in (arc.weights.nonzero(), ends[arc.relation.name]):
+                    renewed[name][children[(parents >= 0) & renewed[arc.sender][parents]]] = True
+
+    arcs, unknown = [], Counter[str]()
+    for name, arc in relations.items():
+        relation, shape = arc.relation, (len(keys[arc.receiver]), len(keys[arc.sender]))
+        weights: Matrix
+        if arc.is_dense:
+            weights = np.pad(arc.weights, ((0, shape[0] - len(arc.weights)), (0, 0)))
+            if name in new.blocks:
+                weights[renewed[relation.source]] = 0
+                wanted = renewed[relation.source][numbers[relation.source]]
+                weights[numbers[relation.source][wanted]] = standardised(graph.manifest, name, new.blocks[name][wanted])
+        elif name in ends:
+            weights, unknown[name] = _merged(arc, *ends[name], new.edges[name]["weight"].to_numpy(), renewed, shape)
+        else:
+            weights = sparse.csr_array((arc.weights.tocoo().data, arc.weights.tocoo().coords), shape)
+        arcs += both_ways(relation, weights)
+    return replace(graph, keys=keys, arcs=arcs, spread={}), numbers[graph.target], dict(+unknown)
+
+
+def _merged(
+    arc: Arc,
+    sources: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    renewed: dict[str, np.ndarray],
+    shape: tuple[int, int],
+) -> tuple[sparse.csr_array, int]:
+    old = arc.weights.tocoo()
+    stays = ~_is_renewed(arc.relation, old.row, old.col, renewed)
+    is_wanted, is_known = _is_renewed(arc.relation, sources, targets, renewed), (sources >= 0) & (targets >= 0)
+    data, rows, columns = (
+        np.concatenate([before[stays], after[is_wanted & is_known]])
+        for before, after in ((old.data, weights), (old.row, sources), (old.col, targets))
+    )
+    merged = sparse.csr_array((data, (rows, columns)), shape).astype(np.float32)
+    merged.eliminate_zeros()
+    return merged, int((is_wanted & ~is_known).sum())
+
+
+def _is_renewed(
+    relation: Relation, sources: np.ndarray, targets: np.ndarray, renewed: dict[str, np.ndarray]
+) -> np.ndarray:
+    """A column belongs to its row; a row of an edge table belongs to both of its ends."""
+    # The place after the last is where an unknown key's -1 leads.
+    of_source, of_target = (np.append(renewed[name], False) for name in (relation.source, relation.target))
+    return of_source[sources] | (of_target[targets] & (relation.kind == "pair"))
+
+
+def places_of(keys: pa.ChunkedArray, among: pa.ChunkedArray) -> np.ndarray:
+    """Each key's place, or -1."""
+    return pc.index_in(keys, value_set=among.combine_chunks()).fill_null(-1).to_numpy().astype(np.int64)

@@ -1,0 +1,72 @@
+"""The pairs of a link task. Each row of their `Labelled` is a relation's number, a source and a target."""
+
+from functools import reduce
+from itertools import product
+from operator import add
+
+import numpy as np
+from scipy import sparse
+
+from hinctl.graph.hin import Graph, Labelled, Matrix
+
+BLOCK_ENTRIES = 1 << 24
+REDRAWS = 8
+
+
+def pairs_of(labelled: Labelled, relation: int, linked: bool) -> np.ndarray:
+    return labelled.rows[(labelled.rows[:, 0] == relation) & (labelled.classes[:, 0] == linked), 1:]
+
+
+def known_links(graph: Graph, labelled: Labelled, relation: int, itself: bool = False) -> sparse.csr_array:
+    """Sources by targets. Within one type a link is also its reverse, and with `itself` a node is linked to itself."""
+    ends, pairs = graph.manifest.predicted[relation], pairs_of(labelled, relation, linked=True)
+    shape = graph.sizes[ends.source], graph.sizes[ends.target]
+    links = sparse.csr_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape)
+    if ends.source != ends.target:
+        return links
+    return sparse.csr_array(links + links.T + (sparse.eye_array(shape[0], dtype=bool) if itself else 0))
+
+
+def drawn_negatives(graph: Graph, relation: int, sources: np.ndarray, links: Labelled) -> np.ndarray:
+    """For each of `sources`, a pair that is none of `links`, where there is one. The same for every model and seed."""
+    draw, excluded = np.random.default_rng(0), known_links(graph, links, relation, itself=True)
+    if graph.manifest.target.negatives == "two_hop":
+        pairs = _two_hop(_routes(graph, relation, links), sources, excluded, draw)
+        if len(pairs):
+            return pairs
+    found = []
+    for _ in range(REDRAWS):
+        pairs = np.column_stack([sources, draw.integers(excluded.shape[1], size=len(sources))])
+        is_link = excluded[tuple(pairs.T)] if len(pairs) else np.zeros(0, bool)
+        found.append(pairs[~is_link])
+        sources = sources[is_link]
+    return np.concatenate(found)
+
+
+def _routes(graph: Graph, relation: int, links: Labelled) -> list[tuple[Matrix, Matrix]]:
+    """Each way from a source to a target in two steps. As in HGB, a held-out link can be a step."""
+    steps = {arc: abs(arc.weights) for arc in graph.arcs if arc.relation.structural}
+    for index, predicted in enumerate(graph.manifest.predicted):
+        matrix = known_links(graph, links, index)
+        steps |= {arc: matrix if arc.to_source else matrix.T.tocsr() for arc in graph.arcs if arc.relation == predicted}
+    ends = graph.manifest.predicted[relation]
+    return [
+        (steps[first], steps[second])
+        for first, second in product(steps, repeat=2)
+        if (first.receiver, first.sender, second.sender) == (ends.source, second.receiver, ends.target)
+    ]
+
+
+def _two_hop(
+    routes: list[tuple[Matrix, Matrix]], sources: np.ndarray, excluded: sparse.csr_array, draw: np.random.Generator
+) -> np.ndarray:
+    """HGB's negatives: drawn evenly, with replacement, from the targets that are two steps from the source."""
+    found = [np.zeros((0, 2), np.int64)]
+    for block in np.array_split(sources, max(1, len(sources) * excluded.shape[1] // BLOCK_ENTRIES)) if routes else ():
+        distinct, places = np.unique(block, return_inverse=True)
+        near = reduce(add, (first[distinct] @ second for first, second in routes))
+        reached = sparse.csr_array(near.astype(bool) > excluded[distinct])
+        counts = np.diff(reached.indptr)[places]
+        picks = reached.indptr[places] + (draw.random(len(block)) * counts).astype(np.int64)
+        found.append(np.column_stack([block[counts > 0], reached.indices[picks[counts > 0]]]))
+    return np.concatenate(found)

@@ -1,0 +1,70 @@
+"""A closed-form score for a link task: how well the likeness of a pair's ends tells links from other pairs."""
+
+from itertools import product
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import nnls
+
+from hinctl.engine.kernels import exact_rows
+from hinctl.graph.hin import Graph, Matrix, unit_length
+from hinctl.graph.selection import Selection, atomic
+from hinctl.graph.terms import Term, terms_of
+from hinctl.progress import progress
+from hinctl.tasks.link import LinkJudge
+
+MOST_PAIRS, MOST_FEATURES = 2000, 256
+# Of a feature's two paths together.
+LONGEST = 3
+PENALTY = 0.01
+
+
+class LinkSieve:
+    """A feature is the cosine between what a path brings the source and what another brings the target.
+
+    It uses validation links, since a training link is in the graph, and would make its own ends alike.
+    """
+
+    is_whole = True
+
+    def __init__(self, graph: Graph, seed: int) -> None:
+        draw, self.parts = np.random.default_rng(seed), []
+        for relation in LinkJudge(graph, graph.valid, graph.train).relations:
+            links, others = (draw.permutation(each)[:MOST_PAIRS] for each in (relation.links, relation.others))
+            terms, features = _features(graph, relation.index, np.concatenate([links, others]))
+            table = np.column_stack([np.arange(len(features)) < len(links), features])
+            table = (table - table.mean(axis=0)) / table.std(axis=0).clip(1e-6)
+            self.parts.append((terms, table.T @ table / len(table)))
+        self.terms = [each for terms, _ in self.parts for each in terms]
+
+    def score(self, selection: Selection) -> float:
+        """The share of variance that a ridge regression leaves. No weight is negative, as likeness should not repel."""
+        errors = []
+        for terms, moments in self.parts:
+            kept = [place for place, pair in enumerate(terms, 1) if all(term.is_in(selection) for term in pair)]
+            factor = np.linalg.cholesky(moments[np.ix_(kept, kept)] + PENALTY * np.eye(len(kept)))
+            weights = nnls(factor.T, np.linalg.solve(factor, moments[kept, 0]))[0] if kept else np.zeros(0)
+            errors.append(1 - weights @ moments[kept, 0])
+        return float(np.mean(errors))
+
+
+def _features(graph: Graph, relation: int, pairs: np.ndarray) -> tuple[list[tuple[Term, Term]], np.ndarray]:
+    ends, everything = graph.manifest.predicted[relation], atomic(graph.manifest)
+    both = product(*(terms_of(graph, everything, end) for end in (ends.source, ends.target)))
+    alike = [(one, two) for one, two in both if one.origin == two.origin and len(one.path + two.path) <= LONGEST]
+    chosen = sorted(alike, key=lambda each: len(each[0].path + each[1].path))[:MOST_FEATURES]
+    heard: dict[tuple[Term, int], Matrix | None] = {}
+    terms, columns = [], [np.zeros((len(pairs), 0))]
+    with progress("features", len(chosen)) as advance:
+        for pair in chosen:
+            for side, term in enumerate(pair):
+                if (term, side) not in heard:
+                    rows = exact_rows(term.chain(graph), pairs[:, side])
+                    heard[term, side] = None if rows is None else unit_length(sparse.csr_array(rows))
+            first, second = (heard[term, side] for side, term in enumerate(pair))
+            if first is not None and second is not None:
+                cosines = (first * second).sum(axis=1)
+                terms.append(pair)
+                columns.append(np.sign(cosines) * np.sqrt(np.abs(cosines)))
+            advance("")
+    return terms, np.column_stack(columns)

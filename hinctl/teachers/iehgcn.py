@@ -1,0 +1,41 @@
+"""ieHGCN: a mean within each relation, then attention between those means and the node's own state."""
+
+import torch
+from pydantic import Field
+from torch import nn
+from torch.nn.functional import elu
+
+from hinctl.engine.bipartite import States
+from hinctl.engine.layers import Channel, Layer
+from hinctl.teachers.relational import Relational, RelationalSettings, firsts_by_type, linear_for_each
+
+
+class IeHGCNSettings(RelationalSettings):
+    dropout: float = Field(0.5, ge=0, lt=1)
+
+
+class IeHGCN(Relational):
+    Settings = IeHGCNSettings
+
+    def layer(self, channels: list[Channel], in_width: int) -> nn.Module:
+        return _Layer(channels, in_width, self.settings.width)
+
+
+class _Layer(nn.Module):
+    def __init__(self, channels: list[Channel], in_width: int, width: int) -> None:
+        super().__init__()
+        self.maps = linear_for_each([channel.name for channel in channels], in_width, width)
+        self.own = linear_for_each(firsts_by_type(channels), in_width, width, bias=True)
+        # The paper's key and query maps meet nothing but its attention vector, so each folds into one vector.
+        self.attention = nn.ParameterDict({name: torch.randn(2, width) / width for name in self.own})
+
+    def forward(self, states: States, layer: Layer) -> States:
+        heard = {}
+        for name, relations in layer.items():
+            own = self.own[relations[0].channel](relations[0].own(states))
+            parts = [own, *(each.mapped_mean(states[each.sender], self.maps[each.channel]) for each in relations)]
+            key, query = self.attention[relations[0].channel]
+            shares = elu(torch.stack([part @ key for part in parts]) + own @ query).softmax(dim=0)
+            first, *rest = (share[:, None] * part for share, part in zip(shares, parts, strict=True))
+            heard[name] = elu(sum(rest, first))
+        return heard

@@ -1,0 +1,100 @@
+"""What a teacher is trained and validated on in one epoch: labelled rows or links, whole or in batches."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy, normalize, softplus
+
+from hinctl.graph.hin import Graph, Labelled
+from hinctl.graph.pairs import pairs_of
+from hinctl.tasks import NODE_TASKS
+from hinctl.tasks.link import LinkJudge
+
+if TYPE_CHECKING:
+    from hinctl.teachers.teacher import Teacher
+
+# In batches, an epoch is this many steps at most, and is validated on a sample.
+STEPS_IN_EPOCH, VALIDATION_ROWS = 32, 4096
+# A step on the whole graph takes this many links at most. All of a step's links meet the same random targets.
+MOST_LINKS, NEGATIVES = 100_000, 256
+
+
+class NodeLesson:
+    def __init__(self, teacher: "Teacher", graph: Graph, train: Labelled, valid: Labelled) -> None:
+        self.teacher, self.graph, self.train, task = teacher, graph, train, NODE_TASKS[graph.manifest.target.kind]
+        is_papers = teacher.settings.loss == "paper" and bool(graph.manifest.target.classes)
+        self.loss, self.held_out = (paper_loss, paper_loss) if is_papers else (task.teacher_loss, task.held_out_loss)
+        self.valid = valid.sample(VALIDATION_ROWS, 0) if teacher.is_batched else valid
+        self.valid_targets = torch.tensor(task.targets(self.valid.classes), device=teacher.device).float()
+        self.targets = torch.tensor(task.targets(train.classes), device=teacher.device)
+        self.views = None if teacher.is_batched else [teacher.view(graph, each.rows) for each in (train, valid)]
+        self.draw = np.random.default_rng(torch.initial_seed())
+
+    def losses(self) -> Iterator[Tensor]:
+        if self.views:
+            yield self.loss(self.teacher(self.views[0]), self.targets.float())
+            return
+        for batch in _batches(len(self.train), self.teacher.settings.batch_size, self.draw):
+            logits = self.teacher(self.teacher.batch_view(self.graph, self.train.rows[batch], self.draw))
+            yield self.loss(logits, self.targets[torch.from_numpy(batch)].float())
+
+    def validate(self) -> float:
+        logits = self.teacher(self.views[1]) if self.views else self.teacher.scores(self.graph, self.valid.rows)
+        return self.held_out(logits, self.valid_targets).item()
+
+
+class LinkLesson:
+    """Each link is to outscore random targets for its source, by a softmax. Training never sees two-hop negatives."""
+
+    def __init__(self, teacher: "Teacher", graph: Graph, train: Labelled, valid: Labelled) -> None:
+        self.teacher, self.graph, self.judge = teacher, graph, LinkJudge(graph, valid, graph.train)
+        self.links, self.rows = train.take(train.classes[:, 0]), np.arange(graph.target_count)
+        self.view = None if teacher.is_batched else teacher.view(graph, self.rows)
+        self.draw = np.random.default_rng(torch.initial_seed())
+
+    def losses(self) -> Iterator[Tensor]:
+        size = self.teacher.settings.batch_size if self.teacher.is_batched else MOST_LINKS
+        for batch in _batches(len(self.links), size, self.draw)[: None if self.teacher.is_batched else 1]:
+            parts = list(self._parts(self.links.take(batch)))
+            rows = (
+                self.rows if self.view else np.unique(np.concatenate([each for _, *ends, _ in parts for each in ends]))
+            )
+            embeddings = self.teacher(self.view or self.teacher.batch_view(self.graph, rows, self.draw))
+            total = embeddings.new_zeros(())
+            for relation, *ends, places in parts:
+                sources, targets, others = (self._rows_of(embeddings, np.searchsorted(rows, each)) for each in ends)
+                queries = self.teacher.decoder.queries(relation, sources)
+                rivals = self._rows_of((queries @ others.T).logsumexp(dim=1), places)
+                total = total + softplus(rivals - (self._rows_of(queries, places) * targets).sum(dim=1)).sum()
+            yield total / len(batch)
+
+    def validate(self) -> float:
+        embeddings = self.teacher(self.view) if self.view else self.teacher.scores(self.graph, self.rows)
+        return self.judge.loss(self.teacher.decoder.towers(self.graph, embeddings))
+
+    def _parts(self, links: Labelled) -> Iterator[tuple[int, np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
+        """For each relation, as target rows: distinct sources, each link's target, and random targets; then each
+        link's place among those sources."""
+        for index, ends in enumerate(self.graph.manifest.predicted):
+            pairs, starts = pairs_of(links, index, linked=True), self.graph.target_starts
+            sources, places = np.unique(pairs[:, 0], return_inverse=True)
+            others = self.draw.integers(self.graph.sizes[ends.target], size=NEGATIVES)
+            targets, others = pairs[:, 1] + starts[ends.target], others + starts[ends.target]
+            yield index, sources + starts[ends.source], targets, others, places
+
+    @staticmethod
+    def _rows_of(tensor: Tensor, rows: np.ndarray) -> Tensor:
+        return tensor.index_select(0, torch.from_numpy(rows).to(tensor.device, non_blocking=True))
+
+
+def paper_loss(logits: Tensor, classes: Tensor) -> Tensor:
+    """Cross-entropy on logits of length 1, with a row's classes in equal shares. Only for a few, balanced classes."""
+    return cross_entropy(normalize(logits), classes / classes.sum(dim=1, keepdim=True).clamp(min=1))
+
+
+def _batches(count: int, size: int, draw: np.random.Generator) -> list[np.ndarray]:
+    chosen = draw.choice(count, min(count, size * STEPS_IN_EPOCH), replace=False)
+    return [np.sort(batch) for batch in np.array_split(chosen, -(-len(chosen) // size))]

@@ -1,0 +1,98 @@
+import csv
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import hinctl
+from hinctl import InputError
+from hinctl.graph.load import load_for_evaluation
+from hinctl.graph.pairs import known_links
+from hinctl.tasks import link
+from hinctl.tasks.link import LinkJudge
+
+SCHEMA = """
+tables:
+  likes: &pairs
+    edge: [user, item]
+    columns: {{user: {{type: category, as: user}}, item: {{type: category, as: item}}}}
+  {}
+task: {{{}}}
+"""
+
+
+def test_metrics_by_hand(build, monkeypatch):
+    rows = "u,0,train,1 v,1,train,1 u,1,valid,1 u,3,valid,1 v,4,valid,1 u,2,valid,0 v,0,valid,0 v,2,valid,0 v,3,valid,0"
+    graph = build(
+        SCHEMA.format("", "link: likes, label: y, split: {column: part}"),
+        likes="user,item,part,y\n" + rows.replace(" ", "\n"),
+    ).graph()
+    monkeypatch.setattr(link, "RECALL_AT", 1)
+    towers = [(torch.ones(2, 1), torch.tensor([[9.0], [5], [4], [1], [4]]))]
+    # Links score 5, 1 and 4, and the other pairs 4, 9, 4 and 1. v's link is behind one pair and ties with another.
+    expected = {"roc_auc": (3 + 0.5 + 2) / 12, "mrr": (1 + 1 / 2.5) / 2, "recall_at_20": (0.5 + 0) / 2}
+    assert LinkJudge(graph, graph.valid, graph.train).metrics(towers) == pytest.approx(expected)
+
+
+def tastes(seed):
+    """Each user likes items of one of eight kinds."""
+    draw = np.random.default_rng(seed)
+    pairs = ((user, 8 * item + user % 8) for user in range(120) for item in draw.permutation(25)[:12])
+    return "user,item\n" + "".join(f"u{user},i{item}\n" for user, item in pairs)
+
+
+def test_two_hop_negatives_are_two_hops_away_and_no_links(build):
+    friends = "a,b\n" + "".join(f"u{user},u{(user + 1) % 120}\n" for user in range(120))
+    table = "friend: {edge: [a, b], columns: {a: {type: category, as: user}, b: {type: category, as: user}}}"
+    graph = build(SCHEMA.format(table, "link: likes, negatives: two_hop"), likes=tastes(0), friend=friends).graph()
+    (relation,) = LinkJudge(graph, graph.valid, graph.train).relations
+    assert len(relation.others) == len(relation.links)
+    assert not known_links(graph, graph.known, 0)[tuple(relation.others.T)].any()
+    users, items = (np.array([int(key[1:]) for key in graph.keys[name].to_pylist()]) for name in ("user", "item"))
+    assert set((items[relation.others[:, 1]] - users[relation.others[:, 0]]) % 8) == {1, 7}
+
+
+@pytest.mark.parametrize(("model", "mode"), [("srgcn", "full"), ("rsage", "sampled"), ("srgcn", "precomputed")])
+def test_from_search_to_recommendations(inline, build, monkeypatch, tmp_path, model, mode):
+    compiled = build(SCHEMA.format("views: *pairs", "link: [likes, views]"), likes=tastes(0), views=tastes(1))
+    monkeypatch.chdir(tmp_path)
+    settings = {"mode": mode, "width": 16, "epochs": 40}
+    if mode == "full":
+        assert hinctl.refine(budget=4, tune=0, settings=settings)["search"]["trained"] > 1
+    hinctl.train(model=model, settings=settings)
+    result = hinctl.evaluate("teacher.model")
+    assert result["metrics"]["test"]["roc_auc"] > 0.75
+    assert result["metrics"]["test"]["recall_at_20"] > 0.5 > 0.3 > result["baseline"]["metrics"]["test"]["recall_at_20"]
+
+    Path("who.csv").write_text("user\nu9\nu2\n")
+    assert hinctl.predict("teacher.model", "who.csv", top=3)["rows"] == 12
+    rows = [
+        row for row in csv.DictReader(Path("predictions.csv").read_text().splitlines()) if row["relation"] == "likes"
+    ]
+    assert [(row["source"], row["rank"], int(row["target"][1:]) % 8) for row in rows] == [
+        (f"u{user}", rank, user % 8) for user in (9, 2) for rank in "123"
+    ]
+    assert not {(row["source"], row["target"]) for row in rows} & compiled.edges("likes")
+    Path("who.csv").write_text(f"user,item\nu9,{rows[0]['target']}\n")
+    hinctl.predict("teacher.model", "who.csv")
+    assert float(Path("predictions.csv").read_text().splitlines()[1].split(",")[-1]) == pytest.approx(
+        float(rows[0]["score"]), abs=1e-4
+    )
+    Path("who.csv").write_text("user\nnobody\n")
+    with pytest.raises(InputError, match="'nobody'"):
+        hinctl.predict("teacher.model", "who.csv", top=3)
+    with pytest.raises(InputError, match="cannot predict links"):
+        hinctl.train(model="ridge")
+
+
+def test_a_row_that_names_both_ends_of_a_held_out_link_is_cut_off(build):
+    table = "review: {key: id, columns: {by: {type: category, as: user}, of: {type: category, as: item}}}"
+    compiled = build(
+        SCHEMA.format(table, "link: likes, split: {column: part}"),
+        likes="user,item,part\nu,a,train\nu,b,valid\nv,a,test\n",
+        review="id,by,of\n1,u,a\n2,u,b\n3,v,a\n4,v,b\n",
+    )
+    assert compiled.edges("review.by") == {("1", "u"), ("4", "v")}
+    assert compiled.edges("review.of") == {("1", "a"), ("4", "b")}
+    assert len(load_for_evaluation(compiled.path)[1]) == 1
