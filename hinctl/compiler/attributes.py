@@ -30,6 +30,8 @@ class Attribute:
 
     def encoder(self, relation: str, **fitted: list[float]) -> Encoder:
         settings = self.reading.model_dump(include={"sep", "missing", "invalid", "encoder"}, exclude_defaults=True)
+        if spelling := self.table.spellings.get(self.table[self.column].name.casefold()):
+            settings["spelling"] = spelling
         return Encoder(
             table=self.table.name,
             column=self.column,

@@ -54,6 +54,9 @@ class RowReader:
             *(each for column, reading in table.readings for each in (column, *reading.further)),
         ]
         staged = load_table(self.database, self.path if self.path.is_dir() else Path(), name, table, named or read)
+        for encoder in self.graph.manifest.encoders:
+            if encoder.table == name and "spelling" in encoder.settings:
+                staged.spellings[staged[encoder.column].name.casefold()] = encoder.settings["spelling"]
         self.files += staged.source.files
         return staged
 

@@ -1,5 +1,6 @@
 """The pairs of a `link` task. A pair that is held out anywhere is an edge nowhere."""
 
+from hinctl.compiler.bridges import cut_bridges
 from hinctl.compiler.keys import joined
 from hinctl.compiler.links import End, end_type, end_value, numbered_pairs
 from hinctl.compiler.split import Parts
@@ -9,7 +10,6 @@ from hinctl.compiler.writer import Writer
 from hinctl.errors import InputError, listed
 from hinctl.graph.manifest import Target
 from hinctl.graph.store import PARTS
-from hinctl.progress import log
 from hinctl.schema.models import Task
 
 
@@ -44,11 +44,7 @@ def write_pairs(writer: Writer, task: Task, tables: list[tuple[Staged, list[End]
         is_held = f"relation = {literal(staged.name)} AND label AND part <> 'train'"
         held = f"SELECT source, target FROM all_pairs WHERE {is_held}"
         writer.remove_pairs((end_type(source), end_type(target)), held)
-        for table, count in writer.remove_bridges((end_type(source), end_type(target)), held).items():
-            if count:
-                log.info(
-                    "%s: rows that name both ends of a held-out link, and are cut off from them: %d.", table, count
-                )
+        cut_bridges(writer, (end_type(source), end_type(target)), held)
     sizes = dict(database.rows("SELECT part, count(*) FROM all_pairs WHERE label GROUP BY part"))
     for part in PARTS[:2]:
         if part not in sizes:

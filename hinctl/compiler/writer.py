@@ -1,6 +1,5 @@
 """Collects node types and relations as tables of the `.hin` file."""
 
-from itertools import product
 from typing import Any
 
 from hinctl.compiler.sql import Database, literal
@@ -53,28 +52,6 @@ class Writer:
                     relation.count -= self.database.value(
                         f"DELETE FROM {edge_table(index)} WHERE ({columns}) IN ({pairs})"
                     )
-
-    def remove_bridges(self, ends: tuple[str, str], pairs: str) -> dict[str, int]:
-        """Where a row of a third table names both ends of one of `pairs`, delete its edges to those two.
-
-        Returns the number of such rows in each table.
-        """
-        columns = [
-            (each, edge_table(index)) for index, each in enumerate(self.relations) if each.kind in ("link", "attribute")
-        ]
-        cut: dict[str, int] = {}
-        for (first, firsts), (second, seconds) in product(columns, repeat=2):
-            if first.source == second.source not in ends and (first.target, second.target) == ends:
-                joined = f"{firsts} one JOIN {seconds} two USING (source)"
-                both = f"SELECT source, one.target AS a, two.target AS b FROM {joined}"
-                self.database.run(f"CREATE OR REPLACE TEMP TABLE bridges AS FROM ({both}) WHERE (a, b) IN ({pairs})")
-                for relation, table, end in ((first, firsts, "a"), (second, seconds, "b")):
-                    query = f"DELETE FROM {table} WHERE (source, target) IN (SELECT source, {end} FROM bridges)"
-                    relation.count -= self.database.value(query)
-                cut[first.source] = cut.get(first.source, 0) + self.database.value(
-                    "SELECT count(DISTINCT source) FROM bridges"
-                )
-        return cut
 
     @property
     def latest_edges(self) -> str:

@@ -17,7 +17,7 @@ from hinctl.graph.manifest import Relation
 class NewRows:
     """Rows of the target table, and of the tables that descend from it."""
 
-    # For each table of nodes, parents first: its rows' keys.
+    # For each table of nodes: its rows' keys.
     keys: dict[str, pa.ChunkedArray] = field(default_factory=dict)
     # For each sparse relation of these tables: the keys `source` and `target`, and a `weight`.
     edges: dict[str, pa.Table] = field(default_factory=dict)
@@ -45,11 +45,16 @@ def attach(graph: Graph, new: NewRows) -> tuple[Graph, np.ndarray, dict[str, int
     # For each type, the nodes whose edges come from `new` alone.
     renewed = {name: np.zeros(len(each), bool) for name, each in keys.items()}
     renewed[graph.target][numbers[graph.target]] = True
-    for name in list(new.keys)[1:]:
-        for arc in relations.values():
-            if arc.relation.kind == "link" and arc.receiver == name and arc.sender in new.keys:
-                for children, parents in (arc.weights.nonzero(), ends[arc.relation.name]):
-                    renewed[name][children[(parents >= 0) & renewed[arc.sender][parents]]] = True
+    descents = [
+        (arc, children, parents)
+        for name, arc in relations.items()
+        if arc.relation.kind == "link" and name in ends and arc.receiver != graph.target
+        for children, parents in (arc.weights.nonzero(), ends[name])
+    ]
+    count = 0
+    while count < (count := sum(map(np.count_nonzero, renewed.values()))):
+        for arc, children, parents in descents:
+            renewed[arc.receiver][children[np.append(renewed[arc.sender], False)[parents]]] = True
 
     arcs, unknown = [], Counter[str]()
     for name, arc in relations.items():

@@ -17,19 +17,31 @@ def pairs_of(labelled: Labelled, relation: int, linked: bool) -> np.ndarray:
     return labelled.rows[(labelled.rows[:, 0] == relation) & (labelled.classes[:, 0] == linked), 1:]
 
 
-def known_links(graph: Graph, labelled: Labelled, relation: int, itself: bool = False) -> sparse.csr_array:
-    """Sources by targets. Within one type a link is also its reverse, and with `itself` a node is linked to itself."""
+def known_links(graph: Graph, labelled: Labelled, relation: int) -> sparse.csr_array:
+    """Sources by targets."""
     ends, pairs = graph.manifest.predicted[relation], pairs_of(labelled, relation, linked=True)
     shape = graph.sizes[ends.source], graph.sizes[ends.target]
-    links = sparse.csr_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape)
-    if ends.source != ends.target:
-        return links
-    return sparse.csr_array(links + links.T + (sparse.eye_array(shape[0], dtype=bool) if itself else 0))
+    return _either_way(graph, relation, sparse.csr_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape))
+
+
+def no_candidates(graph: Graph, labelled: Labelled, relation: int) -> sparse.csr_array:
+    """What cannot be a new link: these links, the graph's own, and a node with itself."""
+    ends = graph.manifest.predicted[relation]
+    edges = next(arc.weights for arc in graph.arcs if arc.relation == ends).astype(bool)
+    if ends.source == ends.target:
+        edges = edges + sparse.eye_array(edges.shape[0], dtype=bool)
+    return _either_way(graph, relation, edges) + known_links(graph, labelled, relation)
+
+
+def _either_way(graph: Graph, relation: int, links: sparse.csr_array) -> sparse.csr_array:
+    """Within one type a link is also its reverse."""
+    ends = graph.manifest.predicted[relation]
+    return sparse.csr_array(links + links.T) if ends.source == ends.target else links
 
 
 def drawn_negatives(graph: Graph, relation: int, sources: np.ndarray, links: Labelled) -> np.ndarray:
     """For each of `sources`, a pair that is none of `links`, where there is one. The same for every model and seed."""
-    draw, excluded = np.random.default_rng(0), known_links(graph, links, relation, itself=True)
+    draw, excluded = np.random.default_rng(0), no_candidates(graph, links, relation)
     if graph.manifest.target.negatives == "two_hop":
         pairs = _two_hop(_routes(graph, relation, links), sources, excluded, draw)
         if len(pairs):

@@ -10,13 +10,12 @@ from scipy.stats import rankdata
 from torch import Tensor, nn
 
 from hinctl.graph.hin import Graph, Labelled
-from hinctl.graph.pairs import drawn_negatives, known_links, pairs_of
+from hinctl.graph.pairs import BLOCK_ENTRIES, drawn_negatives, known_links, no_candidates, pairs_of
 
 RECALL_AT = 20
 # Ranking over all candidates is measured on this many of the held-out links' sources, in early stopping and in metrics.
 SOURCES_TO_STOP_BY, SOURCES_TO_REPORT = 1000, 20_000
 RANKS_TO_STOP_BY = 100
-BLOCK_ENTRIES = 1 << 24
 
 # For each predicted relation: a query for each node of its source type, and a key for each of its target type.
 Towers = list[tuple[Tensor, Tensor]]
@@ -70,6 +69,11 @@ class LinkJudge:
         return {name: fmean(measure(each, towers) for each in self.relations) for name, measure in measures.items()}
 
 
+def pair_scores(tower: tuple[Tensor, Tensor], pairs: np.ndarray) -> np.ndarray:
+    (queries, keys), (sources, targets) = tower, torch.tensor(pairs.T)
+    return (queries[sources] * keys[targets]).sum(dim=1).numpy(force=True)
+
+
 def top_targets(
     tower: tuple[Tensor, Tensor], sources: np.ndarray, excluded: sparse.csr_array, count: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
@@ -85,9 +89,11 @@ def top_targets(
 class _Relation:
     def __init__(self, graph: Graph, index: int, held_out: Labelled, known: Labelled) -> None:
         self.index, self.links = index, pairs_of(held_out, index, linked=True)
-        self.excluded = known_links(graph, known, index, itself=True)
+        self.excluded = no_candidates(graph, known, index)
         self.wanted = known_links(graph, held_out, index)
         self.others = pairs_of(held_out, index, linked=False)
+        if len(self.others):
+            self.others = self.others[~(self.excluded + self.wanted)[tuple(self.others.T)]]
         if not len(self.others):
             self.others = drawn_negatives(graph, index, self.links[:, 0], known.joined(held_out))
         self.sources = np.random.default_rng(0).permutation(np.unique(self.links[:, 0]))
@@ -102,7 +108,8 @@ class _Relation:
         best = np.full(self.wanted.shape[0], -np.inf)
         np.maximum.at(best, self.links[:, 0], self._scores(towers, self.links))
         ahead = (np.sign(self._scores(towers, self.others) - best[self.others[:, 0]]) + 1) / 2
-        return float(np.mean(1 / (1 + np.bincount(self.others[:, 0], ahead, len(best))[self.sources])))
+        ranks = 1 + np.bincount(self.others[:, 0], ahead, len(best))[np.intersect1d(self.sources, self.others[:, 0])]
+        return float(np.mean(1 / ranks)) if len(ranks) else 0.0
 
     def recall(self, towers: Towers) -> float:
         hits, wanted = self._hits(towers, SOURCES_TO_REPORT, RECALL_AT)
@@ -122,5 +129,4 @@ class _Relation:
         return np.concatenate(hits), np.diff(self.wanted.indptr)[chosen]
 
     def _scores(self, towers: Towers, pairs: np.ndarray) -> np.ndarray:
-        (queries, keys), (sources, targets) = towers[self.index], torch.tensor(pairs.T)
-        return (queries[sources] * keys[targets]).sum(dim=1).numpy(force=True)
+        return pair_scores(towers[self.index], pairs)

@@ -11,9 +11,9 @@ from hinctl.tasks.task import NodeTask, unexplained
 class Regress(NodeTask):
     BASELINE = "mean"
 
-    def targets(self, labels: np.ndarray) -> np.ndarray:
+    def targets(self, labels: np.ndarray, train: np.ndarray) -> np.ndarray:
         """Standardised. Calibration finds the way back to the labels' own unit."""
-        return ((labels - labels.mean()) / (labels.std() or 1)).astype(np.float32)
+        return ((labels - train.mean()) / (train.std() or 1)).astype(np.float32)
 
     def teacher_loss(self, logits: Tensor, classes: Tensor) -> Tensor:
         return mse_loss(logits, classes)

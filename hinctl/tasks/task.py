@@ -19,8 +19,8 @@ class NodeTask(ABC):
     # The name of what `baseline` predicts.
     BASELINE: ClassVar[str]
 
-    def targets(self, labels: np.ndarray) -> np.ndarray:
-        """Labels in the form that the losses take."""
+    def targets(self, labels: np.ndarray, train: np.ndarray) -> np.ndarray:
+        """Labels in the form that the losses take, which may depend on the training labels."""
         return labels
 
     @abstractmethod

@@ -26,7 +26,7 @@ class Average(Teacher):
         for index, member in enumerate(self.members):
             member.learn(graph, train, valid, title)
             logits = member.scores(graph, valid.rows).numpy(force=True)
-            calibration = task.calibrate(logits, task.targets(valid.classes), logits)
+            calibration = task.calibrate(logits, task.targets(valid.classes, graph.train.classes), logits)
             self.scales[index] = float(np.mean(calibration.scale))
         self.epochs = max(member.epochs for member in self.members)
 

@@ -28,8 +28,10 @@ class NodeLesson:
         is_papers = teacher.settings.loss == "paper" and bool(graph.manifest.target.classes)
         self.loss, self.held_out = (paper_loss, paper_loss) if is_papers else (task.teacher_loss, task.held_out_loss)
         self.valid = valid.sample(VALIDATION_ROWS, 0) if teacher.is_batched else valid
-        self.valid_targets = torch.tensor(task.targets(self.valid.classes), device=teacher.device).float()
-        self.targets = torch.tensor(task.targets(train.classes), device=teacher.device)
+        self.valid_targets = torch.tensor(
+            task.targets(self.valid.classes, graph.train.classes), device=teacher.device
+        ).float()
+        self.targets = torch.tensor(task.targets(train.classes, graph.train.classes), device=teacher.device)
         self.views = None if teacher.is_batched else [teacher.view(graph, each.rows) for each in (train, valid)]
         self.draw = np.random.default_rng(torch.initial_seed())
 

@@ -75,7 +75,7 @@ class Ridge(Teacher[View]):
         weights = self._weigh(bank, title)
         shares = weights * bank.variances
         kept = {int(index): chains[index] for index in np.flatnonzero(shares > LEAST_SHARE * shares.sum())}
-        targets = NODE_TASKS[graph.manifest.target.kind].targets(train.classes)
+        targets = NODE_TASKS[graph.manifest.target.kind].targets(train.classes, graph.train.classes)
         shape, means = targets.shape, targets.mean(axis=0)
 
         def coefficients(duals: np.ndarray) -> dict[int, np.ndarray]:

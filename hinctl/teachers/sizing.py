@@ -5,6 +5,7 @@ from typing import Any
 import psutil
 import torch
 
+from hinctl.engine.kernels import SKETCH_WIDTH
 from hinctl.errors import InputError
 from hinctl.graph.hin import Graph
 from hinctl.graph.selection import Selection, distances
@@ -65,7 +66,7 @@ def estimates(model: str, settings: Any, graph: Graph, selection: Selection) -> 
     field = 4 * (STATE_COPIES * (states * width + len(graph.train) * outputs) + 3 * nodes * dense) + per_edge * edges
     needs = {"full": inputs + weights + field}
     if is_srgcn and settings.activation == "identity":
-        row = 2 * (dense + min(identities, 256))
+        row = 2 * (dense + min(identities, SKETCH_WIDTH))
         needs["precomputed"] = inputs + min(TABLE_BYTES, MOST_PATHS * row * graph.target_count) + 4 * row * nodes
     # A batch's field grows by this factor with each layer, until it is the whole.
     growth = 1 + settings.fan_out * len(arcs) / len(hops)

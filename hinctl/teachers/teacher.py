@@ -95,4 +95,4 @@ class Teacher(nn.Module, Generic[View]):
         if graph.has_links:
             return LinkJudge(graph, held_out, graph.train).loss(self.towers(graph))
         task, logits = NODE_TASKS[graph.manifest.target.kind], self.scores(graph, held_out.rows)
-        return task.held_out_loss(logits, logits.new_tensor(task.targets(held_out.classes))).item()
+        return task.held_out_loss(logits, logits.new_tensor(task.targets(held_out.classes, graph.train.classes))).item()

@@ -9,6 +9,7 @@ from hinctl.artifacts.card import Calibration, Card
 from hinctl.artifacts.weights import load_weights
 from hinctl.distillation.student import Student, StudentSettings
 from hinctl.graph.hin import Graph, Labelled
+from hinctl.progress import log
 from hinctl.tasks import NODE_TASKS
 from hinctl.tasks.link import LinkJudge, popularity
 from hinctl.teachers import Teacher
@@ -47,6 +48,8 @@ def calibrate(model: Teacher | Student, graph: Graph) -> tuple[Calibration, Metr
         rows = np.delete(np.arange(graph.target_count), graph.train.rows)
         others = logits_of(model, graph, rows[:: -(-len(rows) // MOST_THRESHOLD_ROWS)])
     calibration = NODE_TASKS[kind].calibrate(logits, valid.classes, others)
+    if not any(calibration.scale):
+        log.warning("The model found nothing that holds on the validation rows, and predicts their mean for every row.")
     return calibration, {"valid": NODE_TASKS[kind].metrics(logits, valid.classes, calibration)}
 
 

@@ -8,23 +8,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
-import torch
 
 from hinctl.artifacts.card import Card, read_card
 from hinctl.compiler.new_rows import RowReader
 from hinctl.compiler.sql import open_database
+from hinctl.compiler.staging import Staged
 from hinctl.distillation.student import Student
 from hinctl.engine.device import computing
 from hinctl.errors import InputError, quoted
 from hinctl.files import PathLike, check_output, replacing
 from hinctl.graph.attach import attach, places_of
 from hinctl.graph.load import load_graph
-from hinctl.graph.pairs import known_links
+from hinctl.graph.pairs import no_candidates
 from hinctl.graph.store import read_manifest
 from hinctl.progress import log
 from hinctl.schema.models import Table
 from hinctl.tasks import TASKS
-from hinctl.tasks.link import top_targets
+from hinctl.tasks.link import pair_scores, top_targets
 from hinctl.tasks.regress import Regress
 from hinctl.teachers import Teacher
 from hinctl.verbs.models import load_model, logits_of
@@ -79,7 +79,11 @@ def predict(
 
 
 def _nodes(network: Teacher | Student, card: Card, reader: RowReader) -> tuple[pa.Table, dict[str, int]]:
-    new, table = reader.nodes()
+    try:
+        new, table = reader.nodes()
+    except InputError as error:
+        note = "Rows need the columns that the model was trained on. The schema is fixed in the graph: mend the rows."
+        raise InputError(f"{error}\n{note}") from error
     if not len(table):
         raise InputError(f"{reader.path} has no rows of {quoted(reader.graph.target)}. Add the rows to score.")
     graph, numbers, unknown = attach(reader.graph, new)
@@ -97,36 +101,45 @@ def _nodes(network: Teacher | Student, card: Card, reader: RowReader) -> tuple[p
 
 
 def _links(teacher: Teacher, reader: RowReader, top: int | None) -> pa.Table:
-    """Each predicted relation in turn. Its rows have the columns of its edge table."""
-    graph, parts = reader.graph, []
-    for index, (relation, tower) in enumerate(zip(graph.manifest.predicted, teacher.towers(graph), strict=True)):
+    """For each predicted relation whose columns the rows have."""
+    graph, given, refusals = reader.graph, {}, []
+    for index, relation in enumerate(graph.manifest.predicted):
         described = reader.schema.tables[relation.name]
         columns = (described.edge or [])[: 1 if top else 2]
-        plain: Table = described.reader_settings(described.source or "") if described.source else Table()
-        staged, ends = reader.stage(relation.name, plain, columns), []
-        for column, node_type in zip(columns, (relation.source, relation.target), strict=False):
-            keys = reader.select(staged, reader.end(staged, column))[0]
-            ends.append(places_of(keys, graph.keys[node_type]))
-            if len(missing := np.flatnonzero(ends[-1] < 0)):
-                value, remedy = (
-                    quoted(keys[missing[0]].as_py() or ""),
-                    "Remove the row, or add it to the tables and train again.",
-                )
-                raise staged[column].error(
-                    f"{value} (data row {missing[0] + 1}) is no {node_type} of the graph. {remedy}"
-                )
+        plain = described.reader_settings(described.source) if described.source else Table()
+        try:
+            given[index] = reader.stage(relation.name, plain, columns), columns
+        except InputError as error:
+            refusals.append((relation.name, error))
+    if not given:
+        raise refusals[0][1]
+    for name, refusal in refusals:
+        log.info("%s is left out. %s", name, refusal)
+    towers, parts = teacher.towers(graph), []
+    for index, (staged, columns) in given.items():
+        relation = graph.manifest.predicted[index]
+        types = relation.source, relation.target
+        ends = [_nodes_named(reader, staged, *each) for each in zip(columns, types, strict=False)]
         if top:
             sources = ends[0][np.sort(np.unique(ends[0], return_index=True)[1])]
-            blocks = top_targets(tower, sources, known_links(graph, graph.known, index, itself=True), top)
+            blocks = top_targets(towers[index], sources, no_candidates(graph, graph.known, index), top)
             targets, scores = map(np.concatenate, list(zip(*blocks, strict=True))[1:])
             place, rank = np.nonzero(np.isfinite(scores))
-            ends, extra = [sources[place], targets[place, rank]], {"rank": rank + 1, "score": scores[place, rank]}
+            ends, figures = [sources[place], targets[place, rank]], {"rank": rank + 1, "score": scores[place, rank]}
         else:
-            queries, keys = (side[torch.from_numpy(nodes)] for side, nodes in zip(tower, ends, strict=True))
-            extra = {"score": (queries * keys).sum(dim=1).numpy(force=True)}
-        names = {
-            "source": graph.keys[relation.source].take(ends[0]),
-            "target": graph.keys[relation.target].take(ends[1]),
-        }
-        parts.append(pa.table({"relation": pa.repeat(relation.name, len(ends[0])), **names, **extra}))
+            figures = {"score": pair_scores(towers[index], np.column_stack(ends))}
+        source, target = (graph.keys[name].take(nodes) for name, nodes in zip(types, ends, strict=True))
+        parts.append(
+            pa.table({"relation": pa.repeat(relation.name, len(source)), "source": source, "target": target, **figures})
+        )
     return pa.concat_tables(parts)
+
+
+def _nodes_named(reader: RowReader, staged: Staged, column: str, node_type: str) -> np.ndarray:
+    keys = reader.select(staged, reader.end(staged, column))[0]
+    nodes = places_of(keys, reader.graph.keys[node_type])
+    if len(missing := np.flatnonzero(nodes < 0)):
+        value = f"{quoted(keys[missing[0]].as_py() or '')} (data row {missing[0] + 1})"
+        remedy = "Remove the row, or add it to the tables and train again."
+        raise staged[column].error(f"{value} is no {node_type} of the graph. {remedy}")
+    return nodes

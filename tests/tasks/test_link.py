@@ -8,7 +8,7 @@ import torch
 import hinctl
 from hinctl import InputError
 from hinctl.graph.load import load_for_evaluation
-from hinctl.graph.pairs import known_links
+from hinctl.graph.pairs import known_links, no_candidates
 from hinctl.tasks import link
 from hinctl.tasks.link import LinkJudge
 
@@ -96,3 +96,20 @@ def test_a_row_that_names_both_ends_of_a_held_out_link_is_cut_off(build):
     assert compiled.edges("review.by") == {("1", "u"), ("4", "v")}
     assert compiled.edges("review.of") == {("1", "a"), ("4", "b")}
     assert len(load_for_evaluation(compiled.path)[1]) == 1
+
+
+@pytest.mark.parametrize("lines", ["{key: n, columns: {%s}}", "{edge: [order, item], columns: {%s}}"])
+def test_order_lines_do_not_repeat_a_held_out_link(build, lines):
+    tables = "orders: {key: id, columns: {by: {type: category, as: user}}}\n  line: "
+    tables += lines % "order: {ref: orders}, item: {type: category, as: item}"
+    compiled = build(
+        SCHEMA.format(tables, "link: likes, split: {column: part}"),
+        likes="user,item,part\nu,a,train\nu,b,valid\nv,b,\n",
+        orders="id,by\n1,u\n2,v\n",
+        line="n,order,item\n1,1,a\n2,2,b\n3,1,b\n",
+    )
+    assert compiled.edges("line" if "edge" in lines else "line.item") == {("1", "a"), ("2", "b")}
+    assert len(compiled.edges("orders.by")) == 2
+    graph = compiled.graph()
+    # v's link is in no part, but is an edge all the same.
+    assert no_candidates(graph, graph.train, 0).toarray().tolist() == [[True, False], [False, True]]

@@ -11,7 +11,7 @@ from hinctl.compiler.new_rows import RowReader
 from hinctl.compiler.sql import open_database
 from hinctl.graph.attach import attach, places_of
 from hinctl.graph.load import load_for_evaluation
-from tests.support import QUICK, SHOP, as_dense
+from tests.support import QUICK, SHOP, TASK, as_dense, with_task, write_tables
 
 
 def read(path="predictions.csv"):
@@ -66,5 +66,28 @@ def test_regression_from_search_to_prediction(inline, build, monkeypatch, tmp_pa
     Path("new.tsv").write_text("X\tID\tC\n0\tn1\tc\n1\t5\ta\n")
     hinctl.predict("teacher.model", "new.tsv")
     assert [float(row["prediction"]) - 1e9 for row in read()] == pytest.approx([100, 30], abs=15)
+    hinctl.train(refit=True)
+    assert hinctl.evaluate("teacher.model")["metrics"]["test"]["r2"] > 0.9
     with pytest.raises(InputError, match="distill needs classes"):
         hinctl.distill()
+
+
+def test_ambiguous_cells_are_read_as_in_training(build, tmp_path):
+    schema = "tables: {t: {key: id, columns: {d: date, n: number}}}\n" + TASK
+    graph = build(schema, t=with_task(d=["25/10/2020", "01/03/2020", "30/01/2020"], n=["1,5", "2,25", "900,0"])).graph()
+    blocks = []
+    for name, row in (("usual", '02/10/2020,"1,234"'), ("plain", "2020-10-02,1.234")):
+        (tmp_path / f"{name}.csv").write_text(f"id,d,n\nz,{row}\n")
+        with open_database(tmp_path / name) as database:
+            blocks.append(RowReader(database, graph, tmp_path / f"{name}.csv", "cpu").nodes()[0].blocks["t/numbers"])
+    np.testing.assert_array_equal(*blocks)
+
+
+def test_a_grandchild_is_attached_whatever_the_order_of_tables(build, tmp_path):
+    tables = {"t": with_task(x="abc"), "p": "id,t,o,v\n1,1,1,x\n", "o": "id,t\n1,1\n"}
+    schema = "tables: {t: {key: id, columns: {}}, p: {key: id, columns: {t: {ref: t}, o: {ref: o}, v: category}}, "
+    graph = build(schema + "o: {key: id, columns: {t: {ref: t}}}}\n" + TASK, **tables).graph()
+    write_tables(tmp_path / "new", {"t": "id\n9\n", "p": "id,t,o,v\n9,,9,x\n", "o": "id,t\n9,9\n"})
+    with open_database(tmp_path / "rows") as database:
+        attached = attach(graph, RowReader(database, graph, tmp_path / "new", "cpu").nodes()[0])[0]
+    assert next(arc for arc in attached.arcs if arc.relation.name == "p.v").weights.toarray().tolist() == [[1], [1]]

@@ -30,6 +30,12 @@ def parse_date(cells: Cells) -> str:
         likeliest = min(_candidates(cells), key=lambda moment: cells.summary("count(*)", _unreadable(cells, moment)))
         remedy = "Mend it, list it in 'nulls', or set the table's 'date_format'."
         cells.refuse(_unreadable(cells, likeliest), f"is not a date as the other rows spell them. {remedy}")
+    if orders := {name: each for name, each in zip(ORDERS, _candidates(cells), strict=False) if each in readings}:
+        spellings, column = cells.table.spellings, cells.name.casefold()
+        if len(readings) == 1:
+            spellings[column] = next(iter(orders))
+        elif spellings.get(column) in orders:
+            readings = [orders[spellings[column]]]
     for other in readings[1:]:
         cells.refuse(
             f"{readings[0]} <> {other}",

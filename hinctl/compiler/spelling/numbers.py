@@ -20,7 +20,12 @@ def parse_number(cells: Cells, lenient: bool = False) -> str:
             cells.refuse(
                 unreadable(cells, marks[0]), f"is not a number with {marks[0]!r} as its decimal mark. {remedy}"
             )
-    if len(marks) > 1:
+    spellings, column = cells.table.spellings, cells.name.casefold()
+    if len(marks) == 1:
+        spellings[column] = marks[0]
+    elif spellings.get(column) in marks:
+        marks = [spellings[column]]
+    else:
         cells.refuse(
             f"regexp_full_match({_bare(cells)}, '{EITHER_MARK}')",
             "may have a decimal mark or a thousands mark. Set the table's 'decimal' to '.' or ','.",
