@@ -10,7 +10,7 @@ BIN := $(CURDIR)/.venv/bin
 demo: .venv/.hinctl
 	mkdir -p demo
 	cd demo && "$(BIN)/hinctl" atomize ../examples/shop -o atomic.hin
-	cd demo && "$(BIN)/hinctl" refine --budget 64
+	cd demo && "$(BIN)/hinctl" refine --budget 16 --tune 0
 	cd demo && "$(BIN)/hinctl" distill --plus
 	cd demo && "$(BIN)/hinctl" evaluate student.model
 

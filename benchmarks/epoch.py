@@ -23,7 +23,6 @@ SEARCH_MODEL = 8, SRGCNSettings(width=128, heads=8, dropout=0.6, edge_dropout=0.
 MODELS = {
     "The paper's search model": SEARCH_MODEL,
     "The paper's final model": (10, SRGCNSettings(width=128, heads=4, dropout=0.55, edge_dropout=0.3, **PAPER)),
-    "hinctl's default size": (3, SRGCNSettings(identity_dropout=0)),
 }
 
 
