@@ -1,6 +1,7 @@
 """A hash of what the tables mean. It leaves out how their files are named, spelt and sorted."""
 
 import hashlib
+from typing import Any
 
 from hinctl.compiler.keys import key_of
 from hinctl.compiler.labels import Label
@@ -14,7 +15,8 @@ from hinctl.graph.manifest import Manifest
 
 def fingerprint(plan: Plan, label: Label | None, manifest: Manifest) -> str:
     # Scales follow from the cells, and a sentence encoder's last digits differ between machines.
-    description = manifest.model_dump_json(exclude={"settings": True, "encoders": {"__all__": {"mean", "scale"}}})
+    incidental: dict[str, Any] = {"mean": True, "scale": True, "settings": {"spelling"}}
+    description = manifest.model_dump_json(exclude={"settings": True, "encoders": {"__all__": incidental}})
     digests = [_digest(plan, label, staged) for staged in plan.tables.values()]
     return hashlib.sha256(f"{description}{plan.schema.task.split.model_dump_json()}{digests}".encode()).hexdigest()[:32]
 
