@@ -68,6 +68,7 @@ def refined(result: Result) -> Lines:
     yield f"Depth: {result['selection']['depth']}"
     yield from _advice(result["teacher"])
     yield from _search(result["search"])
+    yield _metrics("for train to beat", _with_baseline({}, result))
     if result["search"]["cut_short"]:
         yield "Run it again to go on from here."
     yield _wrote(result)

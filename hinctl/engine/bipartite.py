@@ -23,14 +23,18 @@ class Bipartite:
         self.count, self._weights, self._device = weights.shape[0], weights, device
         # Whether the states that it is given never change.
         self.is_fixed = False
+        self._own_is_mean: bool | None = None
         self._kept: Tensor | None = None
         self._edges: dict[int, Edges] = {}
 
     @cached_property
     def _matrix(self) -> Tensor | SparseMatrix:
-        if isinstance(self._weights, np.ndarray):
-            return torch.tensor(self._weights, device=self._device)
-        return SparseMatrix(self._weights, self._device)
+        return self._on_device(self._weights)
+
+    def _on_device(self, matrix: Matrix) -> Tensor | SparseMatrix:
+        if isinstance(matrix, np.ndarray):
+            return torch.tensor(matrix, device=self._device)
+        return SparseMatrix(sparse.csr_array(matrix), self._device)
 
     @cached_property
     def degrees(self) -> Tensor:
@@ -45,6 +49,24 @@ class Bipartite:
     def mean(self, sent: Tensor) -> Tensor:
         return self._matrix @ sent
 
+    @cached_property
+    def _shared_with_own(self) -> tuple[Tensor | SparseMatrix, Tensor]:
+        shares = 1 / (self.degrees + 1)
+        rest = 1 - shares.numpy(force=True)
+        return self._on_device(self._weights * rest), shares
+
+    def mean_with_own(self, sent: Tensor, own: Tensor) -> Tensor:
+        """The receiver counts as one more of its senders."""
+        matrix, shares = self._shared_with_own
+        return (matrix @ sent).addcmul_(own, shares)
+
+    def own_is_mean(self, states: States) -> bool:
+        """True of a type whose only features are its neighbours' mean. Its maps can then be applied before the mean."""
+        if self._own_is_mean is None:
+            sent = states[self.sender]
+            self._own_is_mean = self.is_fixed and torch.allclose(self.own(states), self.mean(sent), atol=1e-6)
+        return self._own_is_mean
+
     def once(self, compute: Callable[[], Tensor]) -> Tensor:
         """What has no weights to learn is computed outside the epoch loop, where the states are fixed."""
         if not self.is_fixed:
@@ -57,6 +79,12 @@ class Bipartite:
         if len(sent) < self.count:
             return self.mean(linear(sent))
         return linear(self.once(lambda: self.mean(sent)))
+
+    def add_mapped_mean(self, total: Tensor, sent: Tensor, weight: Tensor) -> Tensor:
+        """`mapped_mean`, added to `total` in place."""
+        if len(sent) < self.count:
+            return total.add_(self.mean(sent @ weight.T))
+        return total.addmm_(self.once(lambda: self.mean(sent)), weight.T)
 
     def edges(self, heads: int) -> "Edges":
         if heads not in self._edges:

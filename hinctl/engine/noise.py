@@ -1,6 +1,7 @@
 """Dropout masks that cost nothing to draw."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -42,3 +43,23 @@ class Dropout(nn.Module):
 
     def forward(self, tensor: Tensor) -> Tensor:
         return self.noise.drop(tensor) if self.training else tensor
+
+    def after_relu(self, tensor: Tensor) -> Tensor:
+        """ReLU and then dropout, in place."""
+        mask = self.noise.like(tensor) if self.training else None
+        return tensor.relu_() if mask is None else _ReluDropout.apply(tensor, mask, 1 / (1 - self.noise.rate))
+
+
+class _ReluDropout(torch.autograd.Function):
+    """The output is above 0 exactly where the gradient passes, so the backward pass needs no mask."""
+
+    @staticmethod
+    def forward(ctx: Any, tensor: Tensor, mask: Tensor, scale: float) -> Tensor:
+        ctx.mark_dirty(tensor.relu_().mul_(mask))
+        ctx.save_for_backward(tensor)
+        ctx.scale = scale
+        return tensor
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return torch.ops.aten.threshold_backward(gradient, ctx.saved_tensors[0], 0).mul_(ctx.scale), None, None

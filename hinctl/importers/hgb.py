@@ -17,6 +17,8 @@ from hinctl.importers.foreign import Edges, Foreign, Labels, Nodes
 Folder = Path | zipfile.Path
 # The benchmark's own loader keeps this share of each training file for validation.
 VALIDATION_PARTS = 5
+# Of the training links, as in the Atomic HINs paper.
+LINK_VALIDATION_PARTS = 10
 
 
 def read(source: Path, target: str | None) -> Foreign:
@@ -146,6 +148,8 @@ class _Reader:
         edges = Edges(name or f"{heads[0][0]}_{tails[0][0]}", heads[0][0], tails[0][0], pairs, np.array(weights))
         if "test" in parts:
             edges.parts, edges.labels = np.array(parts), np.array(labels)
+            train = np.random.default_rng(0).permutation(np.flatnonzero(edges.parts == "train"))
+            edges.parts[train[: len(train) // LINK_VALIDATION_PARTS]] = "valid"
         return edges
 
     def _names(self, file: str, section: str) -> dict[str, Any]:

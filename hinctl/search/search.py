@@ -31,8 +31,18 @@ from hinctl.teachers.design import Design, default_models
 
 # How many candidates each rung takes from the one before. Vanilla joins them in every rung.
 FIRST_RUNG, SECOND_RUNG, FINALISTS = 32, 8, 2
-NARROW_FOR_LINKS = {"dropout": 0.1, "epochs": 40, "validate_every": 10, "patience": 10, "link_width": 32, "lr": 0.02}
+NARROW_FOR_LINKS = {
+    "dropout": 0.1,
+    "identity_dropout": 0,
+    "output_layers": 1,
+    "epochs": 40,
+    "validate_every": 10,
+    "patience": 10,
+    "link_width": 32,
+    "lr": 0.02,
+}
 FIRST_TRIES_FOR_LINKS: list[dict[str, Any]] = [
+    {"output_layers": 1, "identity_dropout": 0.0, "width": 256, "lr": 0.001},
     {"output_layers": 1},
     {"output_layers": 1, "identity_dropout": 0.5, "width": 128},
     {"dropout": 0.5, "identity_dropout": 0.5},
@@ -74,7 +84,8 @@ class Search:
         # One model stands for the whole on the lower rungs, and is the one that is tuned.
         self.lead = self.design.only(min(self.design.members, key=lambda name: not TEACHERS[name].CHOICES))
         self.fixed = self._given(self.lead.name)
-        narrowing = TEACHERS[self.lead.name].NARROW | (NARROW_FOR_LINKS if graph.has_links else {})
+        for_links = {key: value for key, value in NARROW_FOR_LINKS.items() if key in self.lead.settings()}
+        narrowing = TEACHERS[self.lead.name].NARROW | (for_links if graph.has_links else {})
         self.narrow = self.lead if plan.exact else self.lead.changed(narrowing | self.fixed)
         self.rungs: list[Rung] = []
 

@@ -14,7 +14,7 @@ NEWTON_STEPS = 10
 
 class Classify(Task):
     def teacher_loss(self, logits: Tensor, classes: Tensor) -> Tensor:
-        return cross_entropy(logits, classes)
+        return cross_entropy(logits, classes.argmax(dim=1))
 
     def held_out_loss(self, logits: Tensor, classes: Tensor) -> Tensor:
         return cross_entropy(logits * _best_scale(logits, classes), classes)

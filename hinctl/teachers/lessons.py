@@ -49,11 +49,14 @@ class NodeLesson:
 
 
 class LinkLesson:
-    """Each link is to outscore random targets for its source, by a softmax. Training never sees two-hop negatives."""
+    """Links against random targets for their sources. Training never sees two-hop negatives."""
 
     def __init__(self, teacher: "Teacher", graph: Graph, train: Labelled, valid: Labelled) -> None:
         self.teacher, self.graph, self.judge = teacher, graph, LinkJudge(graph, valid, graph.train)
         self.links, self.rows = train.take(train.classes[:, 0]), np.arange(graph.target_count)
+        # A softmax ranks each source's targets best, but leaves sources on scales of their own, which ROC-AUC punishes.
+        loss = teacher.settings.link_loss
+        self.is_binary = loss == "binary" or (loss == "auto" and self.judge.by_two_hops)
         self.view = None if teacher.is_batched else teacher.view(graph, self.rows)
         self.draw = np.random.default_rng(torch.initial_seed())
 
@@ -69,8 +72,12 @@ class LinkLesson:
             for relation, *ends, places in parts:
                 sources, targets, others = (self._rows_of(embeddings, np.searchsorted(rows, each)) for each in ends)
                 queries = self.teacher.decoder.queries(relation, sources)
-                rivals = self._rows_of((queries @ others.T).logsumexp(dim=1), places)
-                total = total + softplus(rivals - (self._rows_of(queries, places) * targets).sum(dim=1)).sum()
+                linked, rivals = (self._rows_of(queries, places) * targets).sum(dim=1), queries @ others.T
+                if self.is_binary:
+                    losses = softplus(-linked) + self._rows_of(softplus(rivals).mean(dim=1), places)
+                else:
+                    losses = softplus(self._rows_of(rivals.logsumexp(dim=1), places) - linked)
+                total = total + losses.sum()
             yield total / len(batch)
 
     def validate(self) -> float:

@@ -57,6 +57,8 @@ class Relational(Teacher[View]):
     FIRST_TRIES: ClassVar[list[dict[str, Any]]] = [{"lr": 0.003, "dropout": 0.7}, {"lr": 0.003, "averaging": 0.9}]
     # Whether every type listens to itself, as one more relation.
     LOOPS: ClassVar[bool] = False
+    # Whether a layer leaves its ReLU to be done together with dropout.
+    RECTIFIED: ClassVar[bool] = False
 
     def __init__(self, graph: Graph, selection: Selection, settings: RelationalSettings) -> None:
         super().__init__(graph, selection, settings)
@@ -67,7 +69,7 @@ class Relational(Teacher[View]):
         self.dropout, self.output = Dropout(settings.dropout), nn.Linear(widths[-1], self.outputs)
 
     def layer(self, channels: list[Channel], in_width: int) -> nn.Module:
-        """A module from the states of each type, and a `Layer`, to the next states, activated."""
+        """A module from the states of each type, and a `Layer`, to the next states, activated unless `RECTIFIED`."""
         raise NotImplementedError
 
     def view(self, graph: Graph, rows: np.ndarray) -> View:
@@ -83,8 +85,9 @@ class Relational(Teacher[View]):
         return self.output(torch.cat([states[name] for name in self.targets]))
 
     def convolve(self, states: States, layers: list[Layer]) -> States:
+        finish = self.dropout.after_relu if self.RECTIFIED else self.dropout
         for module, layer in zip(self.layers, layers, strict=True):
-            states = {name: self.dropout(each) for name, each in module(states, layer).items()}
+            states = {name: finish(each) for name, each in module(states, layer).items()}
         return states
 
     def _channels(self, graph: Graph) -> list[list[Channel]]:

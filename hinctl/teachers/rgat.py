@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import leaky_relu
+from torch.nn.functional import leaky_relu, linear
 
 from hinctl.engine.bipartite import Bipartite, States, softmax_over
 from hinctl.engine.layers import Channel, Layer
@@ -13,6 +13,7 @@ SLOPE = 0.2
 
 class RGAT(Relational):
     Settings = AttentionSettings
+    RECTIFIED = True
 
     def layer(self, channels: list[Channel], in_width: int) -> nn.Module:
         return _Layer(channels, in_width, self.settings.width, self.settings.heads)
@@ -28,19 +29,31 @@ class _Layer(nn.Module):
         self.attention = nn.ParameterDict({name: torch.randn(2, heads, width // heads) / width**0.5 for name in names})
 
     def forward(self, states: States, layer: Layer) -> States:
-        heard = {}
-        for name, relations in layer.items():
-            own = relations[0].own(states)
-            total = self.own[relations[0].channel](own)
-            for each in relations:
-                total += self._attend(each, states[each.sender], own)
-            heard[name] = total.relu_()
-        return heard
+        return {name: self._hear(states, relations) for name, relations in layer.items()}
 
-    def _attend(self, relation: Bipartite, sent: Tensor, own: Tensor) -> Tensor:
-        linear, edges = self.maps[relation.channel], relation.edges(self.heads)
-        # Folded into the map, attention scores a receiver without mapping it.
-        by_head = linear.get_parameter("weight").unflatten(0, (self.heads, -1))
-        readers = torch.einsum("shw,hwi->sih", self.attention[relation.channel], by_head)
-        (shares,) = softmax_over([edges], [leaky_relu(edges.scores(sent @ readers[0], own @ readers[1]), SLOPE)])
-        return edges.summed(shares, linear(sent))
+    def _hear(self, states: States, relations: list[Bipartite]) -> Tensor:
+        first, own = relations[0], self.own[relations[0].channel]
+        # Folded into the map, attention scores a receiver without mapping it. One product gives those scores and its
+        # own state, as a product with only a few columns is slow.
+        readers = [self._reader(each.channel) for each in relations]
+        both = torch.cat([own.get_parameter("weight"), *readers]).T
+        is_mean = first.own_is_mean(states)
+        mapped = (
+            first.mapped_mean(states[first.sender], lambda sent: sent @ both) if is_mean else first.own(states) @ both
+        )
+        total, *of_receivers = mapped.split([own.get_parameter("bias").numel(), *map(len, readers)], dim=1)
+        total = total + own.get_parameter("bias")
+        for relation, scores in zip(relations, of_receivers, strict=True):
+            total += self._attend(relation, states[relation.sender], scores)
+        return total
+
+    def _reader(self, channel: str) -> Tensor:
+        """The map from a receiver's state to each head's score."""
+        by_head = self.maps[channel].get_parameter("weight").unflatten(0, (self.heads, -1))
+        return torch.einsum("hw,hwi->hi", self.attention[channel][1], by_head)
+
+    def _attend(self, relation: Bipartite, sent: Tensor, of_receivers: Tensor) -> Tensor:
+        edges, mapped = relation.edges(self.heads), self.maps[relation.channel](sent)
+        of_senders = linear(mapped, torch.block_diag(*self.attention[relation.channel][0]))
+        (shares,) = softmax_over([edges], [leaky_relu(edges.scores(of_senders, of_receivers), SLOPE)])
+        return edges.summed(shares, mapped)

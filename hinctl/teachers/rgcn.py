@@ -1,13 +1,15 @@
 """RGCN: a map of the node's own state, plus a map of its neighbours' mean under each relation."""
 
-from torch import nn
+from torch import Tensor, nn
 
-from hinctl.engine.bipartite import States
+from hinctl.engine.bipartite import Bipartite, States
 from hinctl.engine.layers import Channel, Layer
 from hinctl.teachers.relational import Relational, firsts_by_type, linear_for_each
 
 
 class RGCN(Relational):
+    RECTIFIED = True
+
     def layer(self, channels: list[Channel], in_width: int) -> nn.Module:
         return _Layer(channels, in_width, self.settings.width)
 
@@ -19,10 +21,16 @@ class _Layer(nn.Module):
         self.own = linear_for_each(firsts_by_type(channels), in_width, width, bias=True)
 
     def forward(self, states: States, layer: Layer) -> States:
-        heard = {}
-        for name, relations in layer.items():
-            total = self.own[relations[0].channel](relations[0].own(states))
-            for each in relations:
-                total += each.mapped_mean(states[each.sender], self.maps[each.channel])
-            heard[name] = total.relu_()
-        return heard
+        return {name: self._hear(states, relations) for name, relations in layer.items()}
+
+    def _hear(self, states: States, relations: list[Bipartite]) -> Tensor:
+        first, own = relations[0], self.own[relations[0].channel]
+        weights = [self.maps[each.channel].get_parameter("weight") for each in relations]
+        if first.own_is_mean(states):
+            both = weights[0] + own.get_parameter("weight")
+            total = first.mapped_mean(states[first.sender], lambda sent: sent @ both.T).add_(own.get_parameter("bias"))
+        else:
+            total = first.add_mapped_mean(own(first.own(states)), states[first.sender], weights[0])
+        for relation, weight in zip(relations[1:], weights[1:], strict=True):
+            relation.add_mapped_mean(total, states[relation.sender], weight)
+        return total

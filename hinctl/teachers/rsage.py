@@ -1,9 +1,7 @@
 """RSAGE: for each relation, GraphSAGE's GCN aggregator, which averages a node with its neighbours."""
 
-from functools import partial
-
-import torch
 from torch import Tensor, nn
+from torch.nn.functional import linear
 
 from hinctl.engine.bipartite import Bipartite, States
 from hinctl.engine.layers import Channel, Layer
@@ -11,6 +9,8 @@ from hinctl.teachers.relational import Relational, linear_for_each
 
 
 class RSAGE(Relational):
+    RECTIFIED = True
+
     def layer(self, channels: list[Channel], in_width: int) -> nn.Module:
         return _Layer(channels, in_width, self.settings.width)
 
@@ -21,12 +21,23 @@ class _Layer(nn.Module):
         self.maps = linear_for_each([channel.name for channel in channels], in_width, width, bias=True)
 
     def forward(self, states: States, layer: Layer) -> States:
-        heard = {}
-        for name, relations in layer.items():
-            first, *rest = (self.maps[each.channel](each.once(partial(_with_self, each, states))) for each in relations)
-            heard[name] = (sum(rest, first) / len(relations) if rest else first).relu_()
-        return heard
+        return {name: self._hear(states, relations) for name, relations in layer.items()}
 
+    def _hear(self, states: States, relations: list[Bipartite]) -> Tensor:
+        # The mean over relations is taken of the weights, which are far smaller than the states.
+        weights, biases = (
+            [self.maps[each.channel].get_parameter(part) / len(relations) for each in relations]
+            for part in ("weight", "bias")
+        )
+        first, own = relations[0], relations[0].own(states)
 
-def _with_self(relation: Bipartite, states: States) -> Tensor:
-    return torch.lerp(relation.mean(states[relation.sender]), relation.own(states), 1 / (relation.degrees + 1))
+        def with_own(relation: Bipartite) -> Tensor:
+            return relation.once(lambda: relation.mean_with_own(states[relation.sender], own))
+
+        if first.own_is_mean(states):
+            total = first.mapped_mean(states[first.sender], lambda sent: sent @ weights[0].T).add_(sum(biases))
+        else:
+            total = linear(with_own(first), weights[0], sum(biases[1:], biases[0]))
+        for relation, weight in zip(relations[1:], weights[1:], strict=True):
+            total.addmm_(with_own(relation), weight.T)
+        return total

@@ -27,6 +27,7 @@ class TeacherSettings(Training):
     fan_out: int = Field(10, ge=1)
     # For links.
     decoder: Literal["auto", "dot", "bilinear"] = "auto"
+    link_loss: Literal["auto", "binary", "softmax"] = "auto"
     link_width: int = Field(64, ge=1, le=4096)
 
 
@@ -36,7 +37,7 @@ class Teacher(nn.Module, Generic[View]):
     Settings: ClassVar[type[Strict]]
     # The depth of the vanilla and atomic selections, and the defaults that differ for a link task.
     DEPTH: ClassVar[int] = DEFAULT_DEPTH
-    FOR_LINKS: ClassVar[dict[str, Any]] = {"validate_every": 5, "patience": 30}
+    FOR_LINKS: ClassVar[dict[str, Any]] = {"epochs": 600, "validate_every": 5, "patience": 40}
     # For the search: settings that make a training cheap, the values that tuning may choose, and what it tries first.
     NARROW: ClassVar[dict[str, Any]] = {}
     CHOICES: ClassVar[dict[str, tuple[Any, ...]]] = {}

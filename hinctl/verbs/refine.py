@@ -11,6 +11,7 @@ from hinctl.engine.device import computing
 from hinctl.errors import InputError, quoted, suggestion
 from hinctl.files import PathLike, check_output
 from hinctl.graph.load import load_graph
+from hinctl.graph.prepropagation import prepropagate
 from hinctl.progress import log
 from hinctl.search.clock import Clock
 from hinctl.search.cluster import RayWorkers
@@ -19,6 +20,7 @@ from hinctl.search.search import Plan, Search
 from hinctl.search.strategies import STRATEGIES
 from hinctl.search.trainer import Trainer
 from hinctl.search.workers import LocalWorkers, Workers
+from hinctl.verbs.models import baseline
 from hinctl.verbs.options import check_count, check_seed, parse_seconds
 
 
@@ -57,6 +59,9 @@ def refine(
         journal = Journal(output, graph.manifest.fingerprint)
         if journal.path.exists():
             log.info("Going on from %s. Delete it to start afresh.", journal.path)
+        # Once here, and not in every worker. It also counts towards the memory that a worker is taken to need.
+        for node_type in graph.sizes:
+            prepropagate(graph, node_type)
         workers: Workers = LocalWorkers(graph, chosen) if ray is None else RayWorkers(graph, ray, device)
         with closing(workers):
             try:
@@ -73,6 +78,7 @@ def refine(
         "teacher": found.advice.model_dump(),
         "search": found.record.model_dump(),
         "worth": found.worth,
+        "baseline": baseline(graph, {"valid": graph.valid}),
         "resumed": journal.reused,
         "seconds": time.perf_counter() - started,
     }
