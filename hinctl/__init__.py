@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 from hinctl.errors import InputError
 
 if TYPE_CHECKING:
+    from hinctl.deploy.predictor import load
     from hinctl.verbs.atomize import atomize
     from hinctl.verbs.distill import distill
     from hinctl.verbs.evaluate import evaluate
+    from hinctl.verbs.export import export
     from hinctl.verbs.import_graph import import_graph
     from hinctl.verbs.init import init
     from hinctl.verbs.inspect import inspect
@@ -22,9 +24,11 @@ __all__ = [
     "atomize",
     "distill",
     "evaluate",
+    "export",
     "import_graph",
     "init",
     "inspect",
+    "load",
     "predict",
     "refine",
     "train",
@@ -34,7 +38,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     # A verb is imported on first use, so that those which need no torch never load it.
     if name in __all__:
-        return getattr(import_module(f"hinctl.verbs.{name}"), name)
+        return getattr(import_module("hinctl.deploy.predictor" if name == "load" else f"hinctl.verbs.{name}"), name)
     raise AttributeError(f"module 'hinctl' has no attribute {name!r}")
 
 

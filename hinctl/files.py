@@ -17,7 +17,12 @@ PathLike = str | os.PathLike[str]
 SCRATCH_PREFIX = ".hinctl-"
 # A scratch folder this young may belong to a run that has not locked it yet.
 SECONDS_TO_LOCK = 5
-KINDS = {"graph": (".hin", b"DUCK"), "selection": ("refined.yaml", b"depth:"), "model": (".model", b'{"hinctl":')}
+KINDS = {
+    "graph": (".hin", b"DUCK"),
+    "selection": ("refined.yaml", b"depth:"),
+    "model": (".model", b'{"hinctl":'),
+    "network": (".onnx", b"\x12\x06hinctl"),
+}
 
 
 def check_folder(tables: PathLike) -> Path:

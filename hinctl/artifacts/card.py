@@ -41,6 +41,8 @@ class Card(BaseModel):
     # The name of a trivial predictor, and its metrics on the same rows.
     baseline: dict[str, Any] | None = None
     epochs: int
+    # The epoch and loss of each validation in training.
+    curve: list[tuple[int, float]] = []
     # Whether it, or its teacher, also learned from the validation labels. A teacher's `metrics` are from before that.
     refit: bool = False
     # The options of the command that made it.
@@ -55,6 +57,8 @@ class Card(BaseModel):
     automatic: bool = False
     # For a student: the fingerprint of its teacher's file.
     teacher: str | None = None
+    # For a student: its graph's, which says how raw columns are read.
+    manifest: Manifest | None = None
 
     def summary(self) -> dict[str, Any]:
         return self.model_dump(

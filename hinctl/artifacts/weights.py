@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
-from safetensors.torch import load_file, save
+import numpy as np
+from safetensors.numpy import save
+from safetensors.torch import load_file
 from torch import nn
 
 from hinctl.artifacts.card import METADATA_KEY, Card
@@ -10,10 +12,18 @@ from hinctl.errors import InputError
 from hinctl.files import replacing
 
 
-def save_model(path: Path, model: nn.Module, card: Card) -> None:
-    tensors = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
+def save_model(path: Path, arrays: dict[str, np.ndarray], card: Card) -> None:
     with replacing(path) as draft:
-        draft.write_bytes(save(tensors, {METADATA_KEY: card.model_dump_json()}))
+        draft.write_bytes(
+            save(
+                {name: np.ascontiguousarray(each) for name, each in arrays.items()},
+                {METADATA_KEY: card.model_dump_json()},
+            )
+        )
+
+
+def weights_of(model: nn.Module) -> dict[str, np.ndarray]:
+    return {name: tensor.numpy(force=True) for name, tensor in model.state_dict().items()}
 
 
 def load_weights(path: Path, model: nn.Module) -> None:

@@ -121,7 +121,8 @@ def atomize(
 
 @app.command()
 def inspect(
-    file: Annotated[Path, Argument(metavar="FILE", help="A .hin, a refined.yaml or a .model.")], as_json: Json = False
+    file: Annotated[Path, Argument(metavar="FILE", help="A .hin, refined.yaml, .model or .onnx.")],
+    as_json: Json = False,
 ) -> None:
     """Describe a graph, a selection or a model.
 
@@ -261,19 +262,80 @@ def evaluate(
 
 @app.command()
 def predict(
-    model: Annotated[Path, Argument(metavar="MODEL", help="A teacher or a student.")],
+    model: Annotated[Path, Argument(metavar="MODEL", help="A teacher, a student, or an exported .onnx.")],
     rows: Annotated[Path, Argument(metavar="ROWS", help="A table's file, or a folder of tables.")],
     output: Output = Path("predictions.csv"),
-    hin: Annotated[Path, Option(metavar="FILE", help="The graph that it was trained on.")] = Path("atomic.hin"),
+    hin: Annotated[Path, Option(metavar="FILE", help="For a teacher: the graph that it was trained on.")] = Path(
+        "atomic.hin"
+    ),
     top: Annotated[int | None, Option(metavar="K", help="For links: each source's best new targets.")] = None,
+    seed: Seed = 0,
+    device: Device = "auto",
+    threads: Threads = None,
+    memory_limit: Annotated[
+        str | None,
+        Option(
+            metavar="SIZE", help="Spill the rows to disk beyond this.", show_default="2GB, more with over 4 threads"
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Score new rows, or pairs.
+
+    Example: hinctl predict student.model new_movies.csv -o predictions.parquet
+    """
+    result = hinctl.predict(
+        model,
+        rows,
+        output=output,
+        hin=hin,
+        top=top,
+        seed=seed,
+        device=device,
+        threads=threads,
+        memory_limit=memory_limit,
+    )
+    show.emit(result, show.predicted, as_json)
+
+
+@app.command()
+def export(
+    file: Annotated[Path, Argument(metavar="FILE", help="A model or a .hin.")],
+    kind: Annotated[
+        str | None,
+        Option(
+            "--format",
+            metavar="onnx|embeddings|parquet|dgl|pyg",
+            help="What to write.",
+            show_default="onnx for a model, parquet for a .hin",
+        ),
+    ] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="PATH", help="Where to write.", show_default="beside FILE's name")
+    ] = None,
+    hin: Annotated[Path, Option(metavar="FILE", help="For embeddings: the model's graph.")] = Path("atomic.hin"),
+    selection: Annotated[str, Option(metavar="vanilla|atomic|FILE", help="For a graph: the part to write.")] = "atomic",
+    tower: Annotated[
+        str | None, Option(metavar="TYPE", help="For a link student: the end to embed.", show_default="the source")
+    ] = None,
     seed: Seed = 0,
     device: Device = "auto",
     threads: Threads = None,
     as_json: Json = False,
 ) -> None:
-    """Score new rows, or pairs.
+    """Write a student as ONNX, a model's node embeddings, or a graph for other libraries.
 
-    Example: hinctl predict teacher.model new_movies.csv -o predictions.parquet
+    Example: hinctl export student.model --format onnx
     """
-    result = hinctl.predict(model, rows, output=output, hin=hin, top=top, seed=seed, device=device, threads=threads)
-    show.emit(result, show.predicted, as_json)
+    result = hinctl.export(
+        file,
+        format=kind,
+        output=output,
+        hin=hin,
+        selection=selection,
+        tower=tower,
+        seed=seed,
+        device=device,
+        threads=threads,
+    )
+    show.emit(result, show.exported, as_json)

@@ -85,11 +85,13 @@ def trained(result: Result) -> Lines:
 def distilled(result: Result) -> Lines:
     if paths := result.get("metapaths"):
         yield _table(("meta-path", "pairs", "kept"), ((" - ".join(p["path"]), p["pairs"], p["kept"]) for p in paths))
-    yield _metrics(
-        "validation",
-        {"teacher": result["teacher"]["metrics"]["valid"], "student": result["metrics"]["valid"]}
-        | _with_baseline({}, result),
-    )
+    names = {"mlp": "plain MLP", "teacher": "teacher", "student": "student"}
+    rows = {
+        names[name]: each["metrics"]["valid"] | {"µs": round(each["latency_us"]), "size": _size(each["bytes"])}
+        for name, each in result["comparison"].items()
+    }
+    yield _metrics("validation", _with_baseline({}, result) | rows)
+    yield "µs: five rows, from raw values on ONNX Runtime; for the teacher, from its loaded graph."
     yield from _refit(result)
     yield _wrote(result)
 
@@ -105,9 +107,22 @@ def predicted(result: Result) -> Lines:
     yield _wrote(result)
 
 
+def exported(result: Result) -> Lines:
+    if "inputs" in result:
+        yield from _inputs(result)
+        yield f"Checked against the student on {result['checked_rows']} rows: they differ by {result['difference']:.1e}."
+    if "nodes" in result:
+        yield _table(("node type", "nodes"), result["nodes"].items())
+    if "edges" in result:
+        yield _table(("relation", "edges"), result["edges"].items())
+    yield _wrote(result)
+
+
 def inspected(result: Result) -> Lines:
     yield f"A {result['artifact']}, format {result['format_version']}"
-    yield from {"graph": _graph, "selection": _refined, "model": _model}[result["artifact"]](result)
+    yield from {"graph": _graph, "selection": _refined, "model": _model, "network": _network}[result["artifact"]](
+        result
+    )
 
 
 def _graph(result: Result) -> Lines:
@@ -142,6 +157,16 @@ def _model(result: Result) -> Lines:
     yield "Settings: " + " ".join(f"{name}={value}" for name, value in result["settings"].items())
     yield _metrics("rows", _with_baseline(result["metrics"], result))
     yield from _refit(result)
+
+
+def _network(result: Result) -> Lines:
+    yield from _model(result)
+    yield from _inputs(result)
+
+
+def _inputs(result: Result) -> Lines:
+    rows = ((each["name"], each["type"], " x ".join(map(str, each["shape"]))) for each in result["inputs"])
+    yield _table(("input", "type", "shape"), rows)
 
 
 def _selection(selection: Result) -> Lines:
@@ -188,6 +213,10 @@ def _refit(result: Result) -> Lines:
 
 def _some(names: list[str], most: int) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def _size(count: int) -> str:
+    return f"{count / 1e6:,.1f} MB" if count >= 1e6 else f"{count / 1e3:.0f} kB"
 
 
 def _classes(classes: list[str]) -> str:

@@ -6,7 +6,7 @@ from hinctl.compiler.columns import ATOMIZERS
 from hinctl.compiler.columns.atoms import Atoms
 from hinctl.compiler.staging import Staged
 from hinctl.graph.manifest import Encoder
-from hinctl.schema.models import Reading
+from hinctl.schema.models import Reading, Table
 
 
 @dataclass(frozen=True)
@@ -42,10 +42,10 @@ class Attribute:
         )
 
 
-def relation_name(staged: Staged, column: str, reading: Reading) -> str:
+def relation_name(name: str, table: Table, column: str, reading: Reading) -> str:
     """`table.column`, with a suffix where the column is read in several ways."""
-    several = sum(name == column for name, _ in staged.table.readings) > 1
-    return f"{staged.name}.{column}" + (f"/{reading.node_type or reading.ref or reading.type}" if several else "")
+    several = sum(each == column for each, _ in table.readings) > 1
+    return f"{name}.{column}" + (f"/{reading.node_type or reading.ref or reading.type}" if several else "")
 
 
 def attributes_of(staged: Staged) -> list[Attribute]:
@@ -54,5 +54,5 @@ def attributes_of(staged: Staged) -> list[Attribute]:
         Attribute(staged, name, reading, ATOMIZERS[reading.type](staged[name], reading), relation)
         for name, reading in table.readings
         if reading.type != "ref" and (table.edge is None or name in table.edge)
-        for relation in [relation_name(staged, name, reading)]
+        for relation in [relation_name(staged.name, table, name, reading)]
     ]

@@ -10,6 +10,8 @@ from hinctl.schema.models import Reading
 
 # In a foreign key these mean no parent, unless a parent has such a key.
 NULL_WORDS = ("NULL", "null", "NA", "N/A", "NaN", "nan", "None", "<NA>")
+# pandas saves whole numbers with gaps as 1.0, 2.0.
+WHOLE_NUMBER = r"-?\d+\.0+"
 ROW_NUMBER = "(rowid + 1)::VARCHAR"
 
 
@@ -45,8 +47,7 @@ def _referring_text(cells: Cells, key: Cells | None) -> str:
     text, is_null = cells.sql, f"{{}} IN ({literals(NULL_WORDS)})"
     if cells.any(is_null.format(text)) and not (key and key.any(is_null.format(key.text))):
         text = f"(CASE WHEN NOT {is_null.format(text)} THEN {text} END)"
-    # pandas saves whole numbers with gaps as 1.0, 2.0.
-    whole = r"regexp_full_match({}, '-?\d+\.0+')"
+    whole = f"regexp_full_match({{}}, '{WHOLE_NUMBER}')"
     if not cells.any("NOT " + whole.format(text)) and not (key and key.any(whole.format(key.text))):
         text = f"split_part({text}, '.', 1)"
     return text

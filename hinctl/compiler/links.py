@@ -33,7 +33,7 @@ def write_rows(writer: Writer, staged: Staged, foreign_keys: list[ForeignKey]) -
 
 
 def write_foreign_key(writer: Writer, link: ForeignKey) -> None:
-    name = relation_name(link.child, link.column, link.reading)
+    name = relation_name(link.child.name, link.child.table, link.column, link.reading)
     query = f"""SELECT source, id AS target
         FROM (SELECT rowid AS source, {link.value} AS key FROM {link.child.sql}) JOIN ({_parents(writer, link)})
         USING (key)"""

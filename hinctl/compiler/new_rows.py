@@ -1,5 +1,7 @@
 """Reading rows that are to be scored, as a compiled graph's schema says."""
 
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -18,58 +20,89 @@ from hinctl.compiler.staging import Staged
 from hinctl.compiler.values import mentions
 from hinctl.errors import InputError, listed, quoted
 from hinctl.graph.attach import NewRows
-from hinctl.graph.hin import Graph
+from hinctl.graph.manifest import Manifest
 from hinctl.schema.models import Reading, Schema, Table
 
 
+@contextmanager
+def explained() -> Iterator[None]:
+    """The compiler's errors offer changes to the schema, which cannot help once a model is trained."""
+    try:
+        yield
+    except InputError as error:
+        note = "Rows need the columns that the model was trained on. The schema is fixed in the model: mend the rows."
+        raise InputError(f"{error}\n{note}") from error
+
+
 class RowReader:
-    def __init__(self, database: Database, graph: Graph, path: Path, device: str) -> None:
-        self.database, self.graph, self.path, self.device = database, graph, path, device
-        self.schema = Schema.model_validate(graph.manifest.settings)
+    """`keys` are those that the model knows of each table. `rows` is a file, a folder, or a file for each table."""
+
+    def __init__(
+        self,
+        database: Database,
+        manifest: Manifest,
+        keys: Mapping[str, pa.ChunkedArray],
+        rows: Path | Mapping[str, Path],
+        device: str,
+    ) -> None:
+        self.database, self.manifest, self.keys, self.rows, self.device = database, manifest, keys, rows, device
+        self.schema, self.sizes = Schema.model_validate(manifest.settings), manifest.node_counts()
         self.files: list[Path] = []
 
-    def nodes(self) -> tuple[NewRows, pa.Table]:
-        """The target table's rows with their descendants, and the target rows' key columns as they were typed."""
-        names, new = self._family(), NewRows()
-        if len(names) > 1 and not self.path.is_dir():
-            remedy = "Give a folder with all of these tables; one may be a header with no rows."
-            raise InputError(f"A row of {quoted(names[0])} is also known by its rows in {listed(names[1:])}. {remedy}")
-        tables = [self.stage(name, self._inputs_only(name)) for name in names]
-        for staged in tables:
+    def nodes(self, tables: dict[str, Table] | None = None) -> tuple[NewRows, pa.Table]:
+        """These tables, by default the target and its descendants; and the first one's key columns as typed."""
+        new, family = NewRows(), self.stage_family(tables or {name: self._inputs_only(name) for name in self._family()})
+        for staged in family.values():
             (self._read_pairs if staged.table.edge else self._read_rows)(staged, new)
-        target = tables[0]
-        columns = ", ".join(target[name].sql for name in target.table.key) or "rowid + 1"
-        return new, self.select(target, columns).rename_columns(target.table.key or ["row"])
+        target = next(iter(family.values()))
+        return new, self.typed_keys(target, 0, target.count)
+
+    def stage_family(self, tables: dict[str, Table]) -> dict[str, Staged]:
+        """The table to score, and then those that its rows are known by."""
+        first, *others = tables
+        if isinstance(self.rows, Path) and others and not self.rows.is_dir():
+            remedy = "Give a folder with all of these tables; one may be a header with no rows."
+            raise InputError(f"A row of {quoted(first)} is also known by its rows in {listed(others)}. {remedy}")
+        family = {name: self.stage(name, table) for name, table in tables.items()}
+        if not family[first].count:
+            raise InputError(f"{family[first].source.label} has no rows of {quoted(first)}. Add the rows to score.")
+        return family
+
+    def typed_keys(self, staged: Staged, start: int, end: int) -> pa.Table:
+        columns = ", ".join(staged[name].sql for name in staged.table.key) or "rowid + 1"
+        keys = self.select(staged, columns, f"rowid >= {start} AND rowid < {end}")
+        return keys.rename_columns(staged.table.key or ["row"])
 
     def stage(self, name: str, table: Table, named: list[str] | None = None) -> Staged:
-        """From the one file, or from the folder's file that the schema names or that is named like the table."""
-        if not self.path.is_dir():
-            table = table.model_copy(update={"source": str(self.path.absolute()), "sql": None})
-        elif any(entry.name == name for entry in list_tables(self.path)) and not table.sql:
-            is_there = table.source and any(self.path.glob(table.source.partition("#")[0]))
-            table = table if is_there else table.model_copy(update={"source": None})
-        read = [
-            *table.key,
-            *filter(None, [table.weight]),
-            *(each for column, reading in table.readings for each in (column, *reading.further)),
-        ]
-        staged = load_table(self.database, self.path if self.path.is_dir() else Path(), name, table, named or read)
-        for encoder in self.graph.manifest.encoders:
+        """From its one file, or from the folder's file that the schema names or that is named like the table."""
+        path = self.rows if isinstance(self.rows, Path) else self.rows[name]
+        if not path.is_dir():
+            table = table.model_copy(update={"source": str(path.absolute()), "sql": None})
+        elif any(entry.name.casefold() == name.casefold() for entry in list_tables(path)) and not table.sql:
+            # A source outside the folder is the training data, and not the rows to score.
+            source = Path((table.source or "").partition("#")[0])
+            is_inside = table.source and not source.is_absolute() and ".." not in source.parts
+            table = table if is_inside and any(path.glob(str(source))) else table.model_copy(update={"source": None})
+        elif table.source and (Path(table.source).is_absolute() or ".." in Path(table.source).parts):
+            table = table.model_copy(update={"source": Path(table.source).name})
+        staged = load_table(self.database, path if path.is_dir() else Path(), name, table, named or table.columns_read)
+        for encoder in self.manifest.encoders:
             if encoder.table == name and "spelling" in encoder.settings:
                 staged.spellings[staged[encoder.column].name.casefold()] = encoder.settings["spelling"]
         self.files += staged.source.files
         return staged
 
-    def select(self, staged: Staged, columns: str) -> pa.Table:
-        return self.database.connection.sql(f"SELECT {columns} FROM {staged.sql} ORDER BY rowid").to_arrow_table()
+    def select(self, staged: Staged, columns: str, where: str = "true") -> pa.Table:
+        query = f"SELECT {columns} FROM {staged.sql} WHERE {where} ORDER BY rowid"
+        return self.database.connection.sql(query).to_arrow_table()
 
     def end(self, staged: Staged, column: str) -> str:
         """SQL for the key that one end of an edge table names."""
         reading = dict(self.schema.tables[staged.name].readings)[column]
-        return self._reference(staged, column, reading) if reading.ref else staged[column].text
+        return self.reference(staged, column, reading) if reading.ref else staged[column].text
 
     def _family(self) -> list[str]:
-        names = [self.graph.target]
+        names = [self.manifest.target.table]
         # The list grows as it is read.
         for parent in names:
             children = (
@@ -81,10 +114,10 @@ class RowReader:
     def _inputs_only(self, name: str) -> Table:
         """Without the label and the split, and for the target without its filter: every row given is scored."""
         table = self.schema.tables[name]
-        used = {encoder.column for encoder in self.graph.manifest.encoders if encoder.table == name}
+        used = {encoder.column for encoder in self.manifest.encoders if encoder.table == name}
         columns = {column: readings for column, readings in (table.columns or {}).items() if column in used}
         return table.model_copy(
-            update={"columns": columns, "where": None if name == self.graph.target else table.where}
+            update={"columns": columns, "where": None if name == self.manifest.target.table else table.where}
         )
 
     def _read_rows(self, staged: Staged, new: NewRows) -> None:
@@ -101,14 +134,15 @@ class RowReader:
 
         for column, reading in staged.table.readings:
             if reading.ref:
-                parents = f"SELECT rowid AS source, {self._reference(staged, column, reading)} AS key FROM {staged.sql}"
-                add(relation_name(staged, column, reading), parents)
+                parents = f"SELECT rowid AS source, {self.reference(staged, column, reading)} AS key FROM {staged.sql}"
+                add(relation_name(staged.name, staged.table, column, reading), parents)
         attributes = attributes_of(staged)
         for each in attributes:
             if each.atoms.value or each.atoms.values:
                 add(each.name, mentions(each, once=not each.atoms.words))
-            elif (each.atoms.vector or each.atoms.sentence) and each.name in self.graph.sizes:
-                new.blocks[each.name] = self._vectors(each)
+            elif (each.atoms.vector or each.atoms.sentence) and each.name in self.sizes:
+                column = self.select(staged, self.vector(each))[0]
+                new.blocks[each.name] = vectors_as_block(column, self.sizes[each.name], np.float64)
         if numbers := [each for each in attributes if each.atoms.number]:
             self._read_numbers(staged, numbers, new)
 
@@ -118,7 +152,7 @@ class RowReader:
             self.select(staged, ", ".join(f"{each.atoms.number}" for each in attributes)),
         )
         new.blocks[name] = block = np.column_stack([column.to_numpy() for column in columns.columns])
-        encoders, parts = [each for each in self.graph.manifest.encoders if each.relation == name], []
+        encoders, parts = [each for each in self.manifest.encoders if each.relation == name], []
         for encoder, values in zip(encoders, block.T, strict=True):
             rows = np.flatnonzero(np.isfinite(values))
             atoms = pa.array(quantile_keys(encoder.column, encoder.cuts)).take(
@@ -127,19 +161,15 @@ class RowReader:
             parts.append(
                 pa.table({"source": new.keys[staged.name].take(rows), "target": atoms, "weight": np.ones(len(rows))})
             )
-        if (quantiles := f"{staged.name}/quantiles") in self.graph.sizes:
+        if (quantiles := f"{staged.name}/quantiles") in self.sizes:
             new.edges[quantiles] = pa.concat_tables(parts)
 
-    def _vectors(self, attribute: Attribute) -> np.ndarray:
-        (vector, width), wanted = vector_of(attribute, self.device), self.graph.sizes[attribute.name]
+    def vector(self, attribute: Attribute) -> str:
+        """SQL for a row's vector, which has to be as wide as the model's."""
+        (vector, width), wanted = vector_of(attribute, self.device), self.sizes[attribute.name]
         if width not in (0, wanted):
             raise attribute.table[attribute.column].error(f"has vectors of {width} entries. Give the model's {wanted}.")
-        column = self.select(attribute.table, vector)[0].combine_chunks()
-        block = np.full((len(column), wanted), np.nan)
-        block[column.is_valid().to_numpy(zero_copy_only=False)] = (
-            column.flatten().to_numpy(zero_copy_only=False).reshape(-1, wanted)
-        )
-        return block
+        return vector
 
     def _read_pairs(self, staged: Staged, new: NewRows) -> None:
         ends = {each.column: each.atoms.parsed for each in attributes_of(staged)}
@@ -152,12 +182,23 @@ class RowReader:
             f"SELECT source, target, weight::DOUBLE AS weight FROM ({query})"
         ).to_arrow_table()
 
-    def _reference(self, staged: Staged, column: str, reading: Reading) -> str:
+    def reference(self, staged: Staged, column: str, reading: Reading) -> str:
         parent = None if reading.further else self._keys_of(f"{reading.ref}")
         return joined([referring_text(staged[name], parent) for name in (column, *reading.further)])
 
     def _keys_of(self, table: str) -> Cells:
         """The parent's table need not be given: the graph knows how its keys are spelt."""
         name = self.database.new_name("keys")
-        self.database.connection.register(name, pa.table({"key": self.graph.keys[table]}))
+        self.database.connection.register(name, pa.table({"key": self.keys.get(table, pa.array([], pa.string()))}))
         return Staged(self.database, table, Table(), Source(table, f"FROM {name}", ["key"], []), None).columns[0]
+
+
+def vectors_as_block(column: pa.ChunkedArray, width: int, dtype: type) -> np.ndarray:
+    """NaN where a vector is missing."""
+    vectors = column.combine_chunks()
+    entries = vectors.flatten().to_numpy(zero_copy_only=False).reshape(-1, width).astype(dtype, copy=False)
+    if not vectors.null_count:
+        return entries
+    block = np.full((len(vectors), width), np.nan, entries.dtype)
+    block[vectors.is_valid().to_numpy(zero_copy_only=False)] = entries
+    return block

@@ -1,11 +1,12 @@
 """The losses of HG2M (the paper's equation 2) and HG2M+ (equation 6), as targets for a student."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
 from hinctl.artifacts.card import Card
+from hinctl.distillation.made_up import affordable_rows, with_made_up_rows
 from hinctl.distillation.metapaths import Walk, default_metapaths
 from hinctl.distillation.pairs import PairJudge
 from hinctl.distillation.reliable import reliable_nodes
@@ -13,42 +14,79 @@ from hinctl.distillation.student import Student
 from hinctl.distillation.targets import Targets
 from hinctl.graph.hin import Graph
 from hinctl.progress import log
-from hinctl.tasks import TASKS
+from hinctl.tasks import NODE_TASKS, TASKS
+from hinctl.teachers import Teacher
 
 
-def lessons(
-    graph: Graph, teacher: Card, teacher_logits: np.ndarray, student: Student, seed: int
+@dataclass(frozen=True)
+class Lessons:
+    # With any made-up rows.
+    graph: Graph
+    targets: Targets
+    # What HG2M+ kept, and how many rows were made up.
+    report: dict[str, Any] = field(default_factory=dict)
+
+
+def from_labels(graph: Graph, weight: float = 1.0) -> Targets:
+    labels = NODE_TASKS[graph.manifest.target.kind].targets(graph.train.classes, graph.train.classes)
+    targets = Targets.empty(graph.target_count, labels.shape[1])
+    targets.add_mean(weight, graph.train.rows, labels)
+    return targets
+
+
+def lessons(graph: Graph, teacher: Teacher, card: Card, student: Student, seed: int) -> Lessons:
+    settings, rows, draw = student.settings, np.arange(graph.target_count), np.random.default_rng(seed)
+    if settings.plus and card.task not in TASKS:
+        log.info("--plus is defined for classes only. For '%s' the student learns by plain HG2M.", card.task)
+    if graph.has_links:
+        embeddings = teacher.scores(graph, rows).numpy(force=True)
+        return Lessons(graph, Targets(np.full(len(rows), 1 / len(rows)), embeddings / len(rows)))
+
+    def ask(of: Graph, about: np.ndarray) -> np.ndarray:
+        logits = teacher.scores(of, about).numpy(force=True)
+        return NODE_TASKS[card.task].soft_labels(logits, card.calibration, graph.train.classes)
+
+    soft_labels, soft_weight = ask(graph, rows), 1 - settings.label_weight
+    count = affordable_rows(graph) if settings.made_up_rows is None else settings.made_up_rows
+    # Validation rows stay new to a student that will meet new rows, and to one whose teacher knows their labels.
+    is_new = card.refit or (graph.manifest.target.split["unseen"] and not count)
+    taught = np.delete(rows, graph.valid.rows) if is_new else rows
+    if settings.plus and card.task in TASKS:
+        real, report = _plus(graph, card, student, soft_labels, taught, draw)
+    else:
+        real, report = Targets.empty(*soft_labels.shape), {}
+        real.add_mean(1, taught, soft_labels[taught])
+    targets, made_up_weight = from_labels(graph, settings.label_weight), settings.made_up_weight * bool(count)
+    targets.add(real.scale(soft_weight * (1 - made_up_weight)))
+    if count:
+        graph, made_up = with_made_up_rows(graph, taught, count, draw), np.arange(count) + len(rows)
+        targets = targets.padded(count)
+        targets.add_mean(soft_weight * made_up_weight, made_up, ask(graph, made_up))
+    return Lessons(graph, targets, report | {"made_up_rows": count})
+
+
+def _plus(
+    graph: Graph, card: Card, student: Student, soft_labels: np.ndarray, taught: np.ndarray, draw: np.random.Generator
 ) -> tuple[Targets, dict[str, Any]]:
-    """The student's targets, and a report on what HG2M+ kept."""
-    task, settings = TASKS[teacher.task], student.settings
-    soft_labels = task.probabilities(teacher_logits, teacher.calibration)
-    is_taught = np.ones(len(soft_labels), bool)
-    if graph.manifest.target.split["unseen"] or teacher.refit:
-        # The student will meet new rows, or its teacher knows these rows' labels: they must be new to it.
-        is_taught[graph.valid.rows] = False
-    targets = Targets.empty(*soft_labels.shape)
-    targets.add_mean(settings.label_weight, graph.train.rows, graph.train.classes)
-    soft_weight, taught = 1 - settings.label_weight, np.flatnonzero(is_taught)
-    if not settings.plus:
-        targets.add_mean(soft_weight, taught, soft_labels[taught])
-        return targets, {}
-
-    decided = task.decide(soft_labels, teacher.calibration)
-    reliable = reliable_nodes(task, soft_labels, decided, graph.train, settings.reliable_share)
-    chosen = np.flatnonzero(reliable & is_taught)
-    targets.add_mean(soft_weight, chosen, soft_labels[chosen])
-
-    paths = [tuple(path) for path in graph.manifest.target.metapaths or []] or default_metapaths(
-        graph, teacher.selection
-    )
-    judge = PairJudge(task, student.blocks(graph), soft_labels, reliable, graph.train)
-    generator, reports = np.random.default_rng(seed), []
-    for path in paths:
-        folded, report = judge.fold(Walk(graph, path, generator), taught)
-        targets.add(folded.scale(soft_weight / len(paths)))
-        reports.append({"path": list(path), **asdict(report)})
-        if not report.fitted:
-            log.info("%s has too few labelled pairs; the teacher's predictions judge its pairs.", " - ".join(path))
-    if not paths:
-        log.info("No meta-path leads from %s back to it, so --plus uses reliable nodes alone.", graph.target)
+    task, settings, targets = TASKS[card.task], student.settings, Targets.empty(*soft_labels.shape)
+    reliable = np.ones(len(soft_labels), bool)
+    if settings.reliable_nodes:
+        decided = task.decide(soft_labels, card.calibration)
+        reliable = reliable_nodes(task, soft_labels, decided, graph.train, settings.reliable_share)
+    chosen = taught[reliable[taught]]
+    targets.add_mean(1, chosen, soft_labels[chosen])
+    reports: list[dict[str, Any]] = []
+    if settings.reliable_paths:
+        given = [tuple(path) for path in graph.manifest.target.metapaths or []]
+        paths, inputs = given or default_metapaths(graph, card.selection), student.inputs(graph)[0]
+        judge = PairJudge(task, [*inputs.bags, inputs.dense], soft_labels, reliable, graph.train)
+        for path in paths:
+            folded, report = judge.fold(Walk(graph, path, draw), taught)
+            targets.add(folded.scale(1 / len(paths)))
+            reports.append({"path": list(path), **asdict(report)})
+            if not report.fitted:
+                note = "%s has too few labelled pairs that agree or differ; the teacher's predictions judge its pairs."
+                log.info(note, " - ".join(path))
+        if not paths:
+            log.info("No meta-path leads from %s back to it, so --plus uses reliable nodes alone.", graph.target)
     return targets, {"reliable_nodes": len(chosen), "metapaths": reports}

@@ -1,57 +1,70 @@
-"""What a student reads about one row."""
+"""A student's inputs as matrices. deploy/network.py computes the same from raw columns."""
 
-from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
+import torch
 from scipy import sparse
 
-from hinctl.graph.hin import Arc, Graph, Matrix, unit_length
+from hinctl.engine.sparse import SparseMatrix
+from hinctl.graph.attach import places_of
+from hinctl.graph.hin import Graph, Matrix, scale_rows, unit_length
+from hinctl.graph.reads import Read, slots_of
 
-# A key or value that this many rows have enters at half its weight.
-HALF_WEIGHT_USES = 10
-
-
-def student_inputs(graph: Graph, with_keys: bool) -> list[Matrix]:
-    """Blocks with a row for each target row, each of about unit length.
-
-    Without keys: the row's plain attributes. With keys: also its foreign keys and entity values, its partners in edge
-    tables, and the keys and values in the rows that refer to it. Never the row's own key.
-    """
-    blocks: list[Matrix] = []
-    for arc in _arcs_into(graph, graph.target):
-        if arc.relation.structural and not with_keys:
-            continue
-        if not _is_from_children(arc):
-            blocks.append(unit_length(_seen_part(graph, arc)))
-        elif arc.sender != graph.target:
-            blocks += _children(graph, arc)
-    return [_favouring_the_common(block, graph.seen[graph.target]) for block in blocks]
+# A node type keeps vectors for this many of its keys, the most used ones.
+MOST_KEYS = 250_000
 
 
-def _favouring_the_common(block: Matrix, seen: int) -> Matrix:
-    """Adam moves rare keys as fast as common ones, and would memorise rows by them before it learned any rule."""
-    if isinstance(block, np.ndarray):
-        return block
-    uses = np.bincount(block[:seen].indices, minlength=block.shape[1])
-    return sparse.csr_array(block * (uses / (uses + HALF_WEIGHT_USES)).astype(np.float32))
+def _weights(graph: Graph, read: Read) -> Matrix:
+    """Of the node's own relation, or added up over its child rows."""
+    arcs = {(arc.relation.name, arc.to_source): arc for arc in graph.arcs}
+    own = arcs[read.relation.name, read.to_source].weights if read.relation else None
+    if not read.via:
+        return own
+    children = arcs[read.via.name, False]
+    if own is None:
+        return np.log1p(np.diff(children.weights.indptr), dtype=np.float32)[:, None] / np.float32(2)
+    return (children.weights if read.is_bag else children.mean) @ own
 
 
-def _arcs_into(graph: Graph, node_type: str) -> Iterator[Arc]:
-    return (arc for arc in graph.arcs if arc.receiver == node_type)
+def vocabularies(graph: Graph, reads: list[Read]) -> dict[str, pa.Array]:
+    """For each node type that is looked up, the keys that get a vector."""
+    uses: dict[str, np.ndarray] = {}
+    for read in filter(lambda each: each.is_bag, reads):
+        counts = np.bincount(_weights(graph, read).indices, minlength=graph.sizes[read.sender])
+        uses[read.sender] = uses.get(read.sender, 0) + counts
+    kept = {name: np.sort(np.argsort(-each, kind="stable")[:MOST_KEYS]) for name, each in uses.items()}
+    return {name: graph.keys[name].take(nodes[uses[name][nodes] > 0]).combine_chunks() for name, nodes in kept.items()}
 
 
-def _is_from_children(arc: Arc) -> bool:
-    return arc.relation.kind == "link" and not arc.to_source
+@dataclass(frozen=True)
+class Batch:
+    # A row for each slot and node, slot by slot.
+    bags: SparseMatrix
+    dense: torch.Tensor
 
 
-def _seen_part(graph: Graph, arc: Arc) -> Matrix:
-    """A key that training never saw has no embedding, and so adds nothing."""
-    return arc.weights[:, : graph.seen[arc.sender]]
+class Inputs:
+    """Of every node of one type. A key that has no vector is left out."""
 
+    def __init__(self, graph: Graph, node_type: str, reads: list[Read], keys: dict[str, pa.Array]) -> None:
+        count, starts = graph.sizes[node_type], np.cumsum([0, *map(len, keys.values())])
+        places = {
+            name: (places_of(graph.keys[name], pa.chunked_array([kept])), start)
+            for (name, kept), start in zip(keys.items(), starts, strict=False)
+        }
+        bags, slots = [read for read in reads if read.is_bag], slots_of(reads)
+        self.bags = [sparse.csr_array((count, starts[-1]), dtype=np.float32) for _ in range(max(slots, default=0) + 1)]
+        for read, slot in zip(bags, slots, strict=True):
+            edges, (columns, start) = _weights(graph, read).tocoo(), places[read.sender]
+            known = columns[edges.col] >= 0
+            entries = edges.data[known], (edges.row[known], columns[edges.col[known]] + start)
+            bag = sparse.csr_array(entries, self.bags[slot].shape)
+            self.bags[slot] = self.bags[slot] + scale_rows(bag, abs(bag).sum(axis=1) ** read.power)
+        blocks = [unit_length(_weights(graph, read)) for read in reads if not read.is_bag]
+        self.dense = np.hstack([np.empty((count, 0), np.float32), *blocks])
 
-def _children(graph: Graph, link: Arc) -> Iterator[Matrix]:
-    """How many child rows there are, the bags of their keys and values, and the means of their numbers."""
-    yield np.log1p(np.diff(link.weights.indptr), dtype=np.float32)[:, None] / np.float32(2)
-    for arc in _arcs_into(graph, link.sender):
-        if not _is_from_children(arc) and not arc.reverses(link):
-            yield unit_length(link.mean @ _seen_part(graph, arc))
+    def batch(self, nodes: np.ndarray, device: torch.device) -> Batch:
+        bags = sparse.vstack([bag[nodes] for bag in self.bags], format="csr")
+        return Batch(SparseMatrix(bags, device), torch.tensor(self.dense[nodes], device=device))

@@ -1,94 +1,136 @@
-"""The student: an MLP whose first layer looks up and adds the embeddings of one row's keys and values."""
+"""The student: an MLP whose first layer looks up and adds the vectors of one row's keys and values."""
 
-from collections.abc import Iterator
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
 import numpy as np
+import pyarrow as pa
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from hinctl.distillation.inputs import student_inputs
-from hinctl.distillation.targets import Targets
-from hinctl.engine.features import FeatureMap, Features, widths
-from hinctl.engine.loop import Fit, Training, fit
-from hinctl.engine.noise import Noise
-from hinctl.errors import InputError
-from hinctl.graph.hin import Graph, Matrix
-from hinctl.tasks import TASKS
+from hinctl.distillation.inputs import Batch, Inputs, vocabularies
+from hinctl.engine.loop import Training
+from hinctl.engine.noise import Dropout
+from hinctl.graph.hin import Graph
+from hinctl.graph.manifest import Manifest
+from hinctl.graph.reads import Read, reads_of, slots_of
+from hinctl.tasks.link import Decoder, Towers
 
 INPUT_DEVIATION = 0.02
+SCORING_ROWS = 16_384
 
 
 class StudentSettings(Training):
+    """The defaults are HG2M's, but for the batches."""
+
     inputs: Literal["keys", "features"] = "keys"
     plus: bool = False
     width: int = Field(128, ge=1, le=8192)
     layers: int = Field(2, ge=2, le=16)
     dropout: float = Field(0.2, ge=0, lt=1)
-    batch_size: int = Field(4096, ge=1)
+    batch_size: int = Field(512, ge=1)
     # HG2M's lambda: the weight of the true labels, against the teacher's.
     label_weight: float = Field(0.0, ge=0, le=1)
     # HG2M+'s p: the share of unlabelled rows whose predictions count as reliable.
     reliable_share: float = Field(0.9, gt=0, le=1)
+    # The two parts of HG2M+.
+    reliable_nodes: bool = True
+    reliable_paths: bool = True
+    # How many rows the teacher is asked about that do not exist (None: by the graph's size), and their share of the loss.
+    made_up_rows: int | None = Field(0, ge=0)
+    made_up_weight: float = Field(0.8, gt=0, lt=1)
 
 
-class Student(nn.Module):
-    def __init__(self, graph: Graph, settings: StudentSettings) -> None:
+def with_defaults(graph: Graph, inputs: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The keyed student's. With made-up rows an epoch is many times as long, and few are needed."""
+    if inputs == "features":
+        return dict(given)
+    if graph.has_links:
+        return {"dropout": 0, "epochs": 60, "patience": 10, **given}
+    loop = {"epochs": 10, "patience": 3, "validate_every": 1, "averaging": 0.5}
+    is_long = str(given.get("made_up_rows")) != "0"
+    return {"width": 64, "layers": 3, "dropout": 0.1, "made_up_rows": None, **(loop if is_long else {}), **given}
+
+
+class Tower(nn.Module):
+    """The MLP for one type of node."""
+
+    def __init__(
+        self, manifest: Manifest, reads: list[Read], keys: dict[str, pa.Array], outputs: int, settings: StudentSettings
+    ) -> None:
         super().__init__()
-        self.settings = settings
-        sizes = widths(self.blocks(graph))
-        if not sum(sizes):
-            remedy = "List some columns in the schema." if settings.inputs == "keys" else "Use --inputs keys."
-            raise InputError(f"Table {graph.target!r} has nothing for a student to read. {remedy}")
-        self.first = FeatureMap(*sizes, settings.width, INPUT_DEVIATION)
-        outputs = [settings.width] * (settings.layers - 2) + [len(graph.manifest.target.classes)]
-        self.rest = nn.ModuleList(nn.Linear(settings.width, width) for width in outputs)
-        self.noise = Noise(settings.dropout)
+        self.reads, self.keys, width = reads, keys, settings.width
+        count, sizes = sum(map(len, keys.values())), manifest.node_counts()
+        dense = sum(sizes.get(read.sender, 1) if read.relation else 1 for read in reads if not read.is_bag)
+        self.vectors = nn.Parameter(torch.empty(count, width).normal_(std=INPUT_DEVIATION))
+        # In half of the channels all slots start alike, as a film's actors are; in the rest apart, as two rivals are.
+        gains = torch.ones(max(slots_of(reads), default=0) + 1, 1, width)
+        gains[1:, :, width // 2 :] = torch.randn_like(gains[1:, :, width // 2 :]).sign()
+        self.gains = nn.Parameter(gains)
+        self.dense = nn.Parameter(torch.empty(dense, width).normal_(std=INPUT_DEVIATION))
+        self.bias = nn.Parameter(torch.zeros(width))
+        self.rest = nn.ModuleList(nn.Linear(width, each) for each in [width] * (settings.layers - 2) + [outputs])
+        self.dropout = Dropout(settings.dropout)
 
-    def blocks(self, graph: Graph) -> list[Matrix]:
-        return student_inputs(graph, with_keys=self.settings.inputs == "keys")
-
-    def view(self, graph: Graph, rows: np.ndarray) -> Features:
-        return Features(self.blocks(graph), rows, self.first.bias.device)
-
-    @torch.no_grad()
-    def scores(self, graph: Graph, rows: np.ndarray) -> Tensor:
-        return self.eval()(self.view(graph, rows))
-
-    def forward(self, features: Features) -> Tensor:
-        states = self.first(features)
+    def forward(self, batch: Batch) -> Tensor:
+        states = torch.addmm(self.bias, batch.dense, self.dense)
+        if len(self.vectors):
+            pooled = batch.bags @ self.vectors
+            states = states + (pooled.view(len(self.gains), *states.shape) * self.gains).sum(dim=0)
         for layer in self.rest:
-            states = layer(self.noise.drop(states.relu()) if self.training else states.relu())
+            states = layer(self.dropout.after_relu(states))
         return states
 
 
-def fit_student(student: Student, graph: Graph, targets: Targets, title: str | None) -> Fit:
-    """Minimise the weighted cross-entropy of `targets`, and stop early on the validation rows."""
-    device, blocks = student.first.bias.device, student.blocks(graph)
-    soft_losses = TASKS[graph.manifest.target.kind].soft_losses
+class Student(nn.Module):
+    """A tower for the target, or for links one for each type at their ends."""
 
-    def tensor(array: np.ndarray) -> Tensor:
-        return torch.tensor(array, dtype=torch.float32, device=device)
+    def __init__(
+        self, manifest: Manifest, keys: list[dict[str, pa.Array]], outputs: int, settings: StudentSettings
+    ) -> None:
+        super().__init__()
+        self.settings, self.targets = settings, manifest.targets
+        self.by_type = [
+            Tower(manifest, reads_of(manifest, name, settings.inputs == "keys"), of_type, outputs, settings)
+            for name, of_type in zip(self.targets, keys, strict=True)
+        ]
+        self.nets = nn.ModuleList(self.by_type)
+        if manifest.predicted:
+            self.decoder = Decoder(manifest, outputs, "bilinear")
+            self.decoder.requires_grad_(False)
 
-    rows = np.flatnonzero(targets.weights)
-    shuffled = rows[torch.randperm(len(rows)).numpy()]
-    parts = np.array_split(shuffled, -(-len(rows) // student.settings.batch_size))
-    batches = [
-        (Features(blocks, part, device), tensor(targets.means(part)), tensor(targets.weights[part] * len(parts)))
-        for part in parts
-    ]
-    valid_features, valid_classes = Features(blocks, graph.valid.rows, device), tensor(graph.valid.classes)
+    @classmethod
+    def for_graph(cls, graph: Graph, outputs: int, settings: StudentSettings) -> "Student":
+        reads = (reads_of(graph.manifest, name, settings.inputs == "keys") for name in graph.targets)
+        return cls(graph.manifest, [vocabularies(graph, each) for each in reads], outputs, settings)
 
-    def losses() -> Iterator[Tensor]:
-        for index in torch.randperm(len(batches)).tolist():
-            features, means, weights = batches[index]
-            yield soft_losses(student(features), means) @ weights
+    @property
+    def is_blind(self) -> bool:
+        return not all(len(tower.vectors) + len(tower.dense) for tower in self.by_type)
 
-    return fit(
-        student,
-        losses,
-        lambda: soft_losses(student(valid_features), valid_classes).mean().item(),
-        student.settings,
-        title,
-    )
+    @property
+    def device(self) -> torch.device:
+        return self.by_type[0].bias.device
+
+    def inputs(self, graph: Graph) -> list[Inputs]:
+        return [
+            Inputs(graph, name, each.reads, each.keys) for name, each in zip(self.targets, self.by_type, strict=True)
+        ]
+
+    def view(self, graph: Graph, inputs: list[Inputs], rows: np.ndarray) -> list[Batch]:
+        """Of target rows that are grouped by type."""
+        by_type = zip(inputs, graph.by_type(rows).values(), strict=True)
+        return [each.batch(nodes, self.device) for each, nodes in by_type]
+
+    def forward(self, view: list[Batch]) -> Tensor:
+        return torch.cat([tower(batch) for tower, batch in zip(self.by_type, view, strict=True)])
+
+    @torch.no_grad()
+    def scores(self, graph: Graph, rows: np.ndarray) -> Tensor:
+        inputs, parts = self.eval().inputs(graph), np.array_split(rows, 1 + len(rows) // SCORING_ROWS)
+        return torch.cat([self(self.view(graph, inputs, part)) for part in parts])
+
+    @torch.no_grad()
+    def towers(self, graph: Graph) -> Towers:
+        return self.decoder.towers(graph, self.scores(graph, np.arange(graph.target_count)))

@@ -1,6 +1,6 @@
 """Every term of the student's loss, folded into one weight and one target for each row.
 
-Cross-entropy is linear in its target, so the sum of w * KL(z, y) over any number of terms that share a row's output y
+The gradient of cross-entropy, as of squared error, is linear in its target, so the sum of w * KL(z, y) over any number of terms that share a row's output y
 has the same gradient as one cross-entropy against the sum of w * z.
 """
 
@@ -39,6 +39,9 @@ class Targets:
     def add(self, other: "Targets") -> None:
         self.weights += other.weights
         self.sums += other.sums
+
+    def padded(self, rows: int) -> "Targets":
+        return Targets(np.pad(self.weights, (0, rows)), np.pad(self.sums, ((0, rows), (0, 0))))
 
     def means(self, rows: np.ndarray) -> np.ndarray:
         return self.sums[rows] / self.weights[rows, None]

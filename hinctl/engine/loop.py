@@ -34,6 +34,8 @@ class Fit:
     best_epoch: int
     valid_loss: float
     seconds: float
+    # Each validation's epoch and loss.
+    curve: list[tuple[int, float]]
 
 
 def optimiser_for(model: nn.Module, settings: Training) -> torch.optim.Optimizer:
@@ -63,6 +65,7 @@ def fit(
     started = time.perf_counter()
     optimiser = optimiser_for(model, settings)
     best_loss, best_epoch = math.inf, 0
+    curve = []
     weights: list[Tensor] = list(model.parameters())
     best_weights = [each.detach().clone() for each in weights]
     means = [each.clone() for each in best_weights] if settings.averaging else []
@@ -76,6 +79,7 @@ def fit(
                     if (loss := validate()) < best_loss:
                         best_loss, best_epoch = loss, epoch
                         _copy(weights, best_weights)
+                curve += [(epoch, round(loss, 5))] * math.isfinite(loss)
                 if epoch - best_epoch >= settings.patience:
                     break
             advance(f"best validation loss {best_loss:.4f}" if best_epoch else "")
@@ -84,7 +88,7 @@ def fit(
             f"Training diverged: the loss is not finite at lr={settings.lr}. Lower it with --set lr=VALUE."
         )
     _copy(best_weights, weights)
-    return Fit(epoch, best_epoch, best_loss, time.perf_counter() - started)
+    return Fit(epoch, best_epoch, best_loss, time.perf_counter() - started, curve)
 
 
 @contextmanager

@@ -18,7 +18,7 @@ def peer_arcs(graph: Graph, selection: Selection) -> list[Arc]:
     ]
 
 
-def peer_step(arcs: list[Arc]) -> list[Matrix]:
+def peer_step(graph: Graph, arcs: list[Arc]) -> list[Matrix]:
     """Two matrices whose product averages over each row's peers, the row itself left out.
 
     Each shared node splits one vote among its rows. The product would be dense at a hub, and is never formed.
@@ -26,9 +26,8 @@ def peer_step(arcs: list[Arc]) -> list[Matrix]:
     identity = sparse.eye_array(arcs[0].weights.shape[0], dtype=np.float32, format="csr")
     out, back = [], []
     for arc in arcs:
-        weights = abs(arc.weights)
-        out.append(weights)
-        back.append(identity if arc.sender == arc.receiver else scale_rows(weights.T.tocsr(), weights.sum(axis=0)))
+        out.append(abs(arc.weights))
+        back.append(identity if arc.sender == arc.receiver else abs(next(filter(arc.reverses, graph.arcs)).mean))
     there, here = sparse.hstack(out, format="csr"), sparse.vstack(back, format="csr")
     to_itself, total = (there * here.T).sum(axis=1), there.sum(axis=1)
     # A row with no peer is left with rounding error.

@@ -48,7 +48,8 @@ def _spread(graph: Graph, origin: str, mean: bool) -> dict[str, Matrix]:
                 if arc.sender == origin:
                     block = arc.unit[:, : graph.seen[origin]]
                 else:
-                    block = _without_hubs(arc.mean, held) @ held if mean else _relay(arc.unit, held)
+                    edges = _without_hubs(arc.mean if mean else arc.unit, held, graph.seen[arc.receiver])
+                    block = edges @ held if mean else _relay(edges, held)
                 heard.setdefault(arc.receiver, []).append(block)
         if not heard:
             return reached
@@ -59,11 +60,14 @@ def _mean(blocks: list[Matrix]) -> Matrix:
     return blocks[0] if len(blocks) == 1 else reduce(add, blocks) * np.float32(1 / len(blocks))
 
 
-def _without_hubs(edges: sparse.csr_array, held: Matrix) -> sparse.csr_array:
-    """Leaving hubs out bounds what is relayed at HUB_SIZE times the size of the inputs."""
+def _without_hubs(edges: sparse.csr_array, held: Matrix, seen: int) -> sparse.csr_array:
+    """Leaving hubs out bounds what is relayed at HUB_SIZE times the size of the inputs.
+
+    Only the `seen` receivers count, or attaching many rows would change what the model was trained to hear.
+    """
     if isinstance(held, np.ndarray):
         return edges
-    audience = np.bincount(edges.indices, minlength=held.shape[0])
+    audience = np.bincount(edges.indices[: edges.indptr[seen]], minlength=held.shape[0])
     is_hub = (np.diff(held.indptr) > HUB_SIZE) & (audience > HUB_SIZE)
     links = edges.tocoo()
     relayed = ~is_hub[links.col]
@@ -105,7 +109,7 @@ def _relay_dense(edges: sparse.csr_array, held: np.ndarray) -> np.ndarray:
 
 
 def _relay_sparse(edges: sparse.csr_array, held: sparse.csr_array) -> sparse.csr_array:
-    shape, links = (edges.shape[0], held.shape[1]), _without_hubs(edges, held).tocoo()
+    shape, links = (edges.shape[0], held.shape[1]), edges.tocoo()
     # One row of terms for each edge.
     terms = held[links.col]
     if not terms.nnz:

@@ -31,13 +31,18 @@ def read(source: Any, target: str | None) -> Foreign:
     return from_fields(counts, {names[name]: arrays(graph.nodes[name].data) for name in names}, edges, target)
 
 
-def _load(path: Path) -> Any:
+def import_dgl(needed_by: str) -> Any:
     # Unset, DGL would print a notice on stdout and write a settings file.
     os.environ.setdefault("DGLBACKEND", "pytorch")
     try:
         import dgl
     except ImportError as error:
-        raise missing_extra("'import dgl'", "dgl") from error
+        raise missing_extra(needed_by, "dgl") from error
+    return dgl
+
+
+def _load(path: Path) -> Any:
+    dgl = import_dgl("'import dgl'")
     try:
         graphs, _ = dgl.load_graphs(str(path))
     except dgl.DGLError as error:

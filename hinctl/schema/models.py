@@ -89,6 +89,11 @@ class Table(ReaderSettings):
         columns = self.columns or {}
         return [(name, reading) for name in columns for reading in columns[name] if reading.type != "ignore"]
 
+    @property
+    def columns_read(self) -> list[str]:
+        read = [each for column, reading in self.readings for each in (column, *reading.further)]
+        return [*self.key, *(self.edge or []), *filter(None, [self.weight]), *read]
+
     def reader_settings(self, source: str) -> "Table":
         """Another source, read in the same way."""
         return Table(source=source, **self.model_dump(include=set(ReaderSettings.model_fields)))
@@ -191,10 +196,8 @@ class Schema(Strict):
         return [name for name in named if name]
 
     def columns_named(self, name: str) -> list[str]:
-        table, of_task = self.tables[name], self.task_columns(name)
-        read = [each for column, reading in table.readings for each in (column, *reading.further)]
-        group = self.task.split.group if of_task else []
-        return [*table.key, *(table.edge or []), *filter(None, [table.weight]), *read, *of_task, *group]
+        of_task = self.task_columns(name)
+        return [*self.tables[name].columns_read, *of_task, *(self.task.split.group if of_task else [])]
 
     def with_split_seed(self, seed: int | None) -> Self:
         if seed is None:

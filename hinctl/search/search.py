@@ -152,6 +152,7 @@ class Search:
         """The losses on the highest rung that compared vanilla with a rival. Empty if there was no time for one."""
         first = len(scores) if self.plan.exact else FIRST_RUNG
         rivals = [each for each in spread_out(scores, 2 * first) if each != self.baseline]
+        rivals = list(dict.fromkeys([*self._simplest(), *rivals]))
         standing: dict[Selection, Losses] = {}
         for name, design, folds, places in (
             ("first", self.narrow, 1, first),
@@ -171,6 +172,14 @@ class Search:
         if not standing:
             log.warning("There was no time to compare any candidate with vanilla, so vanilla stands.")
         return standing
+
+    def _simplest(self) -> list[Selection]:
+        """For links, two towers on one type's identities. To the sieve more is never worse, so it passes them over."""
+        if not self.graph.has_links or self.plan.exact:
+            return []
+        lone = (Selection((name,), (), 0).live(self.graph.manifest) for name in self.graph.sizes)
+        scores = self.sieve_scores([each for each in lone if each.nodes])
+        return sorted(scores, key=scores.__getitem__)[:SECOND_RUNG]
 
     def _climb(
         self, rung: str, rivals: list[Selection], places: int, design: Design, folds: int

@@ -10,6 +10,7 @@ from scipy.stats import rankdata
 from torch import Tensor, nn
 
 from hinctl.graph.hin import Graph, Labelled
+from hinctl.graph.manifest import Manifest
 from hinctl.graph.pairs import BLOCK_ENTRIES, drawn_negatives, known_links, no_candidates, pairs_of
 
 RECALL_AT = 20
@@ -24,9 +25,9 @@ Towers = list[tuple[Tensor, Tensor]]
 class Decoder(nn.Module):
     """Bilinear, with a matrix for each relation, or a plain dot product."""
 
-    def __init__(self, graph: Graph, width: int, kind: str) -> None:
+    def __init__(self, manifest: Manifest, width: int, kind: str) -> None:
         super().__init__()
-        count = len(graph.manifest.predicted)
+        count = len(manifest.predicted)
         is_bilinear = kind == "bilinear" or (kind == "auto" and count > 1)
         self.forms = nn.Parameter(torch.eye(width).repeat(count * is_bilinear, 1, 1))
         self.scale = width**-0.5

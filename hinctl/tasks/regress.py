@@ -21,6 +21,12 @@ class Regress(NodeTask):
     def held_out_loss(self, logits: Tensor, classes: Tensor) -> Tensor:
         return unexplained(logits, classes)
 
+    def soft_labels(self, logits: np.ndarray, calibration: Calibration, train: np.ndarray) -> np.ndarray:
+        return self.targets(self.values(logits, calibration), train)
+
+    def soft_losses(self, logits: Tensor, targets: Tensor) -> Tensor:
+        return (logits - targets).square().mean(dim=1)
+
     def calibrate(self, valid_logits: np.ndarray, valid_classes: np.ndarray, other_logits: np.ndarray) -> Calibration:
         """The rising line that fits the validation rows best."""
         outputs, labels = valid_logits.astype(np.float64), valid_classes

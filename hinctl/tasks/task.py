@@ -31,6 +31,14 @@ class NodeTask(ABC):
         """The teacher's loss after rescaling. A model is calibrated later, so overconfidence is no reason to stop."""
 
     @abstractmethod
+    def soft_labels(self, logits: np.ndarray, calibration: Calibration, train: np.ndarray) -> np.ndarray:
+        """A teacher's answers in the form of `targets`."""
+
+    @abstractmethod
+    def soft_losses(self, logits: Tensor, targets: Tensor) -> Tensor:
+        """Each row's loss against soft labels. Its gradient is linear in them."""
+
+    @abstractmethod
     def calibrate(self, valid_logits: np.ndarray, valid_classes: np.ndarray, other_logits: np.ndarray) -> Calibration:
         """Fit the outputs to the validation rows. `other_logits` are of seen rows outside the training set."""
 
@@ -47,9 +55,8 @@ class Task(NodeTask):
 
     BASELINE = "majority"
 
-    @abstractmethod
-    def soft_losses(self, logits: Tensor, targets: Tensor) -> Tensor:
-        """Each row's cross-entropy against target probabilities. It is linear in the targets."""
+    def soft_labels(self, logits: np.ndarray, calibration: Calibration, train: np.ndarray) -> np.ndarray:
+        return self.probabilities(logits, calibration)
 
     @abstractmethod
     def probabilities(self, logits: np.ndarray, calibration: Calibration) -> np.ndarray: ...

@@ -29,6 +29,7 @@ class Average(Teacher):
             calibration = task.calibrate(logits, task.targets(valid.classes, graph.train.classes), logits)
             self.scales[index] = float(np.mean(calibration.scale))
         self.epochs = max(member.epochs for member in self.members)
+        self.curve = max((member.curve for member in self.members), key=len)
 
     def refitted(self, graph: Graph, title: str | None) -> Teacher:
         average = Average(graph, [member.refitted(graph, title) for member in self.members])

@@ -61,7 +61,7 @@ class Ridge(Teacher[View]):
         held = cache(lambda origin, end: unit_length(prepropagate(graph, origin)[end]))
         # The terms are found again because their arcs belong to a graph, and this one may have unseen rows too.
         paths = [[*each.chain(graph)[:-1], held(each.origin, each.end)] for each in terms_of(graph, self.selection)]
-        step = peer_step(peer_arcs(graph, self.selection)) if self.walks else []
+        step = peer_step(graph, peer_arcs(graph, self.selection)) if self.walks else []
         return View(paths + [[*step * steps, held(term.origin, term.end)] for steps, term in self.walks], rows)
 
     def forward(self, view: View) -> Tensor:

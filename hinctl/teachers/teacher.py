@@ -50,10 +50,11 @@ class Teacher(nn.Module, Generic[View]):
         self.reach = selection
         # The epoch whose weights it kept; 0 for a closed form.
         self.epochs = 0
+        self.curve: list[tuple[int, float]] = []
         self.outputs = settings.link_width if graph.has_links else graph.train.classes.shape[1]
         self.is_batched = isinstance(settings, TeacherSettings) and settings.mode in ("sampled", "precomputed")
         if graph.has_links:
-            self.decoder = Decoder(graph, settings.link_width, settings.decoder)
+            self.decoder = Decoder(graph.manifest, settings.link_width, settings.decoder)
 
     @property
     def device(self) -> torch.device:
@@ -69,7 +70,8 @@ class Teacher(nn.Module, Generic[View]):
     def learn(self, graph: Graph, train: Labelled, valid: Labelled, title: str | None) -> None:
         """Gradient descent on `train`, stopped early on `valid`."""
         lesson = LinkLesson(self, graph, train, valid) if graph.has_links else NodeLesson(self, graph, train, valid)
-        self.epochs = fit(self, lesson.losses, lesson.validate, self.settings, title).best_epoch
+        fitted = fit(self, lesson.losses, lesson.validate, self.settings, title)
+        self.epochs, self.curve = fitted.best_epoch, fitted.curve
 
     def refitted(self, graph: Graph, title: str | None) -> "Teacher":
         """The same model learned anew from training and validation rows, for as many epochs as this one needed."""

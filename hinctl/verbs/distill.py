@@ -9,17 +9,22 @@ import torch
 
 from hinctl.artifacts.card import Card, file_fingerprint, read_card
 from hinctl.artifacts.refined import DEFAULT_PATH, choose_selection
+from hinctl.artifacts.student_file import StudentFile
 from hinctl.artifacts.weights import save_model
-from hinctl.distillation.hg2m import lessons
-from hinctl.distillation.student import Student, StudentSettings, fit_student
+from hinctl.deploy.predictor import Predictor, serialised
+from hinctl.deploy.probes import latency
+from hinctl.distillation.hg2m import Lessons, from_labels, lessons
+from hinctl.distillation.storage import arrays_of
+from hinctl.distillation.student import Student, StudentSettings, with_defaults
+from hinctl.distillation.teaching import fit_student
 from hinctl.engine.device import computing
-from hinctl.errors import InputError, quoted
+from hinctl.errors import InputError, listed, quoted
 from hinctl.files import PathLike, check_output
 from hinctl.graph.hin import Graph
 from hinctl.graph.load import load_graph
 from hinctl.progress import log
 from hinctl.schema.strict import parse_settings
-from hinctl.verbs.models import calibrate, load_model, logits_of
+from hinctl.verbs.models import calibrate, load_teacher, new_student, plain_mlp, teacher_latency
 from hinctl.verbs.options import check_seed, options_given
 from hinctl.verbs.train import make_teacher
 
@@ -47,44 +52,73 @@ def distill(
         raise InputError(f"{output} is the teacher. Give -o another name.")
     for name in {"plus", "inputs"} & set(settings or {}):
         raise InputError(f"--set {name}: this is an option of its own. Use --{name}.")
-    parsed = parse_settings(StudentSettings, {"plus": plus, "inputs": inputs, **(settings or {})})
+    parse_settings(StudentSettings, settings)
     check_seed(seed)
     check_output(output, hin, kind="model")
     with computing(device, threads) as chosen:
         graph = load_graph(hin)
-        if not graph.manifest.target.classes:
-            raise InputError(
-                f"distill needs classes, and the task of {hin} is '{graph.manifest.target.kind}'. Use 'hinctl train'."
-            )
-        torch.manual_seed(seed)
-        student = Student(graph, parsed).to(chosen)
+        given = {"plus": plus, "inputs": inputs, **with_defaults(graph, inputs, settings or {})}
+        parsed = parse_settings(StudentSettings, given)
+        _check_readable(graph, parsed)
         teacher_card = _current_teacher(graph, hin, teacher_path, teacher is None, seed, chosen)
-        logits = logits_of(load_model(teacher_path, teacher_card, graph, chosen), graph)
-        targets, report = lessons(graph, teacher_card, logits, student, seed)
-        # Whether or not a teacher was trained just now, the student meets the same random numbers.
-        torch.manual_seed(seed)
-        fit = fit_student(student, graph, targets, "student")
-        calibration, metrics = calibrate(student, graph)
+        network = load_teacher(teacher_path, teacher_card, graph, chosen)
+        student = new_student(graph, network.outputs, parsed, seed, chosen)
+        if graph.has_links and len(network.decoder.forms):
+            student.decoder.load_state_dict(network.decoder.state_dict())
+        taught = lessons(graph, network, teacher_card, student, seed)
+        inherited = teacher_card.model_dump(include={"graph", "task", "classes", "selection", "refit", "baseline"})
+        options = options_given(plus=plus, inputs=inputs != "keys" and inputs, teacher=teacher, set=settings, seed=seed)
+        origin = {**inherited, "seed": seed, "options": options, "teacher": file_fingerprint(teacher_path)}
+        file = _taught(student, graph, taught, origin, "student")
+        save_model(output, file.arrays, file.card)
+        comparison = {
+            "teacher": _standing(teacher_card, teacher_latency(network, graph), teacher_path.stat().st_size),
+            "student": _student_standing(file),
+        }
+        if plain := plain_mlp(graph, seed, chosen):
+            comparison = {
+                "mlp": _student_standing(_taught(plain, graph, Lessons(graph, from_labels(graph)), origin, "plain MLP"))
+            } | comparison
+    return {
+        "output": str(output),
+        **file.card.summary(),
+        "teacher": {"file": str(teacher_path), "metrics": teacher_card.metrics},
+        "comparison": comparison,
+        **taught.report,
+        "seconds": time.perf_counter() - started,
+    }
+
+
+def _check_readable(graph: Graph, settings: StudentSettings) -> None:
+    if Student.for_graph(graph, 1, settings).is_blind:
+        remedy = "List some columns in the schema." if settings.inputs == "keys" else "Use --inputs keys."
+        raise InputError(f"{listed(graph.targets)} has nothing for a student to read. {remedy}")
+
+
+def _taught(student: Student, graph: Graph, taught: Lessons, origin: dict[str, Any], title: str) -> StudentFile:
+    fit = fit_student(student, taught.graph, taught.targets, title)
+    calibration, metrics = calibrate(student, graph)
     card = Card(
-        **teacher_card.model_dump(include={"graph", "task", "classes", "selection", "refit", "baseline"}),
+        **origin,
         role="student",
         model="mlp",
-        settings=parsed.model_dump(),
-        seed=seed,
+        settings=student.settings.model_dump(),
         calibration=calibration,
         metrics=metrics,
         epochs=fit.best_epoch,
-        options=options_given(plus=plus, inputs=inputs != "keys" and inputs, teacher=teacher, set=settings, seed=seed),
-        teacher=file_fingerprint(teacher_path),
+        curve=fit.curve,
+        manifest=graph.manifest,
     )
-    save_model(output, student, card)
-    return {
-        "output": str(output),
-        **card.summary(),
-        "teacher": {"file": str(teacher_path), "metrics": teacher_card.metrics},
-        **report,
-        "seconds": time.perf_counter() - started,
-    }
+    return StudentFile(card, arrays_of(student, graph))
+
+
+def _standing(card: Card, seconds: float, size: int) -> dict[str, Any]:
+    return {"metrics": card.metrics, "latency_us": seconds * 1e6, "bytes": size}
+
+
+def _student_standing(file: StudentFile) -> dict[str, Any]:
+    predictor = Predictor(serialised(file, None), Path("student"))
+    return _standing(file.card, latency(file, predictor), predictor.size)
 
 
 def _current_teacher(graph: Graph, hin: Path, path: Path, is_default: bool, seed: int, device: torch.device) -> Card:

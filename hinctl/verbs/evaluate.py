@@ -30,7 +30,7 @@ def evaluate(
     with computing(device, threads) as chosen:
         graph, test = load_for_evaluation(hin)
         network, parts = load_model(path, card, graph, chosen), _parts(graph, test, hin)
-        if isinstance(network, Teacher) and graph.has_links:
+        if graph.has_links:
             towers = network.towers(graph)
             metrics = {name: link_judge(graph, name, parts).metrics(towers) for name in parts}
         else:

@@ -11,7 +11,7 @@ from hinctl.graph.store import is_database, read_manifest
 
 
 def inspect(file: PathLike) -> dict[str, Any]:
-    """What a graph, a selection or a model holds. `artifact` says which of the three it is."""
+    """What a graph, a selection, a model or an exported network holds. `artifact` says which it is."""
     path = Path(file)
     if not path.is_file():
         raise InputError(f"There is no file {path}. Give a .hin, a refined.yaml or a .model.")
@@ -19,9 +19,22 @@ def inspect(file: PathLike) -> dict[str, Any]:
         manifest = read_manifest(path)
         counts = {"nodes": manifest.node_counts(), "edges": manifest.edge_counts(), "split": manifest.target.split}
         return {"artifact": "graph", **counts, **manifest.model_dump()}
+    if path.suffix.lower() == ".onnx":
+        from hinctl.deploy.predictor import load  # Slow to import.
+
+        predictor = load(path)
+        return {
+            "artifact": "network",
+            "inputs": predictor.inputs,
+            **predictor.card.model_dump(mode="json", exclude={"manifest"}),
+        }
     if not is_kind(path, "selection") and not is_kind(path, "model"):
         raise InputError(f"{path} is not a file that hinctl wrote. Give a .hin, a refined.yaml or a .model.")
     if not is_kind(path, "model"):
         return {"artifact": "selection", **open_refined(path)[1].model_dump()}
     card = read_card(path)
-    return {"artifact": "model", "fingerprint": file_fingerprint(path), **card.model_dump(mode="json")}
+    return {
+        "artifact": "model",
+        "fingerprint": file_fingerprint(path),
+        **card.model_dump(mode="json", exclude={"manifest"}),
+    }

@@ -1,12 +1,17 @@
 """What train, distill, evaluate and predict all do with a model: load it, score rows with it, calibrate it."""
 
+import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
 from hinctl.artifacts.card import Calibration, Card
+from hinctl.artifacts.student_file import StudentFile
 from hinctl.artifacts.weights import load_weights
+from hinctl.deploy.probes import TIMED_ROWS
+from hinctl.distillation.storage import student_from
 from hinctl.distillation.student import Student, StudentSettings
 from hinctl.graph.hin import Graph, Labelled
 from hinctl.progress import log
@@ -17,18 +22,55 @@ from hinctl.teachers.design import Design
 
 # A multi-label task's thresholds are found on this many rows at most.
 MOST_THRESHOLD_ROWS = 50_000
+PLAIN_MLP: dict[str, Any] = {
+    "inputs": "features",
+    "label_weight": 1,
+    "lr": 0.003,
+    "dropout": 0.5,
+    "patience": 10,
+    "validate_every": 1,
+}
 
 Metrics = dict[str, dict[str, float]]
 
 
 def load_model(path: Path, card: Card, graph: Graph, device: torch.device) -> Teacher | Student:
-    model: Teacher | Student
-    if card.role == "student":
-        model = Student(graph, StudentSettings.model_validate(card.settings))
-    else:
-        model = Design.named(card.model).changed(card.settings, f"{path}: ").build(graph, card.selection)
-    load_weights(path, model)
-    return model.to(device)
+    return (
+        student_from(StudentFile.read(path)).to(device)
+        if card.role == "student"
+        else load_teacher(path, card, graph, device)
+    )
+
+
+def load_teacher(path: Path, card: Card, graph: Graph, device: torch.device) -> Teacher:
+    teacher = Design.named(card.model).changed(card.settings, f"{path}: ").build(graph, card.selection)
+    load_weights(path, teacher)
+    return teacher.to(device)
+
+
+def new_student(graph: Graph, outputs: int, settings: StudentSettings, seed: int, device: torch.device) -> Student:
+    """Whatever was trained before it, it meets the same random numbers."""
+    torch.manual_seed(seed)
+    return Student.for_graph(graph, outputs, settings).to(device)
+
+
+def plain_mlp(graph: Graph, seed: int, device: torch.device) -> Student | None:
+    """HG2M's baseline, untrained. None for links, and for rows with no plain attribute."""
+    if graph.has_links:
+        return None
+    student = new_student(graph, graph.train.classes.shape[1], StudentSettings(**PLAIN_MLP), seed, device)
+    return None if student.is_blind else student
+
+
+def teacher_latency(teacher: Teacher, graph: Graph) -> float:
+    """The seconds to fetch the neighbours of a few rows that are in the graph, and score them."""
+    rows, times = np.unique(np.linspace(0, graph.target_count - 1, TIMED_ROWS, dtype=np.int64)), list[float]()
+    # The first call may pre-propagate.
+    while len(times) < 2 or (len(times) < 6 and sum(times) < 0.5):
+        started = time.perf_counter()
+        logits_of(teacher, graph, rows)
+        times.append(time.perf_counter() - started)
+    return float(np.median(times[1:]))
 
 
 def logits_of(model: Teacher | Student, graph: Graph, rows: np.ndarray | None = None) -> np.ndarray:
@@ -38,9 +80,9 @@ def logits_of(model: Teacher | Student, graph: Graph, rows: np.ndarray | None = 
 
 def calibrate(model: Teacher | Student, graph: Graph) -> tuple[Calibration, Metrics]:
     """A trained model's calibration, and its validation metrics."""
-    if isinstance(model, Teacher) and graph.has_links:
+    if graph.has_links:
         return Calibration(scale=[1]), {
-            "valid": LinkJudge(graph, graph.valid, graph.train).metrics(model.towers(graph))
+            "valid": link_judge(graph, "valid", {"valid": graph.valid}).metrics(model.towers(graph))
         }
     kind, valid = graph.manifest.target.kind, graph.valid
     logits = others = logits_of(model, graph, valid.rows)

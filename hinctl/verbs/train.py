@@ -10,7 +10,7 @@ import torch
 
 from hinctl.artifacts.card import Card
 from hinctl.artifacts.refined import DEFAULT_PATH, Advice, choose_selection
-from hinctl.artifacts.weights import save_model
+from hinctl.artifacts.weights import save_model, weights_of
 from hinctl.engine.device import computing
 from hinctl.errors import InputError
 from hinctl.files import PathLike, check_output
@@ -77,7 +77,7 @@ def make_teacher(
         design = design.only(min(losses, key=losses.__getitem__))
         log.info("Validation loss: %s.", "; ".join(f"{name} {loss:.4f}" for name, loss in losses.items()))
     teacher = teachers[design.name]
-    calibration, metrics = calibrate(teacher, graph)
+    (calibration, metrics), curve = calibrate(teacher, graph), teacher.curve
     if refit:
         torch.manual_seed(seed)
         teacher = teacher.refitted(graph, "refit")
@@ -93,6 +93,7 @@ def make_teacher(
         metrics=metrics,
         baseline=baseline(graph, {"valid": graph.valid}),
         epochs=teacher.epochs,
+        curve=curve,
         refit=refit,
         selection=selection,
         selection_source=None if source is None else os.fspath(source),
@@ -100,7 +101,7 @@ def make_teacher(
         automatic=automatic,
         options=options_given(model=model, selection=source, set=settings, refit=refit, seed=seed),
     )
-    save_model(output, teacher, card)
+    save_model(output, weights_of(teacher), card)
     return card
 
 

@@ -58,7 +58,7 @@ def test_peers_leave_the_row_itself_out():
     graph = graph_of({"t": 4, "a": 2}, {"ta": ("t", "a", shared), "tt": ("t", "t", linked)})
 
     def peers(*edges):
-        first, second = peer_step(peer_arcs(graph, Selection(("a",), edges, 1)))
+        first, second = peer_step(graph, peer_arcs(graph, Selection(("a",), edges, 1)))
         return (first @ second).toarray()
 
     np.testing.assert_allclose(peers(), [[0, 0.5, 0.5, 0], [0.5, 0, 0.5, 0], [0.5, 0.5, 0, 0], [0] * 4], atol=1e-6)

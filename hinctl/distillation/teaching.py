@@ -1,0 +1,50 @@
+"""Training a student on folded targets."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hinctl.distillation.student import Student
+from hinctl.distillation.targets import Targets
+from hinctl.engine.loop import Fit, fit
+from hinctl.graph.hin import Graph
+from hinctl.tasks import NODE_TASKS
+from hinctl.tasks.link import LinkJudge
+
+# Each step updates every key's vector, so on a large graph the batches grow instead of their number.
+MOST_STEPS = 256
+
+
+def fit_student(student: Student, graph: Graph, targets: Targets, title: str | None) -> Fit:
+    """Minimise the weighted loss of `targets`, and stop early on the validation rows."""
+    inputs, rows = student.inputs(graph), np.flatnonzero(targets.weights)
+    # A link student copies embeddings, which is a regression.
+    task = NODE_TASKS["regress" if graph.has_links else graph.manifest.target.kind]
+
+    def tensor(array: np.ndarray) -> Tensor:
+        return torch.tensor(array, dtype=torch.float32, device=student.device)
+
+    steps = min(MOST_STEPS, -(-len(rows) // student.settings.batch_size))
+    parts = [np.sort(part) for part in np.array_split(rows[torch.randperm(len(rows)).numpy()], steps)]
+    batches = [
+        (student.view(graph, inputs, part), tensor(targets.means(part)), tensor(targets.weights[part] * steps))
+        for part in parts
+    ]
+
+    def losses() -> Iterator[Tensor]:
+        for index in torch.randperm(steps).tolist():
+            view, means, weights = batches[index]
+            yield task.soft_losses(student(view), means) @ weights
+
+    def on_links() -> Callable[[], float]:
+        judge, view = LinkJudge(graph, graph.valid, graph.train), student.view(graph, inputs, rows)
+        return lambda: judge.loss(student.decoder.towers(graph, student(view)))
+
+    def on_rows() -> Callable[[], float]:
+        view = student.view(graph, inputs, graph.valid.rows)
+        labels = tensor(task.targets(graph.valid.classes, graph.train.classes))
+        return lambda: task.soft_losses(student(view), labels).mean().item()
+
+    return fit(student, losses, on_links() if graph.has_links else on_rows(), student.settings, title)
