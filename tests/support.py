@@ -23,6 +23,7 @@ SHOP = ROOT / "examples" / "shop"
 DATA = Path(os.environ.get("HINCTL_DATA", ROOT.parent / "shared" / "data"))
 TASK = "task: {predict: t.y, split: {column: part, unseen: 0}}"
 QUICK = {"epochs": 3, "width": 8}
+BRIEF = {"epochs": 2, "width": 8, "made_up_rows": 200}
 
 
 class InlineWorkers:

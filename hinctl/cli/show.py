@@ -110,7 +110,7 @@ def predicted(result: Result) -> Lines:
 def exported(result: Result) -> Lines:
     if "inputs" in result:
         yield from _inputs(result)
-        yield f"Checked against the student on {result['checked_rows']} rows: they differ by {result['difference']:.1e}."
+        yield f"Checked with the student on {result['checked_rows']} rows: they differ by {result['difference']:.1e}."
     if "nodes" in result:
         yield _table(("node type", "nodes"), result["nodes"].items())
     if "edges" in result:

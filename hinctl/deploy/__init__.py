@@ -1,1 +1,1 @@
-"""A student without its graph: as an ONNX network from raw columns, and the ways to feed one. Scoring needs no torch."""
+"""A student without its graph: an ONNX network from raw columns, and its feeders. Scoring needs no torch."""

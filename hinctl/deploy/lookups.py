@@ -71,18 +71,18 @@ class Lookups:
         """`start`, plus a dense block as `standardised` gives it, times `weights`."""
         op, column = self.op, self.column_of(relation)
         mean, scale = np.concatenate([[each.mean, each.scale] for each in self._encoders(relation.name)], axis=1)
+        # ThresholdedRelu turns NaN into 0, and is far quicker than Where.
         if column:
             # A vector's dimensions share one scale, which the weights take over.
             limit, weights = np.float32(LARGEST_DEVIATION * scale[0]), weights / scale[0]
             centred = op("Sub", self.source(column), mean.astype(np.float32))
+            held = op("Clip", op("ThresholdedRelu", centred, alpha=float(np.finfo(np.float32).min)), -limit, limit)
         else:
-            limit = np.float64(LARGEST_DEVIATION)
             centred = op("Sub", op("Div", self._numbers(relation.source), scale), mean / scale)
-        # A number less itself is 0, but infinity gives NaN. ThresholdedRelu then drops NaN, and is far quicker than Where.
-        held = op("Add", op("Clip", centred, -limit, limit), op("Sub", centred, centred))
-        held = held if column else op.cast(held, np.float32)
-        finite = op("ThresholdedRelu", held, alpha=-2 * float(limit))
-        return op("Gemm", finite, (weights / np.sqrt(len(mean))).astype(np.float32), start)
+            # A number less itself is 0, but infinity gives NaN.
+            held = op("Add", op("Clip", centred, -LARGEST_DEVIATION, LARGEST_DEVIATION), op("Sub", centred, centred))
+            held = op("ThresholdedRelu", op.cast(held, np.float32), alpha=-2 * LARGEST_DEVIATION)
+        return op("Gemm", held, (weights / np.sqrt(len(mean))).astype(np.float32), start)
 
     def _encoders(self, relation: str) -> list[Encoder]:
         return [each for each in self.manifest.encoders if each.relation == relation]

@@ -9,7 +9,7 @@ from onnx import numpy_helper
 
 from hinctl.artifacts.card import METADATA_KEY
 from hinctl.artifacts.student_file import StudentFile
-from hinctl.deploy.lookups import NOTHING, Lookups
+from hinctl.deploy.lookups import Lookups
 from hinctl.deploy.signature import Column, Form, Signature
 from hinctl.deploy.sketch import Sketch, ints
 from hinctl.errors import InputError
@@ -46,10 +46,9 @@ class _Network:
         widths = [student.manifest.node_counts()[read.sender] if read.relation else 1 for read in blocks]
         self.dense = dict(zip(map(id, blocks), np.split(self.weight("dense"), np.cumsum(widths)), strict=False))
         self.bias, self.unknown = self.weight("bias"), list[str]()
-        # One copy for all tables, with a last row of zeros.
-        self.vectors = (
-            self.op.constant(np.vstack([self.weight("vectors"), np.zeros_like(self.bias)])) if self.keys else ""
-        )
+        self.vectors = np.vstack([self.weight("vectors"), np.zeros_like(self.bias)])
+        # Where bags share a type, all tables look its keys up in one copy of the vectors.
+        self.shared = self.op.constant(self.vectors) if len(self.weight("gains")) > 1 else None
 
     def weight(self, name: str) -> np.ndarray:
         return self.student.weight(self.tower, name)
@@ -65,9 +64,13 @@ class _Network:
             columns = [each for each in signature.columns if each.group == group]
             reads = [read for read in self.reads if signature.group_of(read) == group]
             states = (self._related if group else self._own)(columns, reads, states)
-        for layer in range(self.student.card.settings["layers"] - 1):
-            weight, bias = self.weight(f"rest.{layer}.weight"), self.weight(f"rest.{layer}.bias")
-            states = op("Gemm", op("Relu", states), weight.T, bias)
+        card = self.student.card
+        for layer in range(count := card.settings["layers"] - 1):
+            weight, bias = self.weight(f"rest.{layer}.weight").T, self.weight(f"rest.{layer}.bias")
+            if card.classes and layer == count - 1:
+                scale, shift = np.float32(card.calibration.scale), np.float32(card.calibration.shift or [0])
+                weight, bias = weight * scale, bias * scale + shift
+            states = op("Gemm", op("Relu", states), weight, bias)
         self._answer(str(states), len(bias))
         counts = op.joined(self.unknown, 0) if self.unknown else op.constant(np.zeros(0, np.float32))
         op.output("unknown", counts, np.float32, [len(signature.counted)])
@@ -145,12 +148,15 @@ class _Network:
         totals = op("ReduceL1", members, ints(1))
         if family:
             totals = op("Gather", family.totals(op("Squeeze", totals, ints(1)), len(pools)), family.column)
-        scales = op("Pow", op("Max", totals, np.float32(1e-30)), -np.array(list(pools.values()), np.float32))
-        vectors = op("Gather", self.vectors, op("Gather", rows.astype(np.int32), named))
+        powers = -np.array(list(pools.values()), np.float32)
+        scales = op("Pow", op("Max", totals, np.float32(1e-30)), powers)
+        gains = self.weight("gains")[[slot for slot, _ in pools], 0]
+        if not self.shared:
+            shares = op("MatMul", scales, op("Transpose", members, perm=[0, 2, 1]))
+            return op("Squeeze", op("MatMul", shares, op("Gather", self.vectors[rows] * gains[0], named)), ints(1))
+        vectors = op("Gather", self.shared, op("Gather", rows.astype(np.int32), named))
         pooled = op("MatMul", op("Transpose", op("Mul", members, scales), perm=[0, 2, 1]), vectors)
-        return op(
-            "ReduceSum", op("Mul", pooled, self.weight("gains")[[slot for slot, _ in pools], 0]), ints(1), keepdims=0
-        )
+        return op("ReduceSum", op("Mul", pooled, gains), ints(1), keepdims=0)
 
     def _one_hot(self, places: np.ndarray, count: int, entries: str) -> str:
         table = np.eye(count + 1, count, dtype=np.float32)
@@ -160,15 +166,11 @@ class _Network:
         return self.op("Gather", table, self.op("Gather", places.astype(np.int32), entries))
 
     def _without_repeats(self, entries: str) -> str:
+        """In descending order an entry counts where it is above the next. The others become 0, which is no key."""
         op = self.op
-        entries = op("Pad", entries, ints(0, 0, 0, 1))
         ordered = op("TopK", entries, op("Shape", entries, start=1), outputs=2)
-        # In descending order, with NOTHING last: an entry counts where it is above the next.
-        first, following = (
-            op("Slice", ordered, ints(start), ints(end), ints(1)) for start, end in ((0, -1), (1, 2**62))
-        )
-        assert NOTHING == 0
-        return op("Mul", first, op("Sign", op("Sub", first, following)))
+        following = op("Slice", op("Pad", ordered, ints(0, 0, 0, 1)), ints(1), ints(2**62), ints(1))
+        return op("Mul", ordered, op("Sign", op("Sub", ordered, following)))
 
     def _answer(self, logits: str, width: int) -> None:
         op, card = self.op, self.student.card
@@ -179,14 +181,14 @@ class _Network:
             values = op("Add", op("Mul", op.cast(logits, np.float64), scale), shift)
             op.output("prediction", op("Squeeze", values, ints(1)), np.float64, ["rows"])
         else:
-            logits, classes = op("Mul", logits, scale.astype(np.float32)), op.text(*card.classes)
+            classes = op.text(*card.classes)
             if card.task == "classify":
                 chances = op("Softmax", logits)
                 op.output(
                     "prediction", op("Gather", classes, op("ArgMax", logits, axis=1, keepdims=0)), object, ["rows"]
                 )
             else:
-                chances = op("Sigmoid", op("Add", logits, shift.astype(np.float32)))
+                chances = op("Sigmoid", logits)
                 is_on = op("Greater", chances, np.array(card.calibration.thresholds, np.float32))
                 op.output("prediction", op("Where", is_on, classes, op.text("")), object, ["rows", width])
             op.output("probabilities", chances, np.float32, ["rows", width])

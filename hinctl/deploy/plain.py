@@ -134,4 +134,5 @@ def _vectors(values: Sequence[Any], width: int) -> np.ndarray:
     block = np.array([np.full(width, np.nan) if each is None else each for each in values], np.float32)
     if len(values) and block.shape != (len(values), width):
         raise NotPlain
+    block[block == np.inf] = np.nan
     return block.reshape(-1, width)

@@ -63,6 +63,8 @@ class Predictor:
         options = onnxruntime.SessionOptions()
         # A batch is too small to share out. Threads take whole batches.
         options.intra_op_num_threads, options.log_severity_level = 1, 4
+        # Shapes change from call to call.
+        options.enable_mem_pattern = False
         remedy = "Give a file that 'hinctl distill' or 'hinctl export' wrote."
         try:
             self.session = onnxruntime.InferenceSession(network, options, providers=["CPUExecutionProvider"])

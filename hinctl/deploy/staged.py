@@ -104,7 +104,10 @@ class StagedFeeder:
 
 
 def _array(column: Column, values: pa.ChunkedArray) -> np.ndarray:
-    return vectors_as_block(values, column.width, np.float32) if column.form == "vector" else values.to_numpy()
+    if column.form != "vector":
+        return values.to_numpy()
+    block = vectors_as_block(values, column.width, np.float32)
+    return np.where(block == np.inf, np.nan, block) if (block == np.inf).any() else block
 
 
 def _longest(part: pa.Table) -> int:

@@ -37,7 +37,7 @@ class StudentSettings(Training):
     # The two parts of HG2M+.
     reliable_nodes: bool = True
     reliable_paths: bool = True
-    # How many rows the teacher is asked about that do not exist (None: by the graph's size), and their share of the loss.
+    # How many rows are made up for the teacher to label (None: by the graph's size), and their share of the loss.
     made_up_rows: int | None = Field(0, ge=0)
     made_up_weight: float = Field(0.8, gt=0, lt=1)
 

@@ -1,7 +1,7 @@
 """Every term of the student's loss, folded into one weight and one target for each row.
 
-The gradient of cross-entropy, as of squared error, is linear in its target, so the sum of w * KL(z, y) over any number of terms that share a row's output y
-has the same gradient as one cross-entropy against the sum of w * z.
+The gradient of cross-entropy, as of squared error, is linear in its target. So the sum of w * KL(z, y) over any number
+of terms that share a row's output y has the same gradient as one cross-entropy against the sum of w * z.
 """
 
 from dataclasses import dataclass

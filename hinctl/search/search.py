@@ -35,11 +35,12 @@ NARROW_FOR_LINKS = {
     "dropout": 0.1,
     "identity_dropout": 0,
     "output_layers": 1,
-    "epochs": 40,
+    "epochs": 80,
     "validate_every": 10,
     "patience": 10,
     "link_width": 32,
-    "lr": 0.02,
+    "lr": 0.01,
+    "averaging": 0.5,
 }
 FIRST_TRIES_FOR_LINKS: list[dict[str, Any]] = [
     {"output_layers": 1, "identity_dropout": 0.0, "width": 256, "lr": 0.001},

@@ -4,13 +4,16 @@ import torch
 from scipy.special import softmax
 from torch.nn.functional import kl_div
 
-from hinctl.distillation.inputs import student_inputs
+import hinctl
+from hinctl.distillation.made_up import with_made_up_rows
 from hinctl.distillation.metapaths import MOST_NEIGHBOURS, Walk, default_metapaths
 from hinctl.distillation.pairs import PairJudge
 from hinctl.distillation.reliable import reliable_nodes
 from hinctl.graph.hin import Labelled
-from hinctl.graph.selection import vanilla
+from hinctl.graph.reads import reads_of
+from hinctl.graph.selection import atomic, vanilla
 from hinctl.tasks import TASKS
+from hinctl.teachers.design import Design
 from tests.support import graph_of
 
 CLASSIFY = TASKS["classify"]
@@ -72,9 +75,32 @@ def test_metapaths_go_through_child_tables(shop):
 
 
 def test_a_student_reads_linked_keys_but_no_row_its_own(shop):
-    def widths(with_keys):
-        return [block.shape[1] for block in student_inputs(shop, with_keys)]
+    def senders(with_keys):
+        return [read.sender for read in reads_of(shop.manifest, "customer", with_keys)]
 
-    assert widths(False) == [6, 19, 2, 20]
-    assert widths(True).count(shop.sizes["product"]) == 2
-    assert not {shop.sizes["customer"], shop.sizes["order"]} & set(widths(True))
+    assert senders(False) == ["customer.city", "customer.joined", "customer/numbers", "customer/quantiles"]
+    assert senders(True).count("product") == 2
+    assert not {"customer", "order"} & set(senders(True))
+
+
+@pytest.mark.parametrize("model", ["ridge", "srgcn", "rsage"])
+def test_made_up_rows_change_no_real_row(shop, model):
+    teacher, rows = Design.named(model).build(shop, atomic(shop.manifest, 2)), np.arange(shop.target_count)
+    for weights in teacher.parameters():
+        torch.nn.init.normal_(weights, std=0.1)
+    larger = with_made_up_rows(shop, rows, 3000, np.random.default_rng(0))
+    scores = teacher.scores(larger, np.arange(larger.target_count))
+    torch.testing.assert_close(scores[: len(rows)], teacher.scores(shop, rows), atol=1e-4, rtol=1e-3)
+    assert len(scores.unique(dim=0)) > 2 * len(rows)
+
+
+def test_each_part_of_plus_can_be_switched_off(in_shop):
+    hinctl.train(model="ridge")
+    brief = {"epochs": 2, "made_up_rows": 0}
+    both, nodes, paths = (
+        hinctl.distill(plus=True, settings=brief | off)
+        for off in ({}, {"reliable_paths": False}, {"reliable_nodes": False})
+    )
+    assert both["metapaths"] and not nodes["metapaths"]
+    assert paths["reliable_nodes"] > both["reliable_nodes"] == nodes["reliable_nodes"]
+    assert list(both["comparison"]) == ["mlp", "teacher", "student"]

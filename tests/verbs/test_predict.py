@@ -68,8 +68,8 @@ def test_regression_from_search_to_prediction(inline, build, monkeypatch, tmp_pa
     assert [float(row["prediction"]) - 1e9 for row in read()] == pytest.approx([100, 30], abs=15)
     hinctl.train(refit=True)
     assert hinctl.evaluate("teacher.model")["metrics"]["test"]["r2"] > 0.9
-    with pytest.raises(InputError, match="distill needs classes"):
-        hinctl.distill()
+    hinctl.distill(plus=True, settings={"made_up_rows": 4000})
+    assert hinctl.evaluate("student.model")["metrics"]["test"]["r2"] > 0.9
 
 
 def test_ambiguous_cells_are_read_as_in_training(build, tmp_path):
