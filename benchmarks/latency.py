@@ -3,7 +3,8 @@
 import argparse
 import os
 import time
-from contextlib import chdir
+from collections import defaultdict
+from contextlib import chdir, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,10 +14,17 @@ import torch
 
 import hinctl
 from benchmarks.common import machine, run_hinctl
+from hinctl.artifacts.card import Calibration, Card
+from hinctl.artifacts.weights import save_model
+from hinctl.deploy.plain import NotPlain
+from hinctl.distillation.storage import arrays_of
+from hinctl.distillation.student import StudentSettings, with_defaults
 from hinctl.graph.load import load_graph
 from hinctl.graph.prepropagation import prepropagate
+from hinctl.graph.selection import vanilla
+from hinctl.verbs.students import new_student
 
-ROWS, WIDTH, LAYERS = 5, 128, 2
+ROWS, CALLS, WIDTH, LAYERS = 5, 2000, 128, 2
 
 
 class DglTeacher(torch.nn.Module):
@@ -66,57 +74,77 @@ def percentiles(call, batches):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "tables", type=Path, help="the target's is Parquet, with one vector column and no related table"
-    )
+    parser.add_argument("tables", type=Path, help="Parquet files. The target has one vector column")
     parser.add_argument("schema", type=Path, nargs="?")
-    parser.add_argument("--epochs", type=int, default=300, help="of training, which changes no latency")
     parser.add_argument("--million", action="store_true", help="also time predict on a million rows")
     arguments = parser.parse_args()
     tables, schema = arguments.tables.absolute(), arguments.schema and arguments.schema.absolute()
     print(machine("torch", "dgl", "onnxruntime"))
     with TemporaryDirectory() as folder, chdir(folder):
         hinctl.atomize(tables, schema=schema)
-        hinctl.train(model="rsage", settings={"epochs": arguments.epochs})
-        graph, students = load_graph(Path("atomic.hin")), {}
-        for inputs in ("features", "keys"):
-            hinctl.distill(inputs=inputs, settings={"epochs": 1, "made_up_rows": 0})
-            students[inputs] = hinctl.load(hinctl.export("student.model", output=f"{inputs}.onnx")["output"])
-        source = tables / graph.manifest.settings["tables"][graph.target].get("source", f"{graph.target}.parquet")
-        table, draw = pq.read_table(source), np.random.default_rng(0)
-        teacher = DglTeacher(graph).eval()
-        slow = percentiles(
-            teacher, torch.tensor(np.array([draw.choice(graph.target_count, ROWS, replace=False) for _ in range(220)]))
-        )
+        graph, draw = load_graph(Path("atomic.hin")), np.random.default_rng(0)
+        described = graph.manifest.settings["tables"]
+        sources = {name: tables / each.get("source", f"{name}.parquet") for name, each in described.items()}
+        rows = torch.tensor(np.array([draw.choice(graph.target_count, ROWS, replace=False) for _ in range(220)]))
+        slow = percentiles(DglTeacher(graph).eval(), rows)
         print("| Five rows | p50, µs | p99, µs | Ratio at p50 |\n|---|---|---|---|")
-        print(f"| DGL teacher | {slow[0]:,.0f} | {slow[1]:,.0f} | |")
-        for inputs, student in students.items():
-            time_student(inputs, student, table.take(draw.integers(len(table), size=ROWS * 2000)), slow[0])
+        print(f"| DGL teacher | {slow[0]:,.0f} | {slow[1]:,.0f} | |", flush=True)
+        table = pq.read_table(sources[graph.target])
+        chosen = table.take(np.concatenate([draw.choice(len(table), ROWS, replace=False) for _ in range(CALLS)]))
+        for inputs in ("features", "keys"):
+            student = untrained(graph, inputs)
+            time_student(inputs, student, batches_of(student, chosen, sources), slow[0])
         if arguments.million:
-            pq.write_table(
-                table.take(draw.integers(len(table), size=1_000_000)), "million.parquet", row_group_size=32_768
-            )
+            million = table.take(draw.integers(len(table), size=1_000_000))
+            pq.write_table(million, "million.parquet", row_group_size=32_768)
             time_predict(folder)
 
 
-def time_student(inputs, student, table, teachers):
-    rows = table.select([each["name"] for each in student.inputs]).to_pylist()
-    rows = [{name: np.float32(each) if isinstance(each, list) else each for name, each in row.items()} for row in rows]
-    batches = [rows[start : start + ROWS] for start in range(0, len(rows), ROWS)]
+def untrained(graph, inputs):
+    """A student of the default size, exported. Like the teacher's, its speed does not depend on its weights."""
+    settings = StudentSettings(inputs=inputs, **with_defaults(graph, inputs, {}))
+    student = new_student(graph, graph.train.classes.shape[1], settings, 0, "cpu")
+    manifest, task = graph.manifest, {"task": "classify", "classes": graph.manifest.target.classes}
+    origin = {"seed": 0, "graph": manifest.fingerprint, "selection": vanilla(manifest), "manifest": manifest}
+    blank = {"calibration": Calibration(scale=[1]), "metrics": {}, "epochs": 0}
+    card = Card(role="student", model="mlp", settings=settings.model_dump(), **task, **origin, **blank)
+    save_model(Path("student.model"), arrays_of(student, graph), card)
+    return hinctl.load(hinctl.export("student.model", output=f"{inputs}.onnx")["output"])
 
-    def as_tensor(values):
-        return (
-            np.stack(values) if isinstance(values[0], np.ndarray) else np.array([each or "" for each in values], object)
-        )
+
+def batches_of(student, table, sources):
+    """For each call, its rows as dicts, and the rows of other tables that name them."""
+    key = student.signature.tables[student.signature.tower].key[0]
+    rows = table.select(list(dict.fromkeys(student.signature.tables[student.signature.tower].columns_read))).to_pylist()
+    rows = [{name: np.float32(each) if isinstance(each, list) else each for name, each in row.items()} for row in rows]
+    naming = defaultdict(lambda: defaultdict(list))
+    for each in filter(lambda column: column.form == "parent", student.signature.inputs):
+        for row in pq.read_table(
+            sources[each.table], filters=[(each.column, "in", table[key].to_pylist())]
+        ).to_pylist():
+            naming[each.table][row[each.column]].append(row)
+    return [
+        (batch, {name: [each for row in batch for each in by_key[row[key]]] for name, by_key in naming.items()})
+        for batch in (rows[start : start + ROWS] for start in range(0, len(rows), ROWS))
+    ]
+
+
+def time_student(inputs, student, batches, teachers):
+    def as_columns(rows):
+        return defaultdict(list, {name: [row[name] for row in rows] for name in (rows[0] if rows else ())})
 
     # Each column's raw values as a tensor. Splitting, looking up and scaling are all in the file.
-    feeds = [{name: as_tensor([row[name] for row in batch]) for name in batch[0]} for batch in batches]
+    feeds = []
+    for rows, related in batches:
+        with suppress(NotPlain):
+            given = {student.signature.tower: rows, **related}
+            feeds.append(student.plain.feed({name: as_columns(each) for name, each in given.items()}))
     for way, call, given in (
         ("ONNX Runtime", lambda feed: student.session.run(["prediction", "probabilities"], feed), feeds),
-        ("`predict` on dicts", student.predict, batches),
+        ("`predict` on dicts", lambda batch: student.predict(*batch), batches),
     ):
         middle, tail = percentiles(call, given)
-        print(f"| `--inputs {inputs}`, {way} | {middle:.0f} | {tail:.0f} | {teachers / middle:,.0f} |", flush=True)
+        print(f"| `--inputs {inputs}`, {way} | {middle:.0f} | {tail:,.0f} | {teachers / middle:,.0f} |", flush=True)
 
 
 def time_predict(folder):

@@ -28,7 +28,7 @@ def main():
     arguments = parser.parse_args()
     with TemporaryDirectory() as folder:
         if not arguments.hin:
-            write_tables(folder, SCALE)
+            write_tables(folder, scale=SCALE)
             hinctl.atomize(folder, output=Path(folder, "generated.hin"))
         graph = load_graph(arguments.hin or Path(folder, "generated.hin"))
     with computing(arguments.device, None) as device:

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from hinctl.errors import InputError
+from hinctl.errors import GateFailure, InputError
 
 if TYPE_CHECKING:
     from hinctl.deploy.predictor import load
@@ -16,10 +16,13 @@ if TYPE_CHECKING:
     from hinctl.verbs.inspect import inspect
     from hinctl.verbs.predict import predict
     from hinctl.verbs.refine import refine
+    from hinctl.verbs.report import report
+    from hinctl.verbs.run import run
     from hinctl.verbs.train import train
 
 __version__ = "0.1.0"
 __all__ = [
+    "GateFailure",
     "InputError",
     "atomize",
     "distill",
@@ -31,6 +34,8 @@ __all__ = [
     "load",
     "predict",
     "refine",
+    "report",
+    "run",
     "train",
 ]
 

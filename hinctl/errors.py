@@ -2,12 +2,21 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 LONGEST_QUOTE = 60
 
 
 class InputError(Exception):
     """Bad input or usage. The message says where, what, and what to change."""
+
+
+class GateFailure(Exception):
+    """A run's model did not meet its recipe's gates. `result` is the record of the run."""
+
+    def __init__(self, message: str, result: dict[str, Any] | None = None) -> None:
+        super().__init__(message)
+        self.result = result or {}
 
 
 def missing_extra(what: str, extra: str) -> InputError:

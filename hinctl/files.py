@@ -1,5 +1,7 @@
 """Writing outputs so that a failed or killed run leaves the previous file whole."""
 
+import hashlib
+import json
 import os
 import shutil
 import time
@@ -22,6 +24,7 @@ KINDS = {
     "selection": ("refined.yaml", b"depth:"),
     "model": (".model", b'{"hinctl":'),
     "network": (".onnx", b"\x12\x06hinctl"),
+    "report": ("report.html", b'name="generator" content="hinctl'),
 }
 
 
@@ -51,6 +54,22 @@ def is_kind(path: Path, kind: str) -> bool:
     ending, mark = KINDS[kind]
     with path.open("rb") as file:
         return path.name.endswith(ending) or mark in file.read(1 << 16)
+
+
+def file_fingerprint(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+def write_json(path: Path, content: object) -> None:
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(content, indent=1) + "\n", encoding="utf-8")
+
+
+def check_new_folder(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} exists and is not an empty folder. Give a new name.")
+    check_output(folder / "schema.yaml")
 
 
 def _clear_abandoned(folder: Path) -> None:

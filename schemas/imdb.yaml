@@ -1,4 +1,4 @@
-# HGB's IMDb (Lv et al., KDD 2021) with the attributes of the Atomic HINs paper. recipes/imdb.sh says how to get the table.
+# HGB's IMDb (Lv et al., KDD 2021) with the attributes of the Atomic HINs paper. recipes/imdb.yaml says how to get the table.
 tables:
   movie:
     source: movies.csv

@@ -1,4 +1,4 @@
-# A synthetic shop, written by generate.py. The task is each customer's hobby.
+# A synthetic shop. The task is each customer's hobby.
 tables:
   customer:
     key: id

@@ -1,6 +1,5 @@
 """A `.model` file's description of itself. Reading one needs no torch."""
 
-import hashlib
 import json
 import shlex
 from pathlib import Path
@@ -87,8 +86,3 @@ def read_card(path: Path) -> Card:
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
         remedy = "Give a file that 'hinctl train' or 'hinctl distill' wrote."
         raise InputError(f"{path} is not a hinctl model, or is cut short. {remedy}") from error
-
-
-def file_fingerprint(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:32]

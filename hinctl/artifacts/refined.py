@@ -24,6 +24,8 @@ class Advice(Strict):
     """The teacher that `train` makes on a selection, unless told otherwise."""
 
     model: str | None = None
+    # Whether boosted trees join it, if they lower its validation loss.
+    trees: bool = False
     # For each model, the settings that differ from its defaults.
     settings: dict[str, dict[str, Any]] = Field(default_factory=dict)
 
@@ -35,6 +37,9 @@ class Rung(Strict):
     folds: int
     model: str
     narrow: bool
+    # Vanilla's held-out loss, and its rivals' in ascending order.
+    vanilla_loss: float | None = None
+    losses: list[float] = Field(default_factory=list)
 
 
 class SearchRecord(Strict):
@@ -56,6 +61,10 @@ class SearchRecord(Strict):
     vanilla_loss: float | None = None
     # The winner's loss under each model of the finals, before tuning.
     models: dict[str, float] = Field(default_factory=dict)
+    # Each candidate that beat all before it: its number, from 1, and its score.
+    progress: list[tuple[int, float]] = Field(default_factory=list)
+    # For each "node" and "edge" that is on, how far the sieve's error rises without it.
+    costs: dict[str, dict[str, float]] = Field(default_factory=dict)
 
 
 class Refined(Strict):
@@ -151,7 +160,7 @@ edges:
 
 def _section(name: str, content: Strict) -> str:
     return yaml.safe_dump(
-        {name: content.model_dump(exclude_none=True)}, sort_keys=False, default_flow_style=None, width=120
+        {name: content.model_dump(mode="json", exclude_none=True)}, sort_keys=False, default_flow_style=None, width=120
     )
 
 

@@ -41,13 +41,24 @@ def _root(
     hinctl refine --budget 1024
     hinctl distill --plus
     hinctl evaluate student.model
+
+    Or all at once, on an example:
+
+    \b
+    hinctl init --example demo
+    hinctl run demo/recipe.yaml
     """
 
 
 @app.command()
 def init(
     tables: Tables,
-    target: Annotated[str, Option(metavar="TABLE.COLUMN", help="What to predict.")],
+    target: Annotated[
+        str | None, Option(metavar="TABLE.COLUMN", help="What to predict. A table alone stands for its links.")
+    ] = None,
+    example: Annotated[
+        bool, Option("--example", help="Write a new DIR: example tables, a schema and a recipe.")
+    ] = False,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="Where to write.", show_default="DIR/schema.yaml")
     ] = None,
@@ -62,7 +73,14 @@ def init(
     Example: hinctl init tables/ --target customer.churned
     """
     result = hinctl.init(
-        tables, target=target, output=output, encoding=encoding, force=force, threads=threads, memory_limit=memory_limit
+        tables,
+        target=target,
+        example=example,
+        output=output,
+        encoding=encoding,
+        force=force,
+        threads=threads,
+        memory_limit=memory_limit,
     )
     show.emit(result, show.initialised, as_json)
 
@@ -97,6 +115,10 @@ def atomize(
     seed: Annotated[
         int | None, Option(metavar="N", help="Draw the split anew.", show_default="task.split.seed")
     ] = None,
+    unseen: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="Of the test rows, to keep out of the graph.", show_default="task.split.unseen"),
+    ] = None,
     device: Device = "auto",
     threads: Threads = None,
     memory_limit: MemoryLimit = None,
@@ -112,6 +134,7 @@ def atomize(
         schema=schema,
         target=target,
         seed=seed,
+        unseen=unseen,
         device=device,
         threads=threads,
         memory_limit=memory_limit,
@@ -248,6 +271,9 @@ def distill(
 def evaluate(
     model: Annotated[Path, Argument(metavar="MODEL", help="A teacher or a student.")],
     hin: Annotated[Path, Option(metavar="FILE", help="The graph that it was trained on.")] = Path("atomic.hin"),
+    baselines: Annotated[
+        bool, Option("--baselines", help="Also train and score a plain MLP and gradient boosting.")
+    ] = False,
     seed: Seed = 0,
     device: Device = "auto",
     threads: Threads = None,
@@ -257,7 +283,8 @@ def evaluate(
 
     Example: hinctl evaluate student.model
     """
-    show.emit(hinctl.evaluate(model, hin=hin, seed=seed, device=device, threads=threads), show.evaluated, as_json)
+    result = hinctl.evaluate(model, hin=hin, baselines=baselines, seed=seed, device=device, threads=threads)
+    show.emit(result, show.evaluated, as_json)
 
 
 @app.command()
@@ -339,3 +366,52 @@ def export(
         threads=threads,
     )
     show.emit(result, show.exported, as_json)
+
+
+@app.command()
+def report(
+    folder: Annotated[Path, Argument(metavar="[DIR]", help="The folder of artifacts, or a run folder.")] = Path(),
+    output: Output = Path("report.html"),
+    baselines: Annotated[bool, Option(help="Train a plain MLP and gradient boosting to compare with.")] = True,
+    seed: Seed = 0,
+    device: Device = "auto",
+    threads: Threads = None,
+    as_json: Json = False,
+) -> None:
+    """Write one offline HTML page about the schema, the search and the models.
+
+    Example: hinctl report -o report.html
+    """
+    result = hinctl.report(folder, output=output, baselines=baselines, seed=seed, device=device, threads=threads)
+    show.emit(result, show.reported, as_json)
+
+
+@app.command()
+def run(
+    recipe: Annotated[Path, Argument(metavar="RECIPE", help="A recipe's YAML file.")],
+    data: Annotated[Path | None, Option(metavar="DIR", help="The tables.", show_default="the recipe's")] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="DIR", help="The run folder.", show_default="runs/NAME")
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="Change the recipe, as in refine.budget=64; repeatable."),
+    ] = None,
+    seed: Annotated[int | None, Option(metavar="N", help="Run one seed.", show_default="the recipe's seeds")] = None,
+    device: Device = "auto",
+    threads: Threads = None,
+    as_json: Json = False,
+) -> None:
+    """Run every stage that is not cached, and publish the model if it meets the recipe's gates.
+
+    A failed gate exits with 1.
+
+    Example: hinctl run recipe.yaml --data tables/
+    """
+    given = parse_assignments(settings)
+    try:
+        result = hinctl.run(recipe, data=data, output=output, settings=given, seed=seed, device=device, threads=threads)
+    except hinctl.GateFailure as failure:
+        show.emit(failure.result, show.ran, as_json)
+        raise
+    show.emit(result, show.ran, as_json)

@@ -6,11 +6,11 @@ import signal
 import sys
 
 from hinctl.cli.commands import app
-from hinctl.cli.show import printable
-from hinctl.errors import InputError
+from hinctl.errors import GateFailure, InputError
 from hinctl.progress import console, log
+from hinctl.wording import printable
 
-BAD_INPUT, FAILED, INTERRUPTED = 2, 3, 130
+GATE_FAILED, BAD_INPUT, FAILED, INTERRUPTED = 1, 2, 3, 130
 
 
 class _ToConsole(logging.Handler):
@@ -34,6 +34,9 @@ def main() -> None:
         signal.signal(number, interrupt)
     try:
         app(prog_name="hinctl")
+    except GateFailure as failure:
+        log.error("%s", failure)
+        sys.exit(GATE_FAILED)
     except InputError as error:
         log.error("error: %s", error)
         sys.exit(BAD_INPUT)

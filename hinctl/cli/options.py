@@ -21,7 +21,7 @@ Model = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="srgcn, ridge, rsage, rgcn, rgat, simplehgn, iehgcn, pshgcn or mlp; with commas, their average.",
+        help="srgcn, ridge, rsage, rgcn, rgat, simplehgn, iehgcn, pshgcn, mlp or trees; with commas, their average.",
         show_default="by validation",
     ),
 ]

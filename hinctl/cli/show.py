@@ -1,12 +1,16 @@
 """Results, as a person reads them."""
 
 import json
+import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
+
+from hinctl.wording import MODELS, printable, size, some
 
 Result = dict[str, Any]
 Lines = Iterator[str | Table]
@@ -21,12 +25,10 @@ def emit(result: Result, view: Callable[[Result], Lines], as_json: bool) -> None
         console.print(printable(part) if isinstance(part, str) else part, soft_wrap=isinstance(part, str))
 
 
-def printable(text: str) -> str:
-    """Users' names may hold control characters, which a terminal would obey."""
-    return "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text)
-
-
 def initialised(result: Result) -> Lines:
+    if "recipe" in result:
+        yield f"Wrote a synthetic shop to {result['output']}. Next: {shlex.join(['hinctl', 'run', result['recipe']])}"
+        return
     schema, rows = result["schema"], []
     for name, table in schema["tables"].items():
         readings = [reading for of_column in table["columns"].values() for reading in of_column]
@@ -35,7 +37,8 @@ def initialised(result: Result) -> Lines:
         key = "(edges)" if "edge" in table else ", ".join(table.get("key", ["(row number)"]))
         rows.append((name, key, parents, len(table["columns"]) - ignored, ignored))
     yield _table(("table", "key", "refers to", "columns", "ignored"), rows)
-    yield f"Task: {schema['task']['kind']} {schema['task']['predict']}"
+    task = schema["task"]
+    yield f"Task: link {task['link'][0]}" if "link" in task else f"Task: {task['kind']} {task['predict']}"
     yield _wrote(result)
 
 
@@ -56,7 +59,7 @@ def refined(result: Result) -> Lines:
     yield _table(
         ("kept", "as", "columns", "cost of removing"),
         (
-            (part["name"], kinds[part["switch"]], _some(part["columns"], 1), part["cost"])
+            (part["name"], kinds[part["switch"]], some(part["columns"], 1), part["cost"])
             for part in result["worth"]
             if part["kept"]
         ),
@@ -85,9 +88,9 @@ def trained(result: Result) -> Lines:
 def distilled(result: Result) -> Lines:
     if paths := result.get("metapaths"):
         yield _table(("meta-path", "pairs", "kept"), ((" - ".join(p["path"]), p["pairs"], p["kept"]) for p in paths))
-    names = {"mlp": "plain MLP", "teacher": "teacher", "student": "student"}
     rows = {
-        names[name]: each["metrics"]["valid"] | {"µs": round(each["latency_us"]), "size": _size(each["bytes"])}
+        MODELS.get(name, name): each["metrics"]["valid"]
+        | {"µs": round(each["latency_us"]), "size": size(each["bytes"])}
         for name, each in result["comparison"].items()
     }
     yield _metrics("validation", _with_baseline({}, result) | rows)
@@ -98,8 +101,27 @@ def distilled(result: Result) -> Lines:
 
 def evaluated(result: Result) -> Lines:
     parts = {name: {"rows": result["rows"][name], **metrics} for name, metrics in result["metrics"].items()}
+    for name, each in result["baselines"].items():
+        parts |= {f"{part}, {MODELS[name]}": metrics for part, metrics in each["metrics"].items()}
     yield _metrics(result["file"], _with_baseline(parts, result))
     yield from _refit(result)
+
+
+def reported(result: Result) -> Lines:
+    yield _wrote(result)
+
+
+def ran(result: Result) -> Lines:
+    from hinctl.pipeline.record import Record  # --help has no need of these.
+    from hinctl.pipeline.summary import score_rows
+
+    yield _table(*score_rows(Record.model_validate(result)))
+    if gates := result["gates"]:
+        yield _table(("gate", "figure", ""), ((each["gate"], each["message"], each["outcome"]) for each in gates))
+    cached = sum(each["cached"] for each in result["stages"])
+    yield f"{_wrote(result)}; {cached} of {len(result['stages'])} stages were cached."
+    if result["published"]:
+        yield f"Published in {Path(result['output'], 'published')}: {', '.join(result['published'])}"
 
 
 def predicted(result: Result) -> Lines:
@@ -211,16 +233,8 @@ def _refit(result: Result) -> Lines:
         yield "Do not compare its test scores, or its student's, with those of models that had training labels alone."
 
 
-def _some(names: list[str], most: int) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
-
-
-def _size(count: int) -> str:
-    return f"{count / 1e6:,.1f} MB" if count >= 1e6 else f"{count / 1e3:.0f} kB"
-
-
 def _classes(classes: list[str]) -> str:
-    return f"{len(classes):,} classes ({_some(classes, 8)})"
+    return f"{len(classes):,} classes ({some(classes, 8)})"
 
 
 def _split(split: dict[str, int]) -> str:

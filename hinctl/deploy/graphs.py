@@ -99,10 +99,11 @@ def write_dgl(graph: Portable, path: Path) -> None:
     dgl = import_dgl("--format dgl")
     edges = {ends: _tensors(fields) for ends, fields in graph.edges.items()}
     # DGL has no graph without a relation.
-    pairs = {ends: (each["source"], each["target"]) for ends, each in edges.items()}
+    pairs: dict[Any, Any] = {ends: (each["source"], each["target"]) for ends, each in edges.items()}
     first = next(iter(graph.keys))
     whole = dgl.heterograph(
-        pairs or {(first, "none", first): ([], [])}, {name: len(keys) for name, keys in graph.keys.items()}
+        pairs or {(first, "none", first): (torch.zeros(0).long(),) * 2},
+        {name: len(keys) for name, keys in graph.keys.items()},
     )
     for name, fields in graph.nodes.items():
         whole.nodes[name].data.update(

@@ -26,7 +26,7 @@ INPUTS: dict[Form, tuple[type, str]] = {
     "parent": (np.int64, "For each row of {table}: the place in this batch, from 0, of the row that it refers to."),
 }
 # What stands in the one row that is added to a related table, since several operators refuse empty input.
-SPARE_ROW = {object: "", np.float64: np.nan, np.float32: np.nan}
+SPARE_ROW: dict[type, str | float] = {object: "", np.float64: np.nan, np.float32: np.nan}
 
 
 def network_of(student: StudentFile, tower: str) -> onnx.ModelProto:
@@ -68,7 +68,9 @@ class _Network:
         for layer in range(count := card.settings["layers"] - 1):
             weight, bias = self.weight(f"rest.{layer}.weight").T, self.weight(f"rest.{layer}.bias")
             if card.classes and layer == count - 1:
-                scale, shift = np.float32(card.calibration.scale), np.float32(card.calibration.shift or [0])
+                scale, shift = (
+                    np.array(each or [0], np.float32) for each in (card.calibration.scale, card.calibration.shift)
+                )
                 weight, bias = weight * scale, bias * scale + shift
             states = op("Gemm", op("Relu", states), weight, bias)
         self._answer(str(states), len(bias))
@@ -93,7 +95,7 @@ class _Network:
         def source(column: Column) -> str:
             if column.name not in padded:
                 dtype = INPUTS[column.form][0]
-                spare = np.full([1, *[column.width] * bool(column.width)], SPARE_ROW[dtype], dtype)
+                spare: np.ndarray = np.full([1, *[column.width] * bool(column.width)], SPARE_ROW[dtype], dtype)
                 padded[column.name] = op("Concat", column.name, spare, axis=0)
             return padded[column.name]
 

@@ -1,21 +1,21 @@
 """Rows made from a student's own keys and scales, to check and to time its network with."""
 
-import time
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from hinctl.artifacts.student_file import StudentFile
 from hinctl.deploy.plain import Feed, PlainFeeder, is_clean
-from hinctl.deploy.predictor import Predictor
+from hinctl.deploy.predictor import Predictor, serialised
 from hinctl.deploy.signature import Column, Signature
 from hinctl.schema.models import Reading, Table
+from hinctl.timing import TIMED_ROWS, median_seconds
 
 KEY = "#key"
 MOST_ITEMS, RELATED_ROWS, KEYS_TO_DRAW_FROM = 8, 3, 256
 # Of a column that is read in several ways, the first of these decides what it holds.
 STRICTEST_FIRST = ("date", "number", "parent", "items", "key", "words", "vector")
-TIMED_ROWS, TIMED_CALLS = 5, 300
 
 
 class Probes:
@@ -51,7 +51,8 @@ class Probes:
         known = [key for each in sharers for key in self._known.get((each.group, each.relation), [])]
         if column.form == "parent":
             return str(draw.choice(known if known and draw.random() < 0.5 else self.own_keys))
-        if draw.random() < 0.1:
+        # No value is both a date and a number.
+        if draw.random() < 0.1 or {"date", "number"} <= {each.form for each in sharers}:
             return None
         if column.form == "key":
             return str(draw.choice(known or [""]))
@@ -116,11 +117,8 @@ def _as_given(signature: Signature, columns: list[Column]) -> dict[str, Table]:
     }
 
 
-def latency(student: StudentFile, predictor: Predictor) -> float:
-    """The median seconds of a call on a few raw rows."""
-    feed, times = Probes(student, predictor.signature, TIMED_ROWS).feed(), []
-    for _ in range(TIMED_CALLS):
-        started = time.perf_counter()
-        predictor.session.run(None, feed)
-        times.append(time.perf_counter() - started)
-    return float(np.median(times))
+def costs(student: StudentFile, network: bytes | None = None) -> dict[str, float]:
+    """The median time of a call on a few raw rows, and the size, of the student as ONNX."""
+    predictor = Predictor(network or serialised(student, None), Path("student"))
+    feed = Probes(student, predictor.signature, TIMED_ROWS).feed()
+    return {"latency_us": 1e6 * median_seconds(lambda: predictor.session.run(None, feed)), "bytes": predictor.size}

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from functools import cached_property
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -97,7 +97,7 @@ class Signature(BaseModel):
             )
             columns = {column: readings for column, readings in (table.columns or {}).items() if column in used}
             # Every row that is given is scored, and a child's own key is not needed.
-            rest = {"where": None} if name == self.tower else {"key": []}
+            rest: dict[str, Any] = {"where": None} if name == self.tower else {"key": []}
             tables[name] = table.model_copy(update={"columns": columns, **rest})
         return tables
 
@@ -161,7 +161,7 @@ def _named(columns: list[Column]) -> list[Column]:
         via = each.group.removeprefix(each.table + ".")
         stem = f"{each.table}{f'[{via}]' * (groups[each.table] > 1)}.{each.column}" if each.group else each.column
         taken = kinds.setdefault(stem, [])
-        kind = each.group, "items" if each.form == "words" else each.form, each.sep
+        kind: tuple[str, str, str] = each.group, "items" if each.form == "words" else each.form, each.sep
         if each.form == "words":
             kind = next((other for other in taken if other[:2] == kind[:2] and not re.search(r"\w", other[2])), kind)
         taken += [kind] * (kind not in taken)

@@ -9,30 +9,19 @@ from scipy import sparse
 
 from hinctl.engine.sparse import SparseMatrix
 from hinctl.graph.attach import places_of
-from hinctl.graph.hin import Graph, Matrix, scale_rows, unit_length
+from hinctl.graph.flat import read_matrix
+from hinctl.graph.hin import Graph, scale_rows, unit_length
 from hinctl.graph.reads import Read, slots_of
 
 # A node type keeps vectors for this many of its keys, the most used ones.
 MOST_KEYS = 250_000
 
 
-def _weights(graph: Graph, read: Read) -> Matrix:
-    """Of the node's own relation, or added up over its child rows."""
-    arcs = {(arc.relation.name, arc.to_source): arc for arc in graph.arcs}
-    own = arcs[read.relation.name, read.to_source].weights if read.relation else None
-    if not read.via:
-        return own
-    children = arcs[read.via.name, False]
-    if own is None:
-        return np.log1p(np.diff(children.weights.indptr), dtype=np.float32)[:, None] / np.float32(2)
-    return (children.weights if read.is_bag else children.mean) @ own
-
-
 def vocabularies(graph: Graph, reads: list[Read]) -> dict[str, pa.Array]:
     """For each node type that is looked up, the keys that get a vector."""
     uses: dict[str, np.ndarray] = {}
     for read in filter(lambda each: each.is_bag, reads):
-        counts = np.bincount(_weights(graph, read).indices, minlength=graph.sizes[read.sender])
+        counts = np.bincount(read_matrix(graph, read).indices, minlength=graph.sizes[read.sender])
         uses[read.sender] = uses.get(read.sender, 0) + counts
     kept = {name: np.sort(np.argsort(-each, kind="stable")[:MOST_KEYS]) for name, each in uses.items()}
     return {name: graph.keys[name].take(nodes[uses[name][nodes] > 0]).combine_chunks() for name, nodes in kept.items()}
@@ -57,12 +46,12 @@ class Inputs:
         bags, slots = [read for read in reads if read.is_bag], slots_of(reads)
         self.bags = [sparse.csr_array((count, starts[-1]), dtype=np.float32) for _ in range(max(slots, default=0) + 1)]
         for read, slot in zip(bags, slots, strict=True):
-            edges, (columns, start) = _weights(graph, read).tocoo(), places[read.sender]
+            edges, (columns, start) = read_matrix(graph, read).tocoo(), places[read.sender]
             known = columns[edges.col] >= 0
             entries = edges.data[known], (edges.row[known], columns[edges.col[known]] + start)
             bag = sparse.csr_array(entries, self.bags[slot].shape)
             self.bags[slot] = self.bags[slot] + scale_rows(bag, abs(bag).sum(axis=1) ** read.power)
-        blocks = [unit_length(_weights(graph, read)) for read in reads if not read.is_bag]
+        blocks = [unit_length(read_matrix(graph, read)) for read in reads if not read.is_bag]
         self.dense = np.hstack([np.empty((count, 0), np.float32), *blocks])
 
     def batch(self, nodes: np.ndarray, device: torch.device) -> Batch:

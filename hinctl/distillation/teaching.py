@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hinctl.distillation.inputs import Inputs
 from hinctl.distillation.student import Student
 from hinctl.distillation.targets import Targets
 from hinctl.engine.loop import Fit, fit
@@ -19,17 +20,37 @@ MOST_STEPS = 256
 
 def fit_student(student: Student, graph: Graph, targets: Targets, title: str | None) -> Fit:
     """Minimise the weighted loss of `targets`, and stop early on the validation rows."""
-    inputs, rows = student.inputs(graph), np.flatnonzero(targets.weights)
+    inputs = student.inputs(graph)
+    losses = epoch_losses(student, graph, inputs, targets)
+
+    def on_links() -> Callable[[], float]:
+        judge = LinkJudge(graph, graph.valid, graph.train)
+        view = student.view(graph, inputs, np.arange(graph.target_count))
+        return lambda: judge.loss(student.decoder.towers(graph, student(view)))
+
+    def on_rows() -> Callable[[], float]:
+        task, view = NODE_TASKS[graph.manifest.target.kind], student.view(graph, inputs, graph.valid.rows)
+        labels = _tensor(task.targets(graph.valid.classes, graph.train.classes), student)
+        return lambda: task.soft_losses(student(view), labels).mean().item()
+
+    return fit(student, losses, on_links() if graph.has_links else on_rows(), student.settings, title)
+
+
+def epoch_losses(
+    student: Student, graph: Graph, inputs: list[Inputs], targets: Targets
+) -> Callable[[], Iterator[Tensor]]:
+    """The batches are made once, on the student's device. An epoch takes them in a new order."""
+    rows = np.flatnonzero(targets.weights)
     # A link student copies embeddings, which is a regression.
     task = NODE_TASKS["regress" if graph.has_links else graph.manifest.target.kind]
-
-    def tensor(array: np.ndarray) -> Tensor:
-        return torch.tensor(array, dtype=torch.float32, device=student.device)
-
     steps = min(MOST_STEPS, -(-len(rows) // student.settings.batch_size))
     parts = [np.sort(part) for part in np.array_split(rows[torch.randperm(len(rows)).numpy()], steps)]
     batches = [
-        (student.view(graph, inputs, part), tensor(targets.means(part)), tensor(targets.weights[part] * steps))
+        (
+            student.view(graph, inputs, part),
+            _tensor(targets.means(part), student),
+            _tensor(targets.weights[part] * steps, student),
+        )
         for part in parts
     ]
 
@@ -38,13 +59,8 @@ def fit_student(student: Student, graph: Graph, targets: Targets, title: str | N
             view, means, weights = batches[index]
             yield task.soft_losses(student(view), means) @ weights
 
-    def on_links() -> Callable[[], float]:
-        judge, view = LinkJudge(graph, graph.valid, graph.train), student.view(graph, inputs, rows)
-        return lambda: judge.loss(student.decoder.towers(graph, student(view)))
+    return losses
 
-    def on_rows() -> Callable[[], float]:
-        view = student.view(graph, inputs, graph.valid.rows)
-        labels = tensor(task.targets(graph.valid.classes, graph.train.classes))
-        return lambda: task.soft_losses(student(view), labels).mean().item()
 
-    return fit(student, losses, on_links() if graph.has_links else on_rows(), student.settings, title)
+def _tensor(array: np.ndarray, student: Student) -> Tensor:
+    return torch.tensor(array, dtype=torch.float32, device=student.device)

@@ -56,6 +56,10 @@ class Target(BaseModel):
     links: list[str] = []
     negatives: str = "all"
 
+    @property
+    def title(self) -> str:
+        return f"{self.kind} " + (", ".join(self.links) or f"{self.table}.{self.column}")
+
 
 class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION

@@ -1,6 +1,7 @@
 """Which tables are only pairs, so that their rows are better edges than nodes."""
 
 from hinctl.compiler.spelling.numbers import parse_number
+from hinctl.errors import InputError, quoted
 from hinctl.inference import names
 from hinctl.inference.draft import Choice, Draft
 
@@ -28,6 +29,22 @@ def infer_edge_table(draft: Draft) -> None:
     if rest:
         draft.settings["weight"] = Choice(rest[0], "the one other column, and always above 0")
         del draft.columns[rest[0]]
+
+
+def make_edge_table(draft: Draft, is_referred_to: bool) -> None:
+    """For a table whose links are to be predicted. What else its rows hold would be unknown for a new pair."""
+    columns = draft.ordered_columns()
+    candidates = [name for name, choice in columns.items() if _is_end(choice)]
+    references = [name for name in candidates if columns[name].setting("ref")]
+    identifiers = [name for name in candidates if name in references or names.is_id_like(name)]
+    ends = next((each for each in (references, identifiers, candidates) if len(each) == 2), None)
+    if not ends or is_referred_to:
+        reason = "other tables refer to its rows" if ends else "it has no two columns that plainly name a link's ends"
+        remedy = f"Name one of its columns, as in {draft.name}.{list(draft.profiles)[-1]}, or write 'edge' in a schema."
+        raise InputError(f"--target {quoted(draft.name)} asks for that table's links, but {reason}. {remedy}")
+    draft.settings["edge"] = Choice(ends, "the links to predict")
+    for name in columns.keys() - set(ends):
+        draft.columns[name] = Choice("ignore", "a link that is to be predicted has no attributes")
 
 
 def _is_end(choice: Choice) -> bool:

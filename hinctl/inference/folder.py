@@ -10,7 +10,7 @@ from hinctl.compiler.sql import Database
 from hinctl.errors import InputError, listed, quoted, suggestion
 from hinctl.inference.draft import Draft
 from hinctl.progress import log
-from hinctl.schema.models import Table, split_target
+from hinctl.schema.models import Table, split_target, table_named
 
 READABLE = ".csv, .tsv, .parquet, .jsonl, SQLite and DuckDB files"
 UNREADABLE = (".json", ".xlsx", ".xls", ".ods", ".feather", ".zip")
@@ -20,7 +20,8 @@ class Folder(NamedTuple):
     drafts: dict[str, Draft]
     entries: dict[str, Entry]
     main: Draft
-    label: str
+    # None where the main table's links are the target.
+    label: str | None
 
 
 def open_folder(database: Database, folder: Path, target: str, encoding: str | None) -> Folder:
@@ -37,7 +38,7 @@ def open_folder(database: Database, folder: Path, target: str, encoding: str | N
         )
     if not entries:
         raise InputError(f"{folder} holds no tables. hinctl reads {READABLE}.")
-    if not (parts := split_target(target, entries)):
+    if not (parts := table_named(target, entries) or split_target(target, entries)):
         hint = suggestion(target.partition(".")[0], entries)
         raise InputError(f"--target {quoted(target)} is not TABLE.COLUMN for a table in {folder}. {hint}")
     drafts = {
@@ -45,9 +46,13 @@ def open_folder(database: Database, folder: Path, target: str, encoding: str | N
         for name, entry in entries.items()
     }
     main = drafts[parts[0]]
-    label = main.staged[parts[1]].name
+    label = main.staged[parts[1]].name if parts[1:] else None
     for draft in list(drafts.values()):
-        if draft is not main and len(draft.profiles) > 1 and {*draft.profiles, label} == {*main.profiles}:
+        if (
+            draft is not main
+            and len(draft.profiles) > 1
+            and {*draft.profiles, *filter(None, [label])} == {*main.profiles}
+        ):
             note = "Left out %s, which has the columns of %s. To add its rows, use 'sql' with UNION ALL BY NAME."
             log.warning(note, draft.name, main.name)
             del drafts[draft.name], entries[draft.name]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from hinctl.compiler.keys import is_unique
 from hinctl.compiler.labels import known_labels, read_label
@@ -12,7 +13,7 @@ from hinctl.compiler.sql import Database
 from hinctl.compiler.staging import Staged
 from hinctl.inference.columns import choose_type, find_separator, share_node_types
 from hinctl.inference.draft import LEAK, Choice, Draft, commented
-from hinctl.inference.edge_tables import infer_edge_table
+from hinctl.inference.edge_tables import infer_edge_table, make_edge_table
 from hinctl.inference.folder import open_folder
 from hinctl.inference.foreign_keys import adopt_declared, infer_composite_foreign_keys, infer_foreign_keys
 from hinctl.inference.keys import infer_composite_key, infer_single_key
@@ -44,11 +45,14 @@ class Inferred:
 
 
 def infer_schema(
-    database: Database, folder: Path, target: str, encoding: str | None = None, seed: int | None = None
+    database: Database, folder: Path, target: str, encoding: str | None = None, changes: dict[str, Any] | None = None
 ) -> Inferred:
+    """`changes` are settings of the split."""
     drafts, entries, main, label = open_folder(database, folder, target, encoding)
     split_column = find_split_column(main, label)
-    withheld = {name: {label, split_column or label} if draft is main else set() for name, draft in drafts.items()}
+    withheld = {
+        name: set(filter(None, [label, split_column])) if draft is main else set() for name, draft in drafts.items()
+    }
 
     _find_keys(drafts, entries, withheld)
     _find_columns(drafts, entries, withheld)
@@ -57,12 +61,16 @@ def infer_schema(
         if draft is not main and draft.name not in referred_to:
             infer_edge_table(draft)
 
+    if label is None:
+        make_edge_table(main, main.name in referred_to)
+        split = ({"column": split_column} if split_column else {}) | (changes or {})
+        return Inferred(drafts, {"link": Choice(main.name, "")} | ({"split": Choice(split, "")} if split else {}))
     inferred = Inferred(drafts, {"predict": Choice(f"{main.name}.{label}", "")})
 
     def choose_split() -> None:
         named = Choice({"column": split_column}, "it names each row's part") if split_column else None
         split = named or infer_random_split(main, label) or Choice({}, "")
-        split.reading |= {"seed": seed} if seed else {}
+        split.reading |= changes or {}
         inferred.task.pop("split", None)
         inferred.task |= {"split": split} if split.reading else {}
 

@@ -13,7 +13,7 @@ LEAST_GROUPS = 50
 LEAST_SHARE_OF_COPIES = 0.01
 
 
-def find_split_column(draft: Draft, label: str) -> str | None:
+def find_split_column(draft: Draft, label: str | None) -> str | None:
     for name, profile in draft.profiles.items():
         part = named_part(profile.cells)
         if name != label and not profile.cells.any(f"{part} IS NULL") and profile.cells.any(f"{part} = 'train'"):

@@ -174,6 +174,11 @@ def split_target(target: str, tables: Iterable[str]) -> tuple[str, str] | None:
     return (table, target[len(table) + 1 :]) if table else None
 
 
+def table_named(target: str, tables: Iterable[str]) -> tuple[str] | None:
+    """A target that is a whole table stands for its links."""
+    return next(((name,) for name in tables if name.casefold() == target.casefold()), None)
+
+
 class Schema(Strict):
     tables: dict[Name, Annotated[Table, BeforeValidator(lambda table: table or {})]] = Field(min_length=1)
     task: Task
@@ -199,10 +204,8 @@ class Schema(Strict):
         of_task = self.task_columns(name)
         return [*self.tables[name].columns_read, *of_task, *(self.task.split.group if of_task else [])]
 
-    def with_split_seed(self, seed: int | None) -> Self:
-        if seed is None:
-            return self
-        split = self.task.split.model_copy(update={"seed": seed})
+    def with_split(self, changes: dict[str, Any]) -> Self:
+        split = self.task.split.model_copy(update=changes)
         return self.model_copy(update={"task": self.task.model_copy(update={"split": split})})
 
     @model_validator(mode="after")

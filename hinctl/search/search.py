@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -28,6 +28,7 @@ from hinctl.search.tuning import Tuned, tune
 from hinctl.search.worth import removal_costs
 from hinctl.teachers import TEACHERS
 from hinctl.teachers.design import Design, default_models
+from hinctl.teachers.trees import may_help
 
 # How many candidates each rung takes from the one before. Vanilla joins them in every rung.
 FIRST_RUNG, SECOND_RUNG, FINALISTS = 32, 8, 2
@@ -130,10 +131,23 @@ class Search:
             loss=_rounded(judged.get(winner)),
             vanilla_loss=_rounded(judged.get(self.baseline)),
             models={name: round(loss, 4) for name, loss in by_model.items()},
+            progress=_records(scores.values()),
+            costs={
+                switch: {
+                    each["name"]: each["cost"]
+                    for each in worth
+                    if each["switch"] == switch and each["cost"] is not None
+                }
+                for switch in ("node", "edge")
+            },
         )
         settings = {name: self._given(name) for name in self.design.members}
         settings[self.lead.name] |= tuned.settings
-        advice = Advice(model=model, settings={name: each for name, each in settings.items() if each})
+        advice = Advice(
+            model=model,
+            trees=plan.model is None and may_help(self.graph),
+            settings={name: each for name, each in settings.items() if each},
+        )
         return Found(winner, advice, record, worth)
 
     def sieve_scores(self, selections: list[Selection]) -> dict[Selection, float]:
@@ -164,8 +178,12 @@ class Search:
             if not losses or (self.baseline in standing and self.baseline not in losses):
                 break
             standing, narrow = losses, design is self.narrow and not self.plan.exact
-            self.rungs.append(Rung(name=name, candidates=len(losses), folds=folds, model=design.name, narrow=narrow))
-            rivals = in_order({each: losses[each][design.name] for each in losses if each != self.baseline})
+            of_rivals = {each: losses[each][design.name] for each in losses}
+            of_vanilla = _rounded(of_rivals.pop(self.baseline, None))
+            shape = {"candidates": len(losses), "folds": folds, "model": design.name, "narrow": narrow}
+            ranked = sorted(round(loss, 4) for loss in of_rivals.values())
+            self.rungs.append(Rung(name=name, **shape, vanilla_loss=of_vanilla, losses=ranked))
+            rivals = in_order(of_rivals)
         if not standing and not self.clock.cut_short:
             self.trainer.journal.discard()
             remedy = "Try a smaller model, as with --set width=16, or fewer --threads."
@@ -228,6 +246,15 @@ class Search:
         if journal.get(key) is None:
             journal.put(key, self.sieve.score(selection))
         return journal.get(key)
+
+
+def _records(scores: Iterable[float]) -> list[tuple[int, float]]:
+    records, best = [], math.inf
+    for number, score in enumerate(scores, 1):
+        if round(score, 4) < best:
+            best = round(score, 4)
+            records.append((number, best))
+    return records
 
 
 def _rounded(loss: float | None) -> float | None:

@@ -69,6 +69,12 @@ class LinkJudge:
         measures = {"roc_auc": _Relation.roc_auc, "mrr": _Relation.mrr, "recall_at_20": _Relation.recall}
         return {name: fmean(measure(each, towers) for each in self.relations) for name, measure in measures.items()}
 
+    def scores(self, towers: Towers) -> tuple[np.ndarray, np.ndarray]:
+        """Of the held-out links, and of their negatives."""
+        links = [pair_scores(towers[each.index], each.links) for each in self.relations]
+        others = [pair_scores(towers[each.index], each.others) for each in self.relations]
+        return np.concatenate(links), np.concatenate(others)
+
 
 def pair_scores(tower: tuple[Tensor, Tensor], pairs: np.ndarray) -> np.ndarray:
     (queries, keys), (sources, targets) = tower, torch.tensor(pairs.T)

@@ -12,6 +12,7 @@ from hinctl.teachers.rsage import RSAGE
 from hinctl.teachers.simplehgn import SimpleHGN
 from hinctl.teachers.srgcn import SRGCN
 from hinctl.teachers.teacher import Teacher
+from hinctl.teachers.trees import Trees
 
 # A dense block's nodes hear no other type, so a map of their input can have no columns.
 warnings.filterwarnings("ignore", "Initializing zero-element tensors")
@@ -26,4 +27,5 @@ TEACHERS: dict[str, type[Teacher]] = {
     "iehgcn": IeHGCN,
     "pshgcn": PSHGCN,
     "mlp": MLP,
+    "trees": Trees,
 }

@@ -38,7 +38,7 @@ class Design:
         for name in names:
             if name not in TEACHERS:
                 raise InputError(f"There is no model named {quoted(name)}. {suggestion(name, TEACHERS)}")
-        if for_links and (len(names) > 1 or "ridge" in names):
+        if for_links and (len(names) > 1 or names[0] in ("ridge", "trees")):
             raise InputError(f"{quoted(models)} cannot predict links. Name one network, such as srgcn.")
         return cls({name: TEACHERS[name].Settings(**TEACHERS[name].FOR_LINKS if for_links else {}) for name in names})
 

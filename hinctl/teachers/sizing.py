@@ -50,6 +50,8 @@ def estimates(model: str, settings: Any, graph: Graph, selection: Selection) -> 
     identities = sum(graph.seen[name] for name in selection.nodes) - dense
     inputs = 4 * dense * sum(graph.sizes.values())
     outputs = settings.link_width if graph.has_links else graph.train.classes.shape[1]
+    if model == "trees":
+        return {"full": inputs}
     if model == "ridge":
         return {"full": 2 * inputs + 4 * STATE_COPIES * outputs * (nodes + identities * len(hops))}
 

@@ -12,8 +12,8 @@ from hinctl.graph.hin import Graph, Labelled
 from hinctl.graph.sampling import sampled
 from hinctl.graph.selection import DEFAULT_DEPTH, Selection
 from hinctl.schema.strict import Strict
-from hinctl.tasks import NODE_TASKS
-from hinctl.tasks.link import Decoder, LinkJudge, Towers
+from hinctl.tasks.link import Decoder, Towers
+from hinctl.tasks.losses import held_out_loss
 from hinctl.teachers.lessons import LinkLesson, NodeLesson
 
 View = TypeVar("View")
@@ -94,8 +94,4 @@ class Teacher(nn.Module, Generic[View]):
         return self.decoder.towers(graph, self.scores(graph, np.arange(graph.target_count)))
 
     def held_out_loss(self, graph: Graph, held_out: Labelled) -> float:
-        """Comparable between all teachers, whatever each was trained by."""
-        if graph.has_links:
-            return LinkJudge(graph, held_out, graph.train).loss(self.towers(graph))
-        task, logits = NODE_TASKS[graph.manifest.target.kind], self.scores(graph, held_out.rows)
-        return task.held_out_loss(logits, logits.new_tensor(task.targets(held_out.classes, graph.train.classes))).item()
+        return held_out_loss(self, graph, held_out)

@@ -14,7 +14,8 @@ from hinctl.files import PathLike, check_folder, check_output, replacing
 from hinctl.inference.infer import complete_schema, infer_schema
 from hinctl.leaks.check import refuse_leaks
 from hinctl.progress import log
-from hinctl.schema.models import Schema, Split, Task, read_schema, split_target
+from hinctl.schema.models import Schema, Split, Task, read_schema, split_target, table_named
+from hinctl.schema.strict import parse_settings
 from hinctl.verbs.options import check_seed
 
 
@@ -25,6 +26,7 @@ def atomize(
     schema: PathLike | None = None,
     target: str | None = None,
     seed: int | None = None,
+    unseen: float | None = None,
     device: str = "auto",
     threads: int | None = None,
     memory_limit: str | None = None,
@@ -32,7 +34,7 @@ def atomize(
     """Compile the folder `tables` into one `.hin` file.
 
     The schema is `schema`, else the folder's `schema.yaml`, else one inferred to predict `target`.
-    `seed` replaces its `task.split.seed`. `device` is for sentence encoders.
+    `seed` and `unseen` replace those of its `task.split`. `device` is for sentence encoders.
     """
     started = time.perf_counter()
     folder, output = check_folder(tables), Path(output)
@@ -41,13 +43,15 @@ def atomize(
         raise InputError(f"{folder} has no schema.yaml. Give --target TABLE.COLUMN to infer one, or --schema FILE.")
     written = _retargeted(read_schema(schema_path), target) if schema or schema_path.exists() else None
     check_seed(seed or 0)
+    changes = {name: value for name, value in (("seed", seed), ("unseen", unseen)) if value is not None}
+    parse_settings(Split, changes, "--")
     check_output(output, schema_path, kind="graph")
     with replacing(output) as draft, open_database(draft, threads, memory_limit) as database:
         if written:
             staged = load_tables(database, folder, written)
-            description = complete_schema(written.with_split_seed(seed), staged)
+            description = complete_schema(written.with_split(changes), staged)
         else:
-            inferred = infer_schema(database, folder, target or "", seed=seed)
+            inferred = infer_schema(database, folder, target or "", changes=changes)
             staged, description = inferred.tables, inferred.schema()
             log.info("The schema was inferred. To read or edit it: hinctl init %s --target %s", folder, target)
         check_output(output, *(file for table in staged.values() for file in table.source.files))
@@ -67,9 +71,12 @@ def atomize(
 
 
 def _retargeted(schema: Schema, target: str | None) -> Schema:
-    """The same tables with another column to predict. The split stays if the table does."""
+    """The same tables with another column, or an edge table's links, to predict. The split stays if the table does."""
     if target is None or target.casefold() == (schema.task.predict or "").casefold():
         return schema
+    if links := table_named(target, (name for name, table in schema.tables.items() if table.edge)):
+        is_same = schema.task.link == list(links)
+        return schema if is_same else schema.model_copy(update={"task": Task(link=list(links))})
     node_tables = [name for name, table in schema.tables.items() if not table.edge]
     if not (parts := split_target(target, node_tables)):
         hint = suggestion(target.partition(".")[0], node_tables)

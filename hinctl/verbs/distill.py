@@ -7,25 +7,22 @@ from typing import Any
 
 import torch
 
-from hinctl.artifacts.card import Card, file_fingerprint, read_card
+from hinctl.artifacts.card import Card, read_card
 from hinctl.artifacts.refined import DEFAULT_PATH, choose_selection
-from hinctl.artifacts.student_file import StudentFile
 from hinctl.artifacts.weights import save_model
-from hinctl.deploy.predictor import Predictor, serialised
-from hinctl.deploy.probes import latency
-from hinctl.distillation.hg2m import Lessons, from_labels, lessons
-from hinctl.distillation.storage import arrays_of
+from hinctl.deploy.probes import costs
+from hinctl.distillation.hg2m import lessons
 from hinctl.distillation.student import Student, StudentSettings, with_defaults
-from hinctl.distillation.teaching import fit_student
 from hinctl.engine.device import computing
 from hinctl.errors import InputError, listed, quoted
-from hinctl.files import PathLike, check_output
+from hinctl.files import PathLike, check_output, file_fingerprint
 from hinctl.graph.hin import Graph
 from hinctl.graph.load import load_graph
 from hinctl.progress import log
 from hinctl.schema.strict import parse_settings
-from hinctl.verbs.models import calibrate, load_teacher, new_student, plain_mlp, teacher_latency
+from hinctl.verbs.models import load_teacher, teacher_costs
 from hinctl.verbs.options import check_seed, options_given
+from hinctl.verbs.students import new_student, origin_of, plain_mlp, taught
 from hinctl.verbs.train import make_teacher
 
 DEFAULT_TEACHER = Path("teacher.model")
@@ -65,26 +62,23 @@ def distill(
         student = new_student(graph, network.outputs, parsed, seed, chosen)
         if graph.has_links and len(network.decoder.forms):
             student.decoder.load_state_dict(network.decoder.state_dict())
-        taught = lessons(graph, network, teacher_card, student, seed)
-        inherited = teacher_card.model_dump(include={"graph", "task", "classes", "selection", "refit", "baseline"})
+        course = lessons(graph, network, teacher_card, student, seed)
         options = options_given(plus=plus, inputs=inputs != "keys" and inputs, teacher=teacher, set=settings, seed=seed)
-        origin = {**inherited, "seed": seed, "options": options, "teacher": file_fingerprint(teacher_path)}
-        file = _taught(student, graph, taught, origin, "student")
+        origin = origin_of(teacher_card, seed) | {"options": options, "teacher": file_fingerprint(teacher_path)}
+        file = taught(student, graph, course, origin, "student")
         save_model(output, file.arrays, file.card)
+        plain = plain_mlp(graph, teacher_card, seed, chosen)
         comparison = {
-            "teacher": _standing(teacher_card, teacher_latency(network, graph), teacher_path.stat().st_size),
-            "student": _student_standing(file),
+            **({"mlp": {"metrics": plain.card.metrics, **costs(plain)}} if plain else {}),
+            "teacher": {"metrics": teacher_card.metrics, **teacher_costs(network, graph, teacher_path)},
+            "student": {"metrics": file.card.metrics, **costs(file)},
         }
-        if plain := plain_mlp(graph, seed, chosen):
-            comparison = {
-                "mlp": _student_standing(_taught(plain, graph, Lessons(graph, from_labels(graph)), origin, "plain MLP"))
-            } | comparison
     return {
         "output": str(output),
         **file.card.summary(),
         "teacher": {"file": str(teacher_path), "metrics": teacher_card.metrics},
         "comparison": comparison,
-        **taught.report,
+        **course.report,
         "seconds": time.perf_counter() - started,
     }
 
@@ -93,32 +87,6 @@ def _check_readable(graph: Graph, settings: StudentSettings) -> None:
     if Student.for_graph(graph, 1, settings).is_blind:
         remedy = "List some columns in the schema." if settings.inputs == "keys" else "Use --inputs keys."
         raise InputError(f"{listed(graph.targets)} has nothing for a student to read. {remedy}")
-
-
-def _taught(student: Student, graph: Graph, taught: Lessons, origin: dict[str, Any], title: str) -> StudentFile:
-    fit = fit_student(student, taught.graph, taught.targets, title)
-    calibration, metrics = calibrate(student, graph)
-    card = Card(
-        **origin,
-        role="student",
-        model="mlp",
-        settings=student.settings.model_dump(),
-        calibration=calibration,
-        metrics=metrics,
-        epochs=fit.best_epoch,
-        curve=fit.curve,
-        manifest=graph.manifest,
-    )
-    return StudentFile(card, arrays_of(student, graph))
-
-
-def _standing(card: Card, seconds: float, size: int) -> dict[str, Any]:
-    return {"metrics": card.metrics, "latency_us": seconds * 1e6, "bytes": size}
-
-
-def _student_standing(file: StudentFile) -> dict[str, Any]:
-    predictor = Predictor(serialised(file, None), Path("student"))
-    return _standing(file.card, latency(file, predictor), predictor.size)
 
 
 def _current_teacher(graph: Graph, hin: Path, path: Path, is_default: bool, seed: int, device: torch.device) -> Card:

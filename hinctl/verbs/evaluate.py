@@ -4,25 +4,34 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
-from hinctl.artifacts.card import Card, read_card
-from hinctl.distillation.student import Student
+from hinctl.artifacts.card import Calibration, Card, read_card
 from hinctl.engine.device import computing
 from hinctl.files import PathLike
 from hinctl.graph.hin import Graph, Labelled
 from hinctl.graph.load import load_for_evaluation, load_graph
 from hinctl.graph.store import read_manifest
 from hinctl.progress import log
-from hinctl.tasks import NODE_TASKS
-from hinctl.teachers import Teacher
-from hinctl.verbs.models import Metrics, baseline, link_judge, load_model, logits_of
+from hinctl.tasks import NODE_TASKS, confusion
+from hinctl.timing import median_seconds, timed_rows
+from hinctl.verbs.models import Metrics, Scorer, baseline, calibrate, link_judge, load_model, logits_of
 from hinctl.verbs.options import check_seed
 
 
 def evaluate(
-    model: PathLike, *, hin: PathLike = "atomic.hin", seed: int = 0, device: str = "auto", threads: int | None = None
+    model: PathLike,
+    *,
+    hin: PathLike = "atomic.hin",
+    baselines: bool = False,
+    seed: int = 0,
+    device: str = "auto",
+    threads: int | None = None,
 ) -> dict[str, Any]:
-    """Metrics on the validation and test rows of the graph that `model` was trained on. Nothing here is random."""
+    """Metrics on the validation and test rows of the graph that `model` was trained on.
+
+    With `baselines`, a plain MLP and gradient boosting are trained and scored too. Nothing else is random.
+    """
     path, hin = Path(model), Path(hin)
     check_seed(seed)
     card = read_card(path)
@@ -30,11 +39,17 @@ def evaluate(
     with computing(device, threads) as chosen:
         graph, test = load_for_evaluation(hin)
         network, parts = load_model(path, card, graph, chosen), _parts(graph, test, hin)
+        last, rivals = "test" if "test" in parts else "valid", {}
         if graph.has_links:
-            towers = network.towers(graph)
-            metrics = {name: link_judge(graph, name, parts).metrics(towers) for name in parts}
+            towers, judges = network.towers(graph), {name: link_judge(graph, name, parts) for name in parts}
+            metrics = {name: judge.metrics(towers) for name, judge in judges.items()}
+            counts = confusion.of_links(*judges[last].scores(towers))
         else:
-            metrics = _node_metrics(network, card, graph, parts, hin)
+            exam = _Exam(graph, load_graph(hin) if graph.seen != graph.sizes else graph, parts)
+            logits = exam.logits(network)
+            metrics = exam.metrics(logits, card.calibration)
+            counts = confusion.of_rows(card.task, card.classes, logits[last], parts[last].classes, card.calibration)
+            rivals = _baselines(exam, card, seed, chosen) if baselines else {}
         trivial = baseline(graph, parts)
     return {
         "file": str(path),
@@ -43,6 +58,8 @@ def evaluate(
         # A refitted model has learned its validation rows, so their score from before that stands.
         "metrics": metrics | card.metrics if card.refit else metrics,
         "baseline": trivial,
+        "baselines": rivals,
+        "confusion": {"part": last, **counts},
         "rows": {name: int(part.classes.sum()) if graph.has_links else len(part) for name, part in parts.items()},
     }
 
@@ -63,19 +80,42 @@ def _parts(graph: Graph, test: Labelled, hin: Path) -> dict[str, Labelled]:
     return parts
 
 
-def _node_metrics(
-    network: Teacher | Student, card: Card, graph: Graph, parts: dict[str, Labelled], hin: Path
-) -> Metrics:
-    """Seen rows are scored on the graph that the model was trained on; unseen rows are attached to it."""
-    logits = {}
-    if "test_unseen" in parts:
-        logits["test_unseen"] = logits_of(network, graph, parts["test_unseen"].rows)
-    trained_on = load_graph(hin) if graph.seen != graph.sizes else graph
-    for name in parts.keys() & {"valid", "test_seen" if logits else "test"}:
-        logits[name] = logits_of(network, trained_on, parts[name].rows)
-    if "test_unseen" in parts:
-        logits["test"] = np.concatenate([logits[name] for name in ("test_seen", "test_unseen") if name in logits])
-    return {
-        name: NODE_TASKS[card.task].metrics(logits[name], part.classes, card.calibration)
-        for name, part in parts.items()
-    }
+class _Exam:
+    """Seen rows are scored on the graph that models are trained on; unseen rows are attached to it."""
+
+    def __init__(self, whole: Graph, trained_on: Graph, parts: dict[str, Labelled]) -> None:
+        self.whole, self.trained_on, self.parts = whole, trained_on, parts
+
+    def logits(self, model: Scorer) -> dict[str, np.ndarray]:
+        logits, parts = {}, self.parts
+        if "test_unseen" in parts:
+            logits["test_unseen"] = logits_of(model, self.whole, parts["test_unseen"].rows)
+        for name in parts.keys() & {"valid", "test_seen" if logits else "test"}:
+            logits[name] = logits_of(model, self.trained_on, parts[name].rows)
+        if "test_unseen" in parts:
+            logits["test"] = np.concatenate([logits[name] for name in ("test_seen", "test_unseen") if name in logits])
+        return logits
+
+    def metrics(self, logits: dict[str, np.ndarray], calibration: Calibration) -> Metrics:
+        task = NODE_TASKS[self.whole.manifest.target.kind]
+        return {name: task.metrics(logits[name], part.classes, calibration) for name, part in self.parts.items()}
+
+
+def _baselines(exam: _Exam, beside: Card, seed: int, device: torch.device) -> dict[str, Any]:
+    from hinctl.baselines.boosting import best_boosting  # These are slow to import.
+    from hinctl.deploy.probes import costs
+    from hinctl.distillation.storage import student_from
+    from hinctl.verbs.students import plain_mlp
+
+    graph, results = exam.trained_on, {}
+    if mlp := plain_mlp(graph, beside, seed, device):
+        results["mlp"] = {"metrics": exam.metrics(exam.logits(student_from(mlp)), mlp.card.calibration), **costs(mlp)}
+    if boosting := best_boosting(graph, seed):
+        features = boosting.table.of(graph, timed_rows(graph.target_count))[0]
+        results["boosting"] = {
+            "metrics": exam.metrics(exam.logits(boosting), calibrate(boosting, graph)[0]),
+            "latency_us": 1e6 * median_seconds(lambda: boosting.logits(features)),
+            "bytes": boosting.nbytes,
+            "training_rows": boosting.rows,
+        }
+    return results

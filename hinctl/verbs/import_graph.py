@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hinctl.errors import InputError, quoted, suggestion
-from hinctl.files import PathLike, check_output, replacing
+from hinctl.files import PathLike, check_new_folder, replacing
 from hinctl.importers.tables import write_tables
 
 # Each module has a function `read`. It is imported on use, as it may need a library of its own.
@@ -29,9 +29,7 @@ def import_graph(
     if is_path and not Path(source).exists():
         raise InputError(f"There is nothing at {source}. Give the path of the graph to import.")
     folder = Path(output or (f"{Path(source).resolve().stem}-tables" if is_path else "tables"))
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} exists and is not an empty folder. Give -o a new name.")
-    check_output(folder / "schema.yaml")
+    check_new_folder(folder)
     graph = import_module(f"hinctl.importers.{kind}").read(Path(source) if is_path else source, target)
     with replacing(folder) as draft:
         draft.mkdir()

@@ -1,14 +1,17 @@
 """init: tables to a commented schema."""
 
 import time
+from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from hinctl.compiler.sql import open_database
 from hinctl.errors import InputError
-from hinctl.files import PathLike, check_folder, check_output, replacing
+from hinctl.example.shop import generate
+from hinctl.files import PathLike, check_folder, check_new_folder, check_output, replacing
 from hinctl.inference.infer import infer_schema
+from hinctl.schema.models import read_schema
 from hinctl.schema.reader import ReaderSettings
 from hinctl.schema.strict import parse_settings
 
@@ -16,15 +19,25 @@ from hinctl.schema.strict import parse_settings
 def init(
     tables: PathLike,
     *,
-    target: str,
+    target: str | None = None,
+    example: bool = False,
     output: PathLike | None = None,
     encoding: str | None = None,
     force: bool = False,
     threads: int | None = None,
     memory_limit: str | None = None,
 ) -> dict[str, Any]:
-    """Infer a schema for the folder `tables` that predicts `target`, which is "TABLE.COLUMN"."""
+    """Infer a schema for the folder `tables` that predicts `target`: "TABLE.COLUMN", or "TABLE" for its links.
+
+    With `example`, write a new folder of that name instead: a synthetic shop, with its schema and a recipe.
+    """
     started = time.perf_counter()
+    if example:
+        if target or output:
+            raise InputError("--example writes a whole folder, with a task of its own. Remove --target and -o.")
+        return {**_write_example(Path(tables)), "seconds": time.perf_counter() - started}
+    if not target:
+        raise InputError("Say what to predict with --target TABLE.COLUMN, or write an example with --example.")
     folder = check_folder(tables)
     output = Path(output) if output else folder / "schema.yaml"
     if output.exists() and not force:
@@ -41,3 +54,13 @@ def init(
         "schema": inferred.schema().model_dump(mode="json", exclude_defaults=True),
         "seconds": time.perf_counter() - started,
     }
+
+
+def _write_example(folder: Path) -> dict[str, Any]:
+    check_new_folder(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    generate(folder)
+    for name in ("schema.yaml", "recipe.yaml"):
+        (folder / name).write_bytes(files("hinctl.example").joinpath(name).read_bytes())
+    schema = read_schema(folder / "schema.yaml").model_dump(mode="json", exclude_defaults=True)
+    return {"output": str(folder), "schema": schema, "recipe": str(folder / "recipe.yaml")}

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from hinctl.artifacts.card import file_fingerprint, read_card
+from hinctl.artifacts.card import read_card
 from hinctl.artifacts.refined import open_refined
 from hinctl.errors import InputError
-from hinctl.files import PathLike, is_kind
+from hinctl.files import PathLike, file_fingerprint, is_kind
 from hinctl.graph.store import is_database, read_manifest
 
 
@@ -31,7 +31,7 @@ def inspect(file: PathLike) -> dict[str, Any]:
     if not is_kind(path, "selection") and not is_kind(path, "model"):
         raise InputError(f"{path} is not a file that hinctl wrote. Give a .hin, a refined.yaml or a .model.")
     if not is_kind(path, "model"):
-        return {"artifact": "selection", **open_refined(path)[1].model_dump()}
+        return {"artifact": "selection", **open_refined(path)[1].model_dump(mode="json")}
     card = read_card(path)
     return {
         "artifact": "model",

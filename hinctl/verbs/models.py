@@ -1,8 +1,7 @@
 """What train, distill, evaluate and predict all do with a model: load it, score rows with it, calibrate it."""
 
-import time
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -10,28 +9,24 @@ import torch
 from hinctl.artifacts.card import Calibration, Card
 from hinctl.artifacts.student_file import StudentFile
 from hinctl.artifacts.weights import load_weights
-from hinctl.deploy.probes import TIMED_ROWS
 from hinctl.distillation.storage import student_from
-from hinctl.distillation.student import Student, StudentSettings
+from hinctl.distillation.student import Student
 from hinctl.graph.hin import Graph, Labelled
 from hinctl.progress import log
 from hinctl.tasks import NODE_TASKS
 from hinctl.tasks.link import LinkJudge, popularity
 from hinctl.teachers import Teacher
 from hinctl.teachers.design import Design
+from hinctl.timing import median_seconds, timed_rows
 
 # A multi-label task's thresholds are found on this many rows at most.
 MOST_THRESHOLD_ROWS = 50_000
-PLAIN_MLP: dict[str, Any] = {
-    "inputs": "features",
-    "label_weight": 1,
-    "lr": 0.003,
-    "dropout": 0.5,
-    "patience": 10,
-    "validate_every": 1,
-}
 
 Metrics = dict[str, dict[str, float]]
+
+
+class Scorer(Protocol):
+    def scores(self, graph: Graph, rows: np.ndarray) -> torch.Tensor: ...
 
 
 def load_model(path: Path, card: Card, graph: Graph, device: torch.device) -> Teacher | Student:
@@ -48,37 +43,18 @@ def load_teacher(path: Path, card: Card, graph: Graph, device: torch.device) -> 
     return teacher.to(device)
 
 
-def new_student(graph: Graph, outputs: int, settings: StudentSettings, seed: int, device: torch.device) -> Student:
-    """Whatever was trained before it, it meets the same random numbers."""
-    torch.manual_seed(seed)
-    return Student.for_graph(graph, outputs, settings).to(device)
+def teacher_costs(teacher: Teacher, graph: Graph, path: Path) -> dict[str, float]:
+    """The time to fetch the neighbours of a few rows that are in the graph and score them, and the file's size."""
+    rows = timed_rows(graph.target_count)
+    return {"latency_us": 1e6 * median_seconds(lambda: logits_of(teacher, graph, rows)), "bytes": path.stat().st_size}
 
 
-def plain_mlp(graph: Graph, seed: int, device: torch.device) -> Student | None:
-    """HG2M's baseline, untrained. None for links, and for rows with no plain attribute."""
-    if graph.has_links:
-        return None
-    student = new_student(graph, graph.train.classes.shape[1], StudentSettings(**PLAIN_MLP), seed, device)
-    return None if student.is_blind else student
-
-
-def teacher_latency(teacher: Teacher, graph: Graph) -> float:
-    """The seconds to fetch the neighbours of a few rows that are in the graph, and score them."""
-    rows, times = np.unique(np.linspace(0, graph.target_count - 1, TIMED_ROWS, dtype=np.int64)), list[float]()
-    # The first call may pre-propagate.
-    while len(times) < 2 or (len(times) < 6 and sum(times) < 0.5):
-        started = time.perf_counter()
-        logits_of(teacher, graph, rows)
-        times.append(time.perf_counter() - started)
-    return float(np.median(times[1:]))
-
-
-def logits_of(model: Teacher | Student, graph: Graph, rows: np.ndarray | None = None) -> np.ndarray:
+def logits_of(model: Scorer, graph: Graph, rows: np.ndarray | None = None) -> np.ndarray:
     """Of target rows in ascending order; by default of all."""
     return model.scores(graph, np.arange(graph.target_count) if rows is None else rows).numpy(force=True)
 
 
-def calibrate(model: Teacher | Student, graph: Graph) -> tuple[Calibration, Metrics]:
+def calibrate(model: Any, graph: Graph) -> tuple[Calibration, Metrics]:
     """A trained model's calibration, and its validation metrics."""
     if graph.has_links:
         return Calibration(scale=[1]), {

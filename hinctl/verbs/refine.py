@@ -76,7 +76,7 @@ def refine(
         "output": str(output),
         "selection": found.selection.as_json(),
         "teacher": found.advice.model_dump(),
-        "search": found.record.model_dump(),
+        "search": found.record.model_dump(mode="json"),
         "worth": found.worth,
         "baseline": baseline(graph, {"valid": graph.valid}),
         "resumed": journal.reused,

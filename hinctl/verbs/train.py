@@ -18,7 +18,10 @@ from hinctl.graph.hin import Graph
 from hinctl.graph.load import load_graph
 from hinctl.graph.selection import DEFAULT_DEPTH
 from hinctl.progress import log
+from hinctl.teachers import Teacher
+from hinctl.teachers.average import blended
 from hinctl.teachers.design import Design, default_models
+from hinctl.teachers.trees import may_help
 from hinctl.verbs.models import baseline, calibrate
 from hinctl.verbs.options import check_seed, options_given
 
@@ -41,7 +44,7 @@ def train(
     """Train on `selection`: "vanilla", "atomic" or a file. By default `refined.yaml` if there, else vanilla.
 
     The default `model` is the one that the file names, else the best on validation rows of srgcn, ridge and their
-    average. With `refit` it is then trained again, on the validation labels too.
+    average; boosted trees join it if they help. With `refit` it is then trained again, on the validation labels too.
     """
     started = time.perf_counter()
     hin, output = Path(hin), Path(output)
@@ -77,6 +80,8 @@ def make_teacher(
         design = design.only(min(losses, key=losses.__getitem__))
         log.info("Validation loss: %s.", "; ".join(f"{name} {loss:.4f}" for name, loss in losses.items()))
     teacher = teachers[design.name]
+    if model is None and (advice.trees or advice.model is None):
+        teacher, design = _with_trees(teacher, design, graph, seed, device)
     (calibration, metrics), curve = calibrate(teacher, graph), teacher.curve
     if refit:
         torch.manual_seed(seed)
@@ -103,6 +108,19 @@ def make_teacher(
     )
     save_model(output, weights_of(teacher), card)
     return card
+
+
+def _with_trees(
+    teacher: Teacher, design: Design, graph: Graph, seed: int, device: torch.device
+) -> tuple[Teacher, Design]:
+    if "trees" in design.members or len(graph.valid) < ROWS_TO_CHOOSE_BY or not may_help(graph):
+        return teacher, design
+    added = Design.named("trees")
+    trees = added.fit(graph, teacher.selection, (graph.train, graph.valid), seed, device)["trees"]
+    if together := blended(teacher, trees, graph):
+        log.info("Boosted trees lower the validation loss, and join the teacher.")
+        return together, Design(design.members | added.members)
+    return teacher, design
 
 
 def _advised(graph: Graph, advice: Advice, asked: Design | None, where: str) -> Design:

@@ -1,4 +1,4 @@
-"""Write the synthetic shop's tables: python generate.py [FOLDER] [CUSTOMERS]
+"""The tables of a synthetic shop.
 
 Each customer has a hobby, which is the label. It shows in what they order and wish for, and hardly at all in their own
 columns, so a model has to use the related rows.
@@ -6,9 +6,7 @@ columns, so a model has to use the related rows.
 
 import csv
 import random
-import sys
 from datetime import date, timedelta
-from pathlib import Path
 
 WORDS = {
     "cooking": ["pan", "knife", "whisk", "spice", "oven", "apron", "ladle", "grater"],
@@ -64,7 +62,3 @@ def generate(folder, customer_count=1000, seed=0):
     write(folder, "product", "id name brand tags price", products)
     write(folder, "order", "id customer_id product_id quantity placed", orders)
     write(folder, "wish", "customer_id product_id priority", wishes)
-
-
-if __name__ == "__main__":
-    generate(Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parent, *map(int, sys.argv[2:]))

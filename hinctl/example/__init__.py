@@ -1,0 +1,1 @@
+"""The example that `hinctl init --example` writes."""

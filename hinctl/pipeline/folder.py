@@ -1,0 +1,56 @@
+"""A run folder: its lock, its record, and what it has published."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from hinctl.errors import InputError
+from hinctl.files import check_output, replacing, write_json
+from hinctl.pipeline.record import RECORD, Record
+from hinctl.pipeline.summary import summary_of
+from hinctl.progress import log
+
+CACHE, PUBLISHED, SUMMARY, REPORT = "cache", "published", "summary.md", "report.html"
+# The standard mark by which backup programs skip a cache. It also marks the folder as a run's.
+TAG, SIGNATURE = Path(CACHE, "CACHEDIR.TAG"), "Signature: 8a477f597d28d172789f06886806bc55\n"
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """A second run waits for the first, and then finds its stages cached."""
+    has_files = folder.is_file() or any(each.is_file() for each in folder.rglob("*"))
+    if has_files and not (folder / TAG).exists() and not (folder / PUBLISHED / RECORD).exists():
+        raise InputError(f"{folder} exists, and is not a run folder. Give -o a new or an empty folder.")
+    check_output(folder / TAG)
+    (folder / CACHE).mkdir(parents=True, exist_ok=True)
+    (folder / TAG).write_text(SIGNATURE)
+    lock = FileLock(folder / ".lock")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        log.info("Another run is at work in %s. Waiting for it to end.", folder)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def write_record(folder: Path, record: Record) -> None:
+    write_json(folder / RECORD, record.model_dump(mode="json"))
+    with replacing(folder / SUMMARY) as draft:
+        draft.write_text(summary_of(record), encoding="utf-8")
+
+
+def publish(folder: Path, record: Record, files: list[Path]) -> None:
+    """The files take the earlier ones' place together."""
+    with replacing(folder / PUBLISHED) as draft:
+        draft.mkdir()
+        for file in files:
+            shutil.copyfile(file, draft / file.name)
+        write_json(draft / RECORD, record.model_dump(mode="json"))
+        if (folder / PUBLISHED).exists():
+            (folder / PUBLISHED).rename(draft.with_name("earlier"))

@@ -1,0 +1,143 @@
+"""Gates: what a model has to meet to be published."""
+
+from collections.abc import Callable, Iterator
+from operator import itemgetter
+from statistics import fmean
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ByteSize, Field, TypeAdapter, ValidationError, WithJsonSchema, model_validator
+
+from hinctl.errors import listed, quoted, suggestion
+from hinctl.graph.manifest import Target
+from hinctl.schema.strict import Name, Strict, invalid
+
+# For each model, part and metric: a value for each seed.
+Scores = dict[str, dict[str, dict[str, list[float]]]]
+
+FOR_CLASSES = ("accuracy", "macro_f1", "micro_f1")
+METRICS = {
+    "classify": (*FOR_CLASSES, "roc_auc"),
+    "multilabel": FOR_CLASSES,
+    "regress": ("mae", "rmse", "r2"),
+    "link": ("roc_auc", "mrr", "recall_at_20"),
+}
+COSTS = ("latency_us", "size")
+LOWER_IS_BETTER = ("mae", "rmse", *COSTS)
+KNOWN = [*dict.fromkeys(name for names in METRICS.values() for name in names), *COSTS]
+LIMITS = ("least", "most", "gap", "drop")
+# A score that equals its limit meets it, whatever the last bits of a subtraction say.
+ROUNDING = 1e-12
+
+
+class Gate(Strict):
+    metric: Annotated[str, WithJsonSchema({"enum": list(KNOWN)})]
+    split: Literal["valid", "test", "test_seen", "test_unseen"] | None = None
+    model: Literal["student", "teacher"] | None = Field(None, description="By default, the one that is published.")
+    least: float | None = None
+    most: Annotated[float, WithJsonSchema({"type": ["number", "string"]})] | None = Field(None, gt=0)
+    gap: float | None = Field(None, description="How far the student may be behind the teacher.")
+    drop: float | None = Field(None, description="How far the model may be behind an earlier run's.")
+    since: Name | None = Field(None, description="That run's folder or run.json. By default, the last that passed.")
+
+    @property
+    def limits(self) -> dict[str, float]:
+        return {name: getattr(self, name) for name in LIMITS if getattr(self, name) is not None}
+
+    @property
+    def needs_student(self) -> bool:
+        return self.model == "student" or self.gap is not None or self.metric in COSTS
+
+    @model_validator(mode="before")
+    @classmethod
+    def _size_in_bytes(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or given.get("metric") != "size" or "most" not in given:
+            return given
+        try:
+            return given | {"most": int(TypeAdapter(ByteSize).validate_python(given["most"]))}
+        except ValidationError as error:
+            raise invalid(f"{quoted(given['most'])} is not a size. Write it as 500kB or 20MB.", "most") from error
+
+    @model_validator(mode="after")
+    def _limits_fit_metric(self) -> Self:
+        if self.metric not in KNOWN:
+            raise invalid(f"unknown metric {quoted(self.metric)}. {suggestion(self.metric, KNOWN)}", "metric")
+        bound = "most" if self.metric in LOWER_IS_BETTER else "least"
+        allowed = [bound] if self.metric in COSTS else [bound, "gap", "drop"]
+        if not self.limits or set(self.limits) - set(allowed):
+            raise invalid(f"a gate on {self.metric} takes its limit from {listed(allowed)}.")
+        if self.metric in COSTS and (self.split or self.model == "teacher"):
+            raise invalid(f"{self.metric} is the exported student's. Remove 'split' and 'model'.")
+        if self.metric not in COSTS and not self.split:
+            raise invalid("say which rows to score. Add 'split': valid, test, test_seen or test_unseen.")
+        if self.since and self.drop is None:
+            raise invalid("'since' goes with 'drop'. Add that, or remove this.", "since")
+        for name, limit in self.limits.items():
+            if bound == "least" and self.metric != "r2" and (limit > 1 if name == "least" else limit >= 1):
+                raise invalid(f"{self.metric} is a fraction. For {limit:g}%, write {limit / 100:g}.", name)
+        return self
+
+    def misfit(self, target: Target) -> str | None:
+        """Why this graph can never give the gate its figure."""
+        if self.metric in COSTS:
+            return None
+        metrics = FOR_CLASSES if target.kind == "classify" and len(target.classes) != 2 else METRICS[target.kind]
+        if self.metric not in metrics:
+            return f"this task has no {self.metric}. Choose from {listed(metrics)}."
+        test, unseen = target.split["test"], target.split["unseen"]
+        sizes = {"valid": 1, "test": test, "test_seen": unseen and test - unseen, "test_unseen": unseen}
+        if not sizes[self.split or ""]:
+            return f"the split has no {self.split} part. Choose from {listed(name for name in sizes if sizes[name])}."
+        return None
+
+
+class Verdict(BaseModel):
+    gate: str
+    # None where the figure was not measured.
+    value: float | None
+    limit: float
+    # A drop is skipped in a first run.
+    outcome: Literal["passed", "failed", "skipped"]
+    message: str
+
+
+def verdicts(gate: Gate, scores: Scores, costs: dict[str, float], earlier: Scores | None) -> Iterator[Verdict]:
+    """With several seeds a limit has to hold for their mean and for the first, whose model is published."""
+    model = gate.model or ("student" if "student" in scores else "teacher")
+    sign = -1 if gate.metric in LOWER_IS_BETTER else 1
+
+    def figure(kind: str, over_seeds: Callable[[list[float]], float]) -> float:
+        def of(run: Scores, name: str) -> float:
+            return over_seeds(run[name][gate.split or ""][gate.metric])
+
+        if kind == "gap":
+            return sign * (of(scores, "teacher") - of(scores, "student"))
+        if kind == "drop":
+            return sign * (of(earlier or {}, model) - of(scores, model))
+        return costs[gate.metric] if gate.metric in COSTS else of(scores, model)
+
+    for kind, limit in gate.limits.items():
+        subject = " ".join(filter(None, [gate.split, gate.metric]))
+        title = {"gap": f"gap to the teacher in {subject}", "drop": f"drop in {model} {subject}"}.get(
+            kind, f"{model} {subject}"
+        )
+        if kind == "drop" and earlier is None:
+            yield Verdict(gate=title, value=None, limit=limit, outcome="skipped", message="no earlier run has passed")
+            continue
+        try:
+            value = (min if kind == "least" else max)(figure(kind, each) for each in (fmean, itemgetter(0)))
+        except KeyError:
+            message = "not measured" + " in the earlier run, or in this one" * (kind == "drop")
+            yield Verdict(gate=title, value=None, limit=limit, outcome="failed", message=message)
+            continue
+        yield _judged(title, gate.metric, value, limit, is_floor=kind == "least")
+
+
+def _judged(title: str, metric: str, value: float, limit: float, is_floor: bool) -> Verdict:
+    def shown(number: float) -> str:
+        return f"{number:,.0f} bytes" if metric == "size" else f"{number:,.{4 if abs(number) < 1e4 else 12}g}"
+
+    excess = limit - value if is_floor else value - limit
+    has_passed = excess <= ROUNDING
+    message = f"{shown(value)}, against at {'least' if is_floor else 'most'} {shown(limit)}"
+    message += "" if has_passed else f": missed by {shown(excess)}"
+    return Verdict(gate=title, value=value, limit=limit, outcome="passed" if has_passed else "failed", message=message)

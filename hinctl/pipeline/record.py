@@ -1,0 +1,60 @@
+"""`run.json`: what a run was given, what it did and what it found."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError
+
+from hinctl.errors import InputError
+from hinctl.pipeline.gates import Scores, Verdict
+
+FORMAT_VERSION = 1
+RECORD = "run.json"
+
+
+class Step(BaseModel):
+    stage: str
+    key: str
+    # Of the file that it wrote, if any.
+    fingerprint: str
+    cached: bool
+    # When it last really ran.
+    seconds: float
+
+
+class Record(BaseModel):
+    format_version: int = FORMAT_VERSION
+    name: str
+    status: Literal["unfinished", "passed", "failed"] = "unfinished"
+    started: str
+    seconds: float = 0
+    versions: dict[str, str]
+    recipe: dict[str, Any]
+    seeds: list[int]
+    # The graph's fingerprint, what it predicts, and the labelled rows of each part.
+    graph: str = ""
+    task: str = ""
+    rows: dict[str, int] = {}
+    # Each model's settings in full, and the teacher's selection. These, `metrics` and `files` are the first seed's.
+    settings: dict[str, Any] = {}
+    # Of the model that is published.
+    metrics: dict[str, dict[str, float]] = {}
+    scores: Scores = {}
+    costs: dict[str, float] = {}
+    gates: list[Verdict] = []
+    stages: list[Step] = []
+    # Within the run folder.
+    files: dict[str, str] = {}
+    published: list[str] = []
+
+
+def read_record(path: Path) -> Record:
+    try:
+        record = Record.model_validate_json(path.read_bytes())
+    except (OSError, ValidationError) as error:
+        raise InputError(
+            f"{path} is missing, or is not the record of a run. Give a {RECORD} of 'hinctl run'."
+        ) from error
+    if record.format_version > FORMAT_VERSION:
+        raise InputError(f"{path} has format {record.format_version}, from a newer hinctl. Upgrade hinctl.")
+    return record

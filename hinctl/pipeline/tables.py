@@ -1,0 +1,28 @@
+"""Which files a schema's tables may be read from, so that a change to any of them is noticed."""
+
+import glob
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from hinctl.compiler.sources.catalog import list_tables
+from hinctl.schema.models import Schema
+
+# A database's latest changes may stand in a log beside it.
+LOGS = ("-wal", ".wal")
+
+
+def files_read(folder: Path, schema: Schema | None) -> Iterator[Path]:
+    """One too many only costs a compilation: the later stages go by the graph's own fingerprint."""
+    tables = list(schema.tables.values()) if schema else []
+    patterns = [table.source for table in tables if table.source]
+    if not schema or len(patterns) < len(tables):
+        patterns += [entry.source for entry in list_tables(folder)]
+    for table in tables:
+        # A query may name a file in any of its texts, from the folder or from the working one.
+        named = [each for pair in re.findall(r"'([^']+)'|\"([^\"]+)\"", f"{table.sql} {table.where}") for each in pair]
+        paths = [each for each in named if re.search(r"\w\.\w|\*\.\w|\w/\*", each) and len(each) < 255]
+        patterns += [*paths, *(str(Path(each).absolute()) for each in paths)]
+    for pattern in {each for written in patterns for each in (written, written.partition("#")[0])}:
+        for name in {pattern, *glob.glob(pattern, root_dir=folder, recursive=True, include_hidden=True)}:  # noqa: PTH207
+            yield from (folder / (name + ending) for ending in ("", *LOGS))

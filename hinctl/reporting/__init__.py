@@ -1,0 +1,1 @@
+"""The HTML report: what it is about, its plots, and its page."""

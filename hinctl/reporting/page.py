@@ -1,0 +1,46 @@
+"""From findings to one HTML text that needs no other file."""
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+import hinctl
+from hinctl.reporting import plots
+from hinctl.reporting.diagram import diagram
+from hinctl.reporting.findings import Findings
+from hinctl.reporting.style import as_image, styled
+from hinctl.wording import MODELS, size
+
+
+def page_of(found: Findings) -> str:
+    environment = Environment(loader=PackageLoader("hinctl.reporting", "."), autoescape=True, undefined=StrictUndefined)
+    environment.filters |= {"size": size, "count": lambda number: f"{number:,.0f}"}
+    return environment.get_template("page.html").render(
+        found=found,
+        target=found.manifest.target,
+        images=_images(found),
+        models=MODELS,
+        parts=plots.PARTS,
+        most_bars=plots.MOST_BARS,
+        version=hinctl.__version__,
+    )
+
+
+def _images(found: Findings) -> dict[str, str]:
+    with styled():
+        figures = {"schema": diagram(found.manifest, found.selection)}
+        if found.evaluations:
+            figures |= {"scores": plots.scores(found), "latencies": plots.latencies(found)}
+            figures |= {"confusion": plots.confusion(found.final["confusion"])}
+        if found.worth:
+            figures["columns"] = plots.worth(found.worth, "rise in the student's loss")
+        if found.search:
+            figures["search"] = plots.search(found.search)
+            marks = {"node": "●", "edge": "■"}
+            if costs := {
+                f"{name} {mark}": cost
+                for switch, mark in marks.items()
+                for name, cost in found.search.costs.get(switch, {}).items()
+            }:
+                figures["parts"] = plots.worth(costs, "rise in the sieve's error")
+        if trained := {role: card for role, card in found.cards.items() if card.curve}:
+            figures["curves"] = plots.curves(trained)
+        return {name: as_image(figure) for name, figure in figures.items()}

@@ -1,0 +1,23 @@
+"""How every latency that hinctl prints is measured."""
+
+import time
+from collections.abc import Callable
+from statistics import median
+
+import numpy as np
+
+TIMED_ROWS, MOST_CALLS, MOST_SECONDS = 5, 300, 0.3
+
+
+def timed_rows(count: int) -> np.ndarray:
+    return np.unique(np.linspace(0, count - 1, TIMED_ROWS, dtype=np.int64))
+
+
+def median_seconds(call: Callable[[], object]) -> float:
+    """The first call is not counted, since it may fill caches."""
+    call()
+    times, end = list[float](), time.perf_counter() + MOST_SECONDS
+    while len(times) < MOST_CALLS and (started := time.perf_counter()) < end:
+        call()
+        times.append(time.perf_counter() - started)
+    return median(times)

@@ -1,0 +1,93 @@
+"""report: one offline HTML page about the artifacts in a folder."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+from hinctl.artifacts.card import read_card
+from hinctl.artifacts.refined import choose_selection, open_refined
+from hinctl.artifacts.student_file import StudentFile
+from hinctl.deploy.probes import costs
+from hinctl.distillation.storage import student_from
+from hinctl.engine.device import computing
+from hinctl.errors import InputError
+from hinctl.files import PathLike, check_output, file_fingerprint, replacing
+from hinctl.graph.load import load_graph
+from hinctl.graph.store import read_manifest
+from hinctl.pipeline.record import RECORD, read_record
+from hinctl.progress import log
+from hinctl.reporting.columns import column_worth
+from hinctl.reporting.findings import Findings
+from hinctl.reporting.page import page_of
+from hinctl.verbs.evaluate import evaluate
+from hinctl.verbs.models import load_teacher, teacher_costs
+
+FILES = {"graph": "atomic.hin", "selection": "refined.yaml", "teacher": "teacher.model", "student": "student.model"}
+
+
+def report(
+    folder: PathLike = ".",
+    *,
+    output: PathLike = "report.html",
+    baselines: bool = True,
+    seed: int = 0,
+    device: str = "auto",
+    threads: int | None = None,
+) -> dict[str, Any]:
+    """Describe the graph, search, teacher and student that `folder` has, under their default names or from a run."""
+    started, folder, output = time.perf_counter(), Path(folder), Path(output)
+    names = read_record(folder / RECORD).files if (folder / RECORD).is_file() else FILES
+    files = {role: folder / name for role, name in names.items() if role in FILES and (folder / name).is_file()}
+    if "graph" not in files:
+        raise InputError(f"{folder} has no {FILES['graph']} and no finished run. Run 'hinctl atomize' there first.")
+    check_output(output, *files.values(), kind="report")
+    models = {role: files[role] for role in ("teacher", "student") if role in files}
+    hin, manifest = files["graph"], read_manifest(files["graph"])
+    for path in models.values():
+        read_card(path).check_graph(path, manifest, hin)
+    if len(models) == 2 and (card := read_card(models["student"])).teacher != file_fingerprint(models["teacher"]):
+        log.warning(
+            "%s did not learn from %s. To distil it again: %s",
+            *reversed(models.values()),
+            card.command(models["student"], hin),
+        )
+    choose_selection(files.get("selection", "vanilla"), manifest, hin)
+    evaluations = {
+        role: evaluate(path, hin=hin, baselines=baselines and not index, seed=seed, device=device, threads=threads)
+        for index, (role, path) in enumerate(models.items())
+    }
+    found = write_report(output, hin, files.get("selection"), models, evaluations, device, threads)
+    return {
+        "output": str(output),
+        "models": found.standings,
+        "worth": found.worth,
+        "seconds": time.perf_counter() - started,
+    }
+
+
+def write_report(
+    output: Path,
+    hin: Path,
+    refined: Path | None,
+    models: dict[str, Path],
+    evaluations: dict[str, dict[str, Any]],
+    device: str,
+    threads: int | None,
+) -> Findings:
+    """`evaluations` are what `evaluate` gave for each of the `models`, the teacher first."""
+    cards, measured, worth = {role: read_card(path) for role, path in models.items()}, {}, {}
+    with computing(device, threads) as chosen:
+        graph = load_graph(hin)
+        if path := models.get("teacher"):
+            measured["teacher"] = teacher_costs(load_teacher(path, cards["teacher"], graph, chosen), graph, path)
+        if path := models.get("student"):
+            student = StudentFile.read(path)
+            measured["student"], worth = costs(student), column_worth(student_from(student).to(chosen), graph)
+    # The picture shows what the models were really trained on.
+    selections = [each.selection for each in cards.values()]
+    searched = choose_selection(refined or "vanilla", graph.manifest, hin)[0]
+    search = open_refined(refined)[1].search if refined and searched in (selections or [searched]) else None
+    found = Findings(graph.manifest, [*selections, searched][0], search, cards, evaluations, measured, worth)
+    with replacing(output) as draft:
+        draft.write_text(page_of(found), encoding="utf-8")
+    return found
