@@ -5,14 +5,14 @@ TORCH ?= torch==2.13.0
 unexport PYTHONDONTWRITEBYTECODE
 BIN := $(CURDIR)/.venv/bin
 
-.PHONY: demo test lint gpu
+.PHONY: demo test lint gpu generate
 
 demo: .venv/.hinctl
-	mkdir -p demo
-	cd demo && "$(BIN)/hinctl" atomize ../examples/shop -o atomic.hin
-	cd demo && "$(BIN)/hinctl" refine --budget 16 --tune 0
-	cd demo && "$(BIN)/hinctl" distill --plus
-	cd demo && "$(BIN)/hinctl" evaluate student.model
+	test -f demo/recipe.yaml || "$(BIN)/hinctl" init --example demo
+	"$(BIN)/hinctl" run demo/recipe.yaml
+
+generate: .venv/.hinctl
+	"$(BIN)/python" -m tools.generate
 
 test: .venv/.dev
 	"$(BIN)/pytest"

@@ -67,7 +67,7 @@ def refined(result: Result) -> Lines:
     yield "Cost: the rise in the closed-form model's error without that part, as a share of the labels' variance."
     for switch, title in (("node", "Identities"), ("edge", "Relations")):
         dropped = [part["name"] for part in result["worth"] if part["switch"] == switch and not part["kept"]]
-        yield f"{title} dropped: {', '.join(dropped) or 'none'}"
+        yield f"{title} dropped: {some(dropped, 12) or 'none'}"
     yield f"Depth: {result['selection']['depth']}"
     yield from _advice(result["teacher"])
     yield from _search(result["search"])
@@ -173,7 +173,7 @@ def _model(result: Result) -> Lines:
         f", best at epoch {result['epochs']}" if result["epochs"] else ""
     )
     yield f"Graph: {result['graph']}"
-    yield f"Task: {result['task']}, {_classes(result['classes'])}"
+    yield f"Task: {result['task']}" + (f", {_classes(result['classes'])}" if result["classes"] else "")
     if result["role"] == "teacher":
         yield from _selection(result["selection"])
     yield "Settings: " + " ".join(f"{name}={value}" for name, value in result["settings"].items())
@@ -201,6 +201,8 @@ def _advice(advice: Result | None) -> Lines:
     if advice and advice["model"]:
         settings = [f"{name}.{key}={value}" for name, of in advice["settings"].items() for key, value in of.items()]
         yield f"Teacher: {advice['model']}, with {' '.join(settings) or 'default settings'}"
+        if advice["trees"]:
+            yield "Boosted trees join it, if they lower its validation loss."
 
 
 def _search(search: Result) -> Lines:

@@ -6,7 +6,9 @@ columns, so a model has to use the related rows.
 
 import csv
 import random
+from collections.abc import Iterable, Sequence
 from datetime import date, timedelta
+from pathlib import Path
 
 WORDS = {
     "cooking": ["pan", "knife", "whisk", "spice", "oven", "apron", "ladle", "grater"],
@@ -23,17 +25,17 @@ BRANDS = 24
 LOYALTY = 0.55
 
 
-def write(folder, name, header, rows):
+def write(folder: Path, name: str, header: str, rows: Iterable[Sequence[object]]) -> None:
     with (folder / f"{name}.csv").open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(header.split())
         writer.writerows(rows)
 
 
-def generate(folder, customer_count=1000, seed=0):
+def generate(folder: Path, customer_count: int = 1000, seed: int = 0) -> None:
     draw = random.Random(seed)
     folder.mkdir(parents=True, exist_ok=True)
-    shelves = {hobby: [] for hobby in HOBBIES}
+    shelves: dict[str, list[str]] = {hobby: [] for hobby in HOBBIES}
     products = []
     for number in range(customer_count // 5):
         hobby = HOBBIES[number % len(HOBBIES)]
@@ -44,10 +46,10 @@ def generate(folder, customer_count=1000, seed=0):
         products.append((f"P{number:04}", " ".join(words), f"brand {brand}", tags, price))
         shelves[hobby].append(products[-1][0])
 
-    def product_for(hobby):
+    def product_for(hobby: str) -> str:
         return draw.choice(shelves[hobby if draw.random() < LOYALTY else draw.choice(HOBBIES)])
 
-    customers, orders, wishes = [], [], []
+    customers, orders, wishes = [], list[Sequence[object]](), []
     for number in range(customer_count):
         customer, hobby = f"C{number:04}", draw.choice(HOBBIES)
         age = round(draw.gauss(48 if hobby == "gardening" else 42, 14)) if draw.random() < 0.9 else ""

@@ -30,7 +30,8 @@ def read_matrix(graph: Graph, read: Read) -> Matrix:
 
 def flat_reads(manifest: Manifest) -> list[tuple[Read | None, Read]]:
     """Each read, with the foreign key to the parent that it is about. Quantiles are left out: trees make their own."""
-    derived, reads = {each.name for each in manifest.node_types if each.role == "derived"}, []
+    derived = {each.name for each in manifest.node_types if each.role == "derived"}
+    reads: list[tuple[Read | None, Read]] = []
     for read in reads_of(manifest, manifest.target.table, with_keys=True):
         reads += [(None, read)]
         if read.relation and read.relation.kind == "link" and not read.via:

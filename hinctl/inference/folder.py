@@ -46,7 +46,7 @@ def open_folder(database: Database, folder: Path, target: str, encoding: str | N
         for name, entry in entries.items()
     }
     main = drafts[parts[0]]
-    label = main.staged[parts[1]].name if parts[1:] else None
+    label = main.staged[parts[-1]].name if parts[1:] else None
     for draft in list(drafts.values()):
         if (
             draft is not main

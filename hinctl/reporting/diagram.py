@@ -107,15 +107,15 @@ def _place(boxes: dict[str, _Box], manifest: Manifest) -> tuple[float, float]:
         if relation.kind == "pair":
             ends = [near.get(end, far) for end in (relation.source, relation.target)]
             near[_box_name(relation)] = -1 if relation.name in manifest.target.links else min(ends) + 0.5
-    neighbours = defaultdict(set)
+    neighbours = defaultdict[str, set[str]](set)
     for name, box in boxes.items():
-        for line in filter(lambda each: each.parent, box.lines):
-            neighbours[name].add(line.parent)
-            neighbours[line.parent or ""].add(name)
-    columns, places = defaultdict[int, list[_Box]](list), dict[Any, int]()
+        for parent in filter(None, (line.parent for line in box.lines)):
+            neighbours[name].add(parent)
+            neighbours[parent].add(name)
+    columns, places = defaultdict[int, list[_Box]](list), dict[str, int]()
     for step in sorted({near.get(name, far) for name in boxes}):
         names = [name for name in boxes if near.get(name, far) == step]
-        anchors = {name: [each for each in neighbours[name] if each in places] for name in names}
+        anchors = {name: sorted(neighbours[name] & places.keys()) for name in names}
         for name in sorted(names, key=lambda name: fmean([boxes[each].y for each in anchors[name]] or [0])):
             sides = [places[each] for each in anchors[name]]
             right, left = (max([*sides, 0]) + 1, min([*sides, 0]) - 1) if places.keys() - set(names) else (0, 0)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
 
 from hinctl.errors import quoted, suggestion
 from hinctl.schema.reader import ReaderSettings
@@ -34,13 +34,17 @@ def _long_form(value: Any) -> Any:
     return {"type": "ref", **value} if isinstance(value, dict) and "ref" in value else value
 
 
+ColumnType = Annotated[str, WithJsonSchema({"enum": list(COLUMN_SETTINGS)})]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Reading(Strict):
     """One way of reading a column."""
 
-    type: str
+    # In YAML, `ref` implies the type.
+    model_config = ConfigDict(json_schema_extra={"required": []})
+
+    type: ColumnType
     node_type: Name | None = Field(None, alias="as")
     # Left out: false, except at the end of an edge table.
     entity: bool | None = None
@@ -71,7 +75,10 @@ class Reading(Strict):
         return self
 
 
-Readings = Annotated[list[Annotated[Reading, BeforeValidator(_long_form)]], BeforeValidator(as_list)]
+Written = ColumnType | Reading
+Readings = Annotated[
+    list[Annotated[Reading, BeforeValidator(_long_form)]], BeforeValidator(as_list, Written | list[Written])
+]
 
 
 class Table(ReaderSettings):
@@ -180,7 +187,7 @@ def table_named(target: str, tables: Iterable[str]) -> tuple[str] | None:
 
 
 class Schema(Strict):
-    tables: dict[Name, Annotated[Table, BeforeValidator(lambda table: table or {})]] = Field(min_length=1)
+    tables: dict[Name, Annotated[Table, BeforeValidator(lambda table: table or {}, Table | None)]] = Field(min_length=1)
     task: Task
 
     @property

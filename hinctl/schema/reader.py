@@ -16,7 +16,7 @@ class ReaderSettings(Strict):
     encoding: Name | None = None
     decimal: Literal[".", ","] | None = None
     date_format: Name | None = None
-    nulls: Annotated[list[str], BeforeValidator(as_list)] = Field([])
+    nulls: Annotated[list[str], BeforeValidator(as_list, str | list[str])] = Field([])
     skip: int | None = Field(None, ge=0)
 
     @field_validator("delimiter")

@@ -17,7 +17,7 @@ def as_list(value: Any) -> Any:
 
 
 Name = Annotated[str, Field(min_length=1)]
-Names = Annotated[list[Name], BeforeValidator(as_list)]
+Names = Annotated[list[Name], BeforeValidator(as_list, Name | list[Name])]
 
 
 def invalid(message: str, *below: str | int) -> PydanticCustomError:

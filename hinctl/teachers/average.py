@@ -19,7 +19,7 @@ class Average(Teacher):
     def __init__(self, graph: Graph, members: list[Teacher]) -> None:
         super().__init__(graph, members[0].selection, None)
         self.members: Any = nn.ModuleList(members)
-        self.scales = nn.Buffer(torch.ones(len(members)))
+        self.scales: Tensor = nn.Buffer(torch.ones(len(members)))
 
     def scores(self, graph: Graph, rows: np.ndarray) -> Tensor:
         logits = torch.stack([member.scores(graph, rows) for member in self.members])

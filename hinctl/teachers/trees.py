@@ -14,7 +14,7 @@ from hinctl.graph.selection import Selection
 from hinctl.schema.strict import Strict
 from hinctl.teachers.teacher import Teacher
 
-INDICATORS, DEPTH, MOST_CLASSES = 96, 6, 32
+INDICATORS, DEPTH, MOST_CLASSES = 256, 6, 32
 # Rows times trees in one pass, which then stays in the cache.
 BLOCK_ENTRIES = 1 << 15
 
@@ -76,7 +76,7 @@ class Trees(Teacher[np.ndarray]):
         for name, array in {"table": table.values, **_forest(boosting.models, len(table.values))}.items():
             setattr(self, f"forest_{name}", torch.tensor(array, device=self.device))
         # What the trees do not explain of scikit-learn's own answer is its starting value.
-        self.intercept += (
+        self.intercept.add_(
             boosting.scores(graph, train.rows[:1])[0].to(self.device) - self.scores(graph, train.rows[:1])[0]
         )
 

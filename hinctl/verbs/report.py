@@ -41,7 +41,7 @@ def report(
     if "graph" not in files:
         raise InputError(f"{folder} has no {FILES['graph']} and no finished run. Run 'hinctl atomize' there first.")
     check_output(output, *files.values(), kind="report")
-    models = {role: files[role] for role in ("teacher", "student") if role in files}
+    models: dict[str, Path] = {role: files[role] for role in ("teacher", "student") if role in files}
     hin, manifest = files["graph"], read_manifest(files["graph"])
     for path in models.values():
         read_card(path).check_graph(path, manifest, hin)

@@ -56,7 +56,10 @@ class Stages:
             remedy = "Add 'target: TABLE.COLUMN' to infer one, or 'schema: FILE'."
             raise self.file.error(("tables",), f"{tables} has no schema.yaml. {remedy}")
         options = options_of(recipe.atomize) | {"target": None if kind else recipe.target}
-        inputs = [self.cache.fingerprints(tables, files_read(tables, written)), written and written.model_dump_json()]
+        inputs = [
+            self.cache.fingerprints(tables, files_read(tables, written)),
+            written.model_dump_json() if written else "",
+        ]
         return self._verb("atomize", inputs, "atomic.hin", [tables], options, schema=schema if written else None)
 
     @cached_property

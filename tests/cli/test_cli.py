@@ -30,7 +30,7 @@ def test_light_commands_do_not_import_torch(in_shop, arguments):
     assert "torch" not in imported
 
 
-def test_every_verb_prints_for_people_and_as_json(run, in_shop):
+def test_every_verb_prints_for_people_and_as_json(run, in_shop, inline):
     quick = ["--set", "epochs=2"]
     for arguments, key, shown in [
         (["atomize", SHOP], "fingerprint", "order->product"),
@@ -38,9 +38,12 @@ def test_every_verb_prints_for_people_and_as_json(run, in_shop):
         (["refine", "--budget", 1, "--tune", 0, "--model", "srgcn", "--set", "epochs=2"], "search", "vanilla"),
         (["inspect", "refined.yaml"], "depth", "Depth: 3"),
         (["train", *quick], "metrics", "macro_f1"),
-        (["distill", "--plus", *quick], "metrics", "meta-path"),
+        (["distill", "--plus", *quick, "--set", "made_up_rows=99"], "metrics", "meta-path"),
         (["inspect", "student.model"], "calibration", "epochs=2"),
         (["evaluate", "student.model"], "metrics", "test_unseen"),
+        (["export", "student.model"], "inputs", "order.product_id"),
+        (["predict", "student.onnx", SHOP], "unknown", "Rows: 1,000"),
+        (["report", "--no-baselines"], "worth", "report.html"),
     ]:
         status, out, _ = run(*arguments)
         assert (status, shown in out) == (0, True), out

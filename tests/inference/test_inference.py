@@ -316,3 +316,12 @@ def test_files_that_are_not_part_of_the_database(infer, caplog):
 def test_null_in_a_foreign_key_is_no_parent(infer):
     schema = infer(t=table(id=serial, shop_id=lambda row, draw: row % 5 or "NULL", y=label), shop=table(5, id=serial))
     assert (references(schema), schema.tables["t"].columns["shop_id"][0].dangling) == ({"t.shop_id": "shop"}, "error")
+
+
+def test_a_table_as_the_target_stands_for_its_links(tmp_path):
+    schema = hinctl.init(SHOP, target="WISH", output=tmp_path / "schema.yaml")["schema"]
+    assert schema["task"] == {"link": ["wish"]}
+    assert schema["tables"]["wish"]["edge"] == ["customer_id", "product_id"]
+    assert hinctl.atomize(SHOP, target="wish", output=tmp_path / "a.hin")["split"]["test"] > 100
+    with pytest.raises(hinctl.InputError, match=r"Name one of its columns, as in customer\."):
+        hinctl.init(SHOP, target="customer", output=tmp_path / "other.yaml")

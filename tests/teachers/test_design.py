@@ -5,7 +5,7 @@ import pytest
 import hinctl
 from hinctl import InputError
 from hinctl.teachers.design import Design
-from tests.support import QUICK, one_column
+from tests.support import BRIEF, one_column
 
 
 def test_a_setting_goes_to_the_members_that_have_it():
@@ -41,4 +41,4 @@ def test_refit_learns_what_only_validation_rows_show(build, monkeypatch, tmp_pat
     result = hinctl.evaluate("teacher.model")
     assert result["refit"] and result["metrics"]["test"]["accuracy"] == 1
     assert result["metrics"]["valid"] == plain["metrics"]["valid"]
-    assert hinctl.distill(settings=QUICK)["refit"]
+    assert hinctl.distill(settings=BRIEF)["refit"]

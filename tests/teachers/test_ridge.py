@@ -40,4 +40,4 @@ def test_scores_unseen_rows_and_teaches(in_shop, model, settings):
     metrics = hinctl.evaluate("teacher.model")["metrics"]
     assert metrics["valid"] == trained["metrics"]["valid"]
     assert min(metrics[part]["accuracy"] for part in ("test_seen", "test_unseen")) > 0.65
-    assert hinctl.distill()["metrics"]["valid"]["accuracy"] > 0.65
+    assert hinctl.distill(settings={"made_up_rows": 0})["metrics"]["valid"]["accuracy"] > 0.65

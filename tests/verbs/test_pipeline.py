@@ -6,7 +6,7 @@ from safetensors.numpy import load_file
 
 import hinctl
 from hinctl import InputError
-from tests.support import QUICK, SHOP, Compiled, one_column, with_task
+from tests.support import BRIEF, QUICK, SHOP, Compiled, one_column, with_task
 
 
 def weights(path):
@@ -14,9 +14,8 @@ def weights(path):
 
 
 def test_the_shop_is_learned_from_related_rows(in_shop):
-    search = hinctl.refine(budget=8, tune=0, model="srgcn", settings={"width": 32})["search"]
-    assert search["loss"] <= search["vanilla_loss"]
-    hinctl.distill(plus=True)
+    hinctl.train(model="srgcn")
+    hinctl.distill(plus=True, settings={"made_up_rows": 5000})
     for model in ("teacher.model", "student.model"):
         metrics = hinctl.evaluate(model)["metrics"]
         assert list(metrics) == ["valid", "test", "test_seen", "test_unseen"]
@@ -40,7 +39,7 @@ def test_the_same_seed_gives_the_same_bytes(inline, build, monkeypatch, tmp_path
 
     def run(seed):
         hinctl.refine(budget=3, tune=1, settings={"epochs": 6}, seed=seed, device="cpu")
-        hinctl.distill(plus=True, seed=seed, device="cpu")
+        hinctl.distill(plus=True, settings=BRIEF, seed=seed, device="cpu")
         return [Path(name).read_bytes() for name in ("refined.yaml", "teacher.model", "student.model")]
 
     first, other, again = run(1), run(2), run(1)
@@ -53,7 +52,7 @@ def test_test_labels_and_unseen_rows_change_no_weight(in_shop, monkeypatch):
     def trained(folder):
         monkeypatch.chdir(folder)
         hinctl.train(selection="atomic", settings=QUICK, device="cpu")
-        hinctl.distill(plus=True, settings=QUICK, device="cpu")
+        hinctl.distill(plus=True, settings=BRIEF, device="cpu")
         cards = [hinctl.inspect(name)["calibration"] for name in ("teacher.model", "student.model")]
         return weights("teacher.model"), weights("student.model"), cards
 
@@ -109,7 +108,7 @@ def test_stale_inputs_name_the_command_to_run(in_shop):
 def test_distill_retrains_only_its_own_teacher(in_shop):
     for node in ("word", "brand"):
         Path("refined.yaml").write_text(f"depth: 0\nnodes: {{{node}: true}}")
-        hinctl.distill(settings=QUICK)
+        hinctl.distill(settings=BRIEF)
         assert hinctl.inspect("teacher.model")["selection"]["nodes"] == [node]
     with pytest.raises(InputError, match="is a student"):
         hinctl.distill(teacher="student.model", output="other.model")

@@ -13,7 +13,7 @@ from safetensors.numpy import load_file
 
 import hinctl
 from hinctl import InputError
-from tests.support import QUICK, SHOP
+from tests.support import BRIEF, QUICK, SHOP
 
 ATOMIZE = [sys.executable, "-m", "hinctl", "atomize", str(SHOP)]
 
@@ -38,7 +38,7 @@ def test_gaps_of_every_kind_train_to_finite_weights(inline, build, monkeypatch, 
     monkeypatch.chdir(tmp_path)
     hinctl.refine(budget=4, settings=QUICK)
     hinctl.train(selection="atomic", settings=QUICK)
-    hinctl.distill(plus=True, settings=QUICK)
+    hinctl.distill(plus=True, settings=BRIEF)
     for model in ("teacher.model", "student.model"):
         assert all(np.isfinite(tensor).all() for tensor in load_file(model).values())
         assert 0 <= hinctl.evaluate(model)["metrics"]["test"]["accuracy"] <= 1
