@@ -27,7 +27,7 @@ jobs:
           restore-keys: model-
       - name: Train and check
         run: |
-          rm -f runs/model/summary.md
+          rm -f runs/model/summary.md runs/model/report.html
           hinctl run recipe.yaml -o runs/model
       - name: Show the summary
         if: ${{ !cancelled() && hashFiles('runs/model/summary.md') != '' }}

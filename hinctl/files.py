@@ -19,12 +19,18 @@ PathLike = str | os.PathLike[str]
 SCRATCH_PREFIX = ".hinctl-"
 # A scratch folder this young may belong to a run that has not locked it yet.
 SECONDS_TO_LOCK = 5
+# How each kind of file is told: by the end of its name, where only hinctl uses that, or by a mark near its start.
 KINDS = {
-    "graph": (".hin", b"DUCK"),
+    "graph": (".hin", None),
     "selection": ("refined.yaml", b"depth:"),
-    "model": (".model", b'{"hinctl":'),
-    "network": (".onnx", b"\x12\x06hinctl"),
-    "report": ("report.html", b'name="generator" content="hinctl'),
+    "model": (None, b'{"hinctl":'),
+    "teacher": (None, rb"\"role\":\"teacher"),
+    "student": (None, rb"\"role\":\"student"),
+    "network": (None, b"\x12\x06hinctl"),
+    "report": (None, b'name="generator" content="hinctl'),
+    "table of embeddings": ("embeddings.parquet", None),
+    "DGL graph": (".dgl", None),
+    "PyG graph": (None, b"hinctl"),
 }
 
 
@@ -50,10 +56,9 @@ def check_output(path: Path, *inputs: Path, kind: str | None = None) -> None:
 
 
 def is_kind(path: Path, kind: str) -> bool:
-    """By its name, so that a damaged file can be replaced, or else by what it starts with."""
     ending, mark = KINDS[kind]
     with path.open("rb") as file:
-        return path.name.endswith(ending) or mark in file.read(1 << 16)
+        return bool(ending and path.name.endswith(ending)) or bool(mark and mark in file.read(1 << 16))
 
 
 def file_fingerprint(path: Path) -> str:

@@ -2,11 +2,14 @@
 
 import json
 import shlex
+import zlib
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
+from safetensors.numpy import load_file
 
 from hinctl.artifacts.refined import Advice
 from hinctl.errors import InputError
@@ -58,6 +61,8 @@ class Card(BaseModel):
     teacher: str | None = None
     # For a student: its graph's, which says how raw columns are read.
     manifest: Manifest | None = None
+    # Of the file's tensors.
+    checksum: int | None = None
 
     def summary(self) -> dict[str, Any]:
         return self.model_dump(
@@ -86,3 +91,17 @@ def read_card(path: Path) -> Card:
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
         remedy = "Give a file that 'hinctl train' or 'hinctl distill' wrote."
         raise InputError(f"{path} is not a hinctl model, or is cut short. {remedy}") from error
+
+
+def checksum_of(arrays: dict[str, np.ndarray]) -> int:
+    checksum = 0
+    for name in sorted(arrays):
+        checksum = zlib.crc32(arrays[name].tobytes(), checksum)
+    return checksum
+
+
+def read_arrays(path: Path, card: Card) -> dict[str, np.ndarray]:
+    arrays = load_file(path)
+    if card.checksum not in (None, checksum_of(arrays)):
+        raise InputError(f"The weights in {path} are damaged. Copy the file again, or make it again.")
+    return arrays

@@ -6,9 +6,8 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
-from safetensors.numpy import load_file
 
-from hinctl.artifacts.card import Card, read_card
+from hinctl.artifacts.card import Card, read_arrays, read_card
 from hinctl.errors import InputError
 from hinctl.graph.manifest import Manifest
 from hinctl.graph.reads import Read, reads_of
@@ -33,7 +32,7 @@ class StudentFile:
         card = read_card(path)
         if card.role != "student":
             raise InputError(f"{path} is a teacher, which needs its graph. Run: hinctl distill --teacher {path}")
-        student = cls(card, load_file(path))
+        student = cls(card, read_arrays(path, card))
         try:
             for tower in student.manifest.targets:
                 student.keys(tower)

@@ -13,7 +13,7 @@ from hinctl.graph.hin import Graph, Labelled
 from hinctl.tasks import NODE_TASKS
 from hinctl.tasks.losses import held_out_loss
 
-SHARED = {"max_iter": 1000, "early_stopping": True, "n_iter_no_change": 15, "l2_regularization": 1.0}
+SHARED = {"max_iter": 1000, "early_stopping": True, "n_iter_no_change": 15, "tol": 1e-4, "l2_regularization": 1.0}
 # The baseline tries scikit-learn's own size of tree, and small trees that each see few of the columns.
 TRIED: list[dict[str, Any]] = [
     {"learning_rate": 0.07, "max_features": 0.5},

@@ -113,9 +113,11 @@ def reported(result: Result) -> Lines:
 
 def ran(result: Result) -> Lines:
     from hinctl.pipeline.record import Record  # --help has no need of these.
-    from hinctl.pipeline.summary import score_rows
+    from hinctl.pipeline.summary import REFITTED, score_rows
 
     yield _table(*score_rows(Record.model_validate(result)))
+    if result["recipe"].get("train", {}).get("refit"):
+        yield REFITTED
     if gates := result["gates"]:
         yield _table(("gate", "figure", ""), ((each["gate"], each["message"], each["outcome"]) for each in gates))
     cached = sum(each["cached"] for each in result["stages"])

@@ -8,6 +8,9 @@ from hinctl.errors import InputError, quoted
 if TYPE_CHECKING:
     from hinctl.compiler.staging import Staged
 
+# So many cells in another spelling show that the whole file has it.
+CELLS_TO_OUTVOTE = 10
+
 
 @dataclass(frozen=True)
 class Cells:
@@ -38,6 +41,15 @@ class Cells:
         """Whether a cell that is not empty meets `condition`. The scan stops at the first."""
         rows = f"FROM {self.table.sql} WHERE {self.sql} IS NOT NULL AND ({condition})"
         return bool(self.table.database.rows(f"SELECT 1 {rows} LIMIT 1"))
+
+    def keeps_to_training(self, contradicts: str, is_ambiguous: str, spelling: str) -> bool:
+        """Whether no cell `contradicts` training's spelling. A few that do must not change what the others mean."""
+        (count,) = self.summary("count(*)", contradicts)
+        if 0 < count < CELLS_TO_OUTVOTE and self.any(is_ambiguous):
+            self.refuse(
+                contradicts, f"is not spelt as in training ({spelling}), but other cells may be. Spell all alike."
+            )
+        return not count
 
     def error(self, message: str) -> InputError:
         return InputError(f"{self.table.source.label}, column {quoted(self.name)}: {message}")

@@ -48,8 +48,8 @@ def _referring_text(cells: Cells, key: Cells | None) -> str:
     if cells.any(is_null.format(text)) and not (key and key.any(is_null.format(key.text))):
         text = f"(CASE WHEN NOT {is_null.format(text)} THEN {text} END)"
     whole = f"regexp_full_match({{}}, '{WHOLE_NUMBER}')"
-    if not cells.any("NOT " + whole.format(text)) and not (key and key.any(whole.format(key.text))):
-        text = f"split_part({text}, '.', 1)"
+    if cells.any(f"contains({text}, '.0') AND {whole.format(text)}") and not (key and key.any(whole.format(key.text))):
+        text = f"(CASE WHEN {whole.format(text)} THEN split_part({text}, '.', 1) ELSE {text} END)"
     return text
 
 

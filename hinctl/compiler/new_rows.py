@@ -13,6 +13,7 @@ from hinctl.compiler.cells import Cells
 from hinctl.compiler.keys import check_key, joined, key_of, referring_text
 from hinctl.compiler.links import edge_weight
 from hinctl.compiler.loading import load_table
+from hinctl.compiler.pairs import is_link
 from hinctl.compiler.sources.catalog import list_tables
 from hinctl.compiler.sources.source import Source
 from hinctl.compiler.sql import Database
@@ -64,6 +65,12 @@ class RowReader:
             remedy = "Give a folder with all of these tables; one may be a header with no rows."
             raise InputError(f"A row of {quoted(first)} is also known by its rows in {listed(others)}. {remedy}")
         family = {name: self.stage(name, table) for name, table in tables.items()}
+        task = self.schema.task
+        for name in set(others) & set(task.link) if task.label else ():
+            # Pairs that are marked as no link were never edges.
+            if f"{task.label}".casefold() in (each.strip().casefold() for each in family[name].source.names):
+                staged = family[name] = self.stage(name, tables[name], [*tables[name].columns_read, f"{task.label}"])
+                staged.keep_rows(f"FROM {staged.sql} WHERE {is_link(staged, task)}")
         if not family[first].count:
             raise InputError(f"{family[first].source.label} has no rows of {quoted(first)}. Add the rows to score.")
         return family
@@ -88,7 +95,7 @@ class RowReader:
         staged = load_table(self.database, path if path.is_dir() else Path(), name, table, named or table.columns_read)
         for encoder in self.manifest.encoders:
             if encoder.table == name and "spelling" in encoder.settings:
-                staged.spellings[staged[encoder.column].name.casefold()] = encoder.settings["spelling"]
+                staged.trained_spellings[staged[encoder.column].name.casefold()] = encoder.settings["spelling"]
         self.files += staged.source.files
         return staged
 

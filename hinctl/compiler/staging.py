@@ -23,8 +23,9 @@ class Staged:
         self.sql = database.new_name("staged")
         # SQL for whether a row is one that training may not see.
         self.unseen = "false"
-        # By column: the date order or decimal mark that it was found to have, or is known to have had in training.
+        # By column: the date order or decimal mark that it was found to have; and for new rows, the one in training.
         self.spellings: dict[str, str] = {}
+        self.trained_spellings: dict[str, str] = {}
         self._facts: dict[Any, Any] = {}
         kept = range(len(source.names)) if only is None else sorted({self._position(column) for column in only})
         with reading(source.label, table):

@@ -10,8 +10,9 @@ from scipy import sparse
 
 from hinctl.artifacts.student_file import StudentFile
 from hinctl.compiler.sql import open_database
-from hinctl.deploy.predictor import Predictor, as_array
+from hinctl.deploy.predictor import Predictor
 from hinctl.deploy.probes import Probes
+from hinctl.deploy.rows import as_array
 from hinctl.distillation.inputs import Inputs
 from hinctl.distillation.storage import student_from
 from hinctl.graph.attach import NewRows, places_of

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -84,9 +85,17 @@ def write_parquet(graph: Portable, folder: Path) -> None:
     (folder / INDEX_FILE).write_text(json.dumps(index, indent=1) + "\n", encoding="utf-8")
 
 
+def files_in(folder: Path) -> set[str]:
+    """Those of an earlier export."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        index = json.loads((folder / INDEX_FILE).read_bytes())
+        return {INDEX_FILE, *(each["file"] for each in [*index["nodes"], *index["edges"]])}
+    return set()
+
+
 def write_pyg(graph: Portable, path: Path) -> None:
     """What HeteroData.from_dict takes. It holds tensors and texts alone, so torch.load needs no trust in it."""
-    stores: dict[Any, dict[str, Any]] = {"_global_store": {}}
+    stores: dict[Any, dict[str, Any]] = {"_global_store": {"generator": "hinctl"}}
     for name, fields in graph.nodes.items():
         stores[name] = {"num_nodes": len(graph.keys[name]), "key": graph.keys[name].to_pylist(), **_tensors(fields)}
     for ends, fields in graph.edges.items():

@@ -35,6 +35,10 @@ class Lookups:
         op, column = self.op, self.column_of(relation)
         entry_of = dict(zip(keys, range(unknown + 1, unknown + 1 + len(keys)), strict=True))
 
+        # Parquet, pandas and spreadsheets each spell a truth value in their own way.
+        truths = {key.lower(): entry for key, entry in entry_of.items() if key.lower() in ("true", "false")}
+        entry_of = {spelt(key): truths[key] for key in truths for spelt in (str.lower, str.title, str.upper)} | entry_of
+
         def among(names: list[str], places: str) -> str:
             return op("Gather", ints(*(entry_of.get(name, unknown) for name in names), NOTHING), places)
 

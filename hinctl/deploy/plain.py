@@ -85,6 +85,8 @@ def _key(value: Any) -> str:
         return value
     if type(value) is int or (type(value) is float and value.is_integer()):
         return str(int(value))
+    if type(value) is bool:
+        return str(value)
     if _is_missing(value):
         return ""
     raise NotPlain

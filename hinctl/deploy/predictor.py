@@ -18,10 +18,12 @@ from hinctl.artifacts.student_file import StudentFile
 from hinctl.compiler.new_rows import RowReader, explained
 from hinctl.compiler.sql import Database, open_database
 from hinctl.deploy.plain import Feed, NotPlain, PlainFeeder
+from hinctl.deploy.rows import Columns, as_arrow, names_of, table_like
 from hinctl.deploy.signature import Signature
 from hinctl.deploy.staged import StagedFeeder
 from hinctl.errors import InputError, listed, quoted, suggestion
 from hinctl.files import PathLike, is_kind
+from hinctl.graph.store import is_database
 from hinctl.schema.models import Table
 
 # Beyond this many rows DuckDB's start-up is repaid.
@@ -36,6 +38,8 @@ def load(path: PathLike, *, tower: str | None = None) -> "Predictor":
     path = Path(path)
     if not path.is_file():
         raise InputError(f"There is no model at {path}. 'hinctl distill' and 'hinctl export' make them.")
+    if is_database(path):
+        raise InputError(f"{path} is a graph. Give a student's .model or .onnx.")
     if not is_onnx(path):
         return Predictor(serialised(StudentFile.read(path), tower), path)
     predictor = Predictor(path.read_bytes(), path)
@@ -45,7 +49,7 @@ def load(path: PathLike, *, tower: str | None = None) -> "Predictor":
 
 
 def is_onnx(path: Path) -> bool:
-    return path.is_file() and (path.suffix.lower() == ".onnx" or not is_kind(path, "model"))
+    return path.is_file() and path.suffix != ".model" and not is_kind(path, "model")
 
 
 def serialised(student: StudentFile, tower: str | None) -> bytes:
@@ -104,8 +108,10 @@ class Predictor:
         """
         if isinstance(rows, Mapping):
             return self.predict([rows], related)[0]
+        if not isinstance(related, Mapping | None):
+            raise InputError("'related' maps each table's name to its rows, as in related={'order': [...]}.")
         given = {**(related or {}), self.signature.tower: rows}
-        columns = self._answer_columns(given) if len(_table_like(rows)) else {}
+        columns = self._answer_columns(given) if len(table_like(rows)) else self._no_answers()
         if isinstance(rows, Sequence):
             lists = [
                 each.to_pylist() if isinstance(each, pa.ChunkedArray) else _listed(each) for each in columns.values()
@@ -142,15 +148,23 @@ class Predictor:
             raise InputError(
                 f"A row of {quoted(self.signature.tower)} is also known by its rows in {listed(missing)}. {remedy}"
             )
-        if sum(len(_table_like(each)) for each in given.values()) <= MOST_PLAIN_ROWS:
+        # A link table's rows may be marked as no link, which the compiler sees to.
+        label = self.signature.schema_.task.label
+        is_marked = label and any(label.casefold() in map(str.casefold, names_of(each)) for each in given.values())
+        if sum(len(table_like(each)) for each in given.values()) <= MOST_PLAIN_ROWS and not is_marked:
             try:
-                answers = self.run(self.plain.feed({name: _Columns(each) for name, each in given.items()}))
+                answers = self.run(self.plain.feed({name: Columns(each) for name, each in given.items()}))
             except NotPlain:
                 pass
             else:
                 self._counts += answers.pop("unknown")
                 return self._columns(answers)
         return self._through_compiler(given)
+
+    def _no_answers(self) -> dict[str, Any]:
+        types = {"tensor(string)": object, "tensor(double)": np.float64, "tensor(float)": np.float32}
+        outputs = (each for each in self.session.get_outputs() if each.name != "unknown")
+        return self._columns({each.name: np.empty([0, *each.shape[1:]], types[each.type]) for each in outputs})
 
     def _through_compiler(self, given: dict[str, Any]) -> dict[str, Any]:
         tower, tables = self.signature.tower, dict(self.signature.tables)
@@ -160,7 +174,7 @@ class Predictor:
             files = {name: Path(scratch, f"{index}.parquet") for index, name in enumerate(tables)}
             for name, file in files.items():
                 rows = (
-                    _as_arrow(given[name])
+                    as_arrow(given[name], name, tables[name], self.signature.schema_.task.label)
                     if len(given[name])
                     else pa.table(dict.fromkeys(tables[name].columns_read, NO_TEXTS))
                 )
@@ -169,7 +183,7 @@ class Predictor:
             try:
                 table = pa.concat_tables(self.scored(self.reader(database, files, "auto"), None, tables))
             except InputError as error:
-                message = str(error)
+                message = str(error).replace(", '#'", "")
                 for name, file in files.items():
                     message = message.replace(str(file), f"Table {quoted(name)}")
                 raise InputError(message) from None
@@ -185,45 +199,6 @@ class Predictor:
         if self.card.task == "multilabel":
             names = [(self.signature.schema_.task.sep or "|").join(filter(None, row)) for row in names.tolist()]
         return {"prediction": names, **dict(zip(self._probabilities, answers["probabilities"].T, strict=True))}
-
-
-class _Columns(dict[str, Sequence[Any]]):
-    """A table's columns as lists, made when they are asked for."""
-
-    def __init__(self, rows: Any) -> None:
-        self.rows = rows
-
-    def __missing__(self, name: str) -> Sequence[Any]:
-        if isinstance(self.rows, Sequence):
-            return [row[name] for row in self.rows]
-        return (
-            self.rows[name].to_pylist() if isinstance(self.rows, pa.Table | pa.RecordBatch) else list(self.rows[name])
-        )
-
-
-def _table_like(rows: Any) -> Any:
-    is_dicts = isinstance(rows, list | tuple) and all(isinstance(row, Mapping) for row in rows)
-    if not is_dicts and not hasattr(rows, "columns"):
-        raise InputError(f"Cannot score a {type(rows).__name__}. Give a list of dicts, a DataFrame or an Arrow table.")
-    return rows
-
-
-def _as_arrow(rows: Any) -> pa.Table:
-    if isinstance(rows, pa.Table | pa.RecordBatch):
-        return pa.table(rows)
-    if isinstance(rows, Sequence):
-        names = dict.fromkeys(name for row in rows for name in row)
-        return pa.table({str(name): as_array([row.get(name) for row in rows]) for name in names})
-    return pa.table({str(name): as_array(rows[name]) for name in rows.columns})
-
-
-def as_array(values: Any) -> pa.Array:
-    """A column of mixed types is text, as it would be in a file."""
-    try:
-        array = pa.array(values, from_pandas=True)
-    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
-        return pa.array([None if each is None or each != each else str(each) for each in values], pa.string())
-    return array.cast(pa.string()) if pa.types.is_null(array.type) else array
 
 
 def _listed(values: Any) -> list[Any]:

@@ -15,6 +15,7 @@ from hinctl.compiler.sql import literal
 from hinctl.compiler.staging import Staged
 from hinctl.deploy.plain import Feed
 from hinctl.deploy.signature import Column, Signature
+from hinctl.progress import log
 from hinctl.schema.models import Table
 
 CHUNK_ROWS, BATCH_ROWS = 32_768, 512
@@ -75,7 +76,8 @@ class StagedFeeder:
         )
         related = f"SELECT {values}, rowid AS own FROM {staged.sql}"
         joined = f"SELECT * EXCLUDE own FROM ({parents}) JOIN ({related}) USING (v0) ORDER BY place, own"
-        self.database.run(f"CREATE TEMP TABLE {name} AS {joined}")
+        if strays := staged.count - self.database.value(f"CREATE TEMP TABLE {name} AS {joined}"):
+            log.info("%s: rows that belong to no given row, and are ignored: %s.", group, f"{strays:,}")
         return f"FROM {name}"
 
     def _value(self, staged: Staged, column: Column) -> str:

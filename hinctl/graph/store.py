@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import duckdb
@@ -57,3 +57,9 @@ def open_hin(path: Path) -> Iterator[tuple[duckdb.DuckDBPyConnection, Manifest]]
 def read_manifest(path: Path) -> Manifest:
     with open_hin(path) as (_, manifest):
         return manifest
+
+
+def is_graph(path: Path) -> bool:
+    with suppress(InputError):
+        return bool(read_manifest(path))
+    return False

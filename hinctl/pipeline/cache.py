@@ -20,6 +20,7 @@ from hinctl.progress import log
 LIBRARIES = ("duckdb", "numpy", "onnx", "onnxruntime", "optuna", "scikit-learn", "scipy", "torch")
 # Of each stage, besides those of the latest run.
 ENTRIES_KEPT = 3
+KEY_DIGITS = 20
 # A file this young could be changed again within the same tick of its clock.
 SECONDS_TO_SETTLE = 2
 
@@ -37,7 +38,7 @@ class Entry:
 
 
 def digest(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:KEY_DIGITS]
 
 
 class Cache:
@@ -45,7 +46,7 @@ class Cache:
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.used = folder, dict[Path, Entry]()
-        self._remembered: dict[str, list[Any]] = _read(folder / "files.json") or {}
+        self._remembered: dict[str, list[Any]] = _read(folder / "files.json")
         self._hashed: dict[str, list[Any]] = {}
         # A build from git keeps its version number while its code changes.
         package = Path(hinctl.__file__).parent
@@ -60,13 +61,17 @@ class Cache:
         if folder in self.used:
             return self.used[folder]
         path, stored = folder / output, _read(folder / "result.json")
-        cached = bool(stored) and stored["fingerprint"] == (self.fingerprint(path) if output else "")
+        cached = set(stored) == {"fingerprint", "result", "seconds"} and stored["fingerprint"] == (
+            self.fingerprint(path) if output else ""
+        )
         log.info("%s: %s", title, "cached" if cached else "running")
         if cached:
             os.utime(folder)
         else:
             if output and path.is_dir():
                 shutil.rmtree(path)
+            elif output:
+                path.unlink(missing_ok=True)
             started, result = time.perf_counter(), make(path)
             fingerprint = self.fingerprint(path) if output else ""
             stored = {"fingerprint": fingerprint, "result": result, "seconds": time.perf_counter() - started}
@@ -96,12 +101,12 @@ class Cache:
     def tidy(self) -> None:
         write_json(self.folder / "files.json", self._hashed)
         for stage in {entry.stage for entry in self.used.values()}:
-            others = [each for each in self.folder.glob(f"{stage}-*") if each not in self.used]
+            others = [each for each in self.folder.glob(f"{stage}-{'[0-9a-f]' * KEY_DIGITS}") if each not in self.used]
             for folder in sorted(others, key=lambda each: -each.stat().st_mtime)[ENTRIES_KEPT:]:
                 shutil.rmtree(folder, ignore_errors=True)
 
 
-def _read(path: Path) -> Any:
-    with suppress(OSError, ValueError):
-        return json.loads(path.read_bytes())
-    return None
+def _read(path: Path) -> dict[str, Any]:
+    with suppress(OSError, ValueError, TypeError):
+        return dict(json.loads(path.read_bytes()))
+    return {}

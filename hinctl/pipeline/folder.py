@@ -9,7 +9,7 @@ from filelock import FileLock, Timeout
 
 from hinctl.errors import InputError
 from hinctl.files import check_output, replacing, write_json
-from hinctl.pipeline.record import RECORD, Record
+from hinctl.pipeline.record import RECORD, Record, record_in
 from hinctl.pipeline.summary import summary_of
 from hinctl.progress import log
 
@@ -21,9 +21,11 @@ TAG, SIGNATURE = Path(CACHE, "CACHEDIR.TAG"), "Signature: 8a477f597d28d172789f06
 @contextmanager
 def claimed(folder: Path) -> Iterator[None]:
     """A second run waits for the first, and then finds its stages cached."""
-    has_files = folder.is_file() or any(each.is_file() for each in folder.rglob("*"))
-    if has_files and not (folder / TAG).exists() and not (folder / PUBLISHED / RECORD).exists():
+    others = (each for each in folder.rglob("*") if each.is_file() and each.relative_to(folder).parts[0] != PUBLISHED)
+    if (folder.is_file() or any(others)) and not (folder / TAG).exists() and not record_in(folder):
         raise InputError(f"{folder} exists, and is not a run folder. Give -o a new or an empty folder.")
+    if any((folder / PUBLISHED).glob("*")) and not (folder / TAG).exists() and not record_in(folder / PUBLISHED):
+        raise InputError(f"{folder / PUBLISHED} is not from a run. Give -o a new or an empty folder.")
     check_output(folder / TAG)
     (folder / CACHE).mkdir(parents=True, exist_ok=True)
     (folder / TAG).write_text(SIGNATURE)
@@ -46,11 +48,12 @@ def write_record(folder: Path, record: Record) -> None:
 
 
 def publish(folder: Path, record: Record, files: list[Path]) -> None:
-    """The files take the earlier ones' place together."""
-    with replacing(folder / PUBLISHED) as draft:
-        draft.mkdir()
-        for file in files:
-            shutil.copyfile(file, draft / file.name)
-        write_json(draft / RECORD, record.model_dump(mode="json"))
-        if (folder / PUBLISHED).exists():
-            (folder / PUBLISHED).rename(draft.with_name("earlier"))
+    """Each file stands alone, and takes its forerunner's place in one step. Files of the user's stay."""
+    place, earlier = folder / PUBLISHED, record_in(folder / PUBLISHED)
+    for file in files:
+        with replacing(place / file.name) as draft:
+            shutil.copyfile(file, draft)
+    for name in set(earlier.published if earlier else ()) - set(record.published):
+        (place / Path(name).name).unlink(missing_ok=True)
+    beside = {role: Path(path).name for role, path in record.files.items() if Path(path).name in record.published}
+    write_json(place / RECORD, record.model_dump(mode="json") | {"files": beside})

@@ -76,6 +76,9 @@ class Gate(Strict):
                 raise invalid(f"{self.metric} is a fraction. For {limit:g}%, write {limit / 100:g}.", name)
         return self
 
+    def judged(self, has_student: bool) -> str:
+        return self.model or ("student" if has_student else "teacher")
+
     def misfit(self, target: Target) -> str | None:
         """Why this graph can never give the gate its figure."""
         if self.metric in COSTS:
@@ -102,7 +105,7 @@ class Verdict(BaseModel):
 
 def verdicts(gate: Gate, scores: Scores, costs: dict[str, float], earlier: Scores | None) -> Iterator[Verdict]:
     """With several seeds a limit has to hold for their mean and for the first, whose model is published."""
-    model = gate.model or ("student" if "student" in scores else "teacher")
+    model = gate.judged("student" in scores)
     sign = -1 if gate.metric in LOWER_IS_BETTER else 1
 
     def figure(kind: str, over_seeds: Callable[[list[float]], float]) -> float:

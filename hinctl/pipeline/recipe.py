@@ -25,7 +25,7 @@ class Refine(Strict):
     budget: int | None = Field(None, ge=1)
     tune: int | None = Field(None, ge=0)
     time_limit: Name | float | None = None
-    strategy: Name | None = None
+    strategy: Literal["genetic", "greedy", "random"] | None = None
     model: Name | None = None
     settings: Settings = Field({})
     exact: bool | None = None
@@ -77,7 +77,9 @@ class Recipe(Strict):
     distill: Annotated[Distill | None, BeforeValidator(_switched, Distill | bool | None)] = Distill()
     export: Annotated[Export, BeforeValidator(_or_defaults, Export | None)] = Export()
     report: bool = Field(True, description="Also train the baselines, and write report.html.")
-    gates: Annotated[list[Gate], BeforeValidator(lambda given: as_list(given or []), list[Gate] | None)] = Field([])
+    gates: Annotated[list[Gate], BeforeValidator(lambda given: as_list(given or []), Gate | list[Gate] | None)] = Field(
+        []
+    )
 
     @property
     def search(self) -> Refine | None:
@@ -90,6 +92,15 @@ class Recipe(Strict):
         for index, gate in enumerate(self.gates):
             if gate.needs_student and not self.distill:
                 raise invalid("this gate is about the student. Remove it, or 'distill: false'.", "gates", index)
+            if (
+                self.train.refit
+                and self.distill
+                and gate.split == "valid"
+                and (gate.model != "teacher" or gate.needs_student)
+            ):
+                raise invalid("with 'refit' the student has learned the validation rows. Gate on test.", "gates", index)
+        for name in {"plus", "inputs"} & set(self.distill.settings if self.distill else ()):
+            raise invalid(f"{name} stands beside 'set', not in it. Move it up.", "distill", "set", name)
         return self
 
 
@@ -99,18 +110,24 @@ def options_of(stage: Strict) -> dict[str, Any]:
 
 
 def read_recipe(path: Path, changes: Mapping[str, Any]) -> tuple[YamlFile, Recipe]:
-    """`changes` have keys such as `refine.budget` or `train.set.lr`."""
+    """`changes` have keys such as `refine.budget`, `train.set.lr` or `gates.0.least`."""
     file = YamlFile(path)
     if isinstance(file.content, dict) and "task" in file.content:
         raise InputError(f"{path} is a schema. A recipe names one; 'hinctl init --example demo' writes one of each.")
     file.parse(Recipe)
     for key, value in changes.items():
         *parents, name = key.split(".", 2)
+        if value == "":
+            raise InputError(f"--set {quoted(key)} has no value. Write one after the =.")
         section = file.content
         for parent in parents:
-            if not isinstance(section.get(parent), dict):
+            if isinstance(section, list):
+                section = dict(zip(map(str, range(len(section))), section, strict=True))
+            if not isinstance(section.get(parent), dict | list):
                 section[parent] = {}
             section = section[parent]
+        if not isinstance(section, dict):
+            raise InputError(f"--set {quoted(key)} names a part of a list. Write seeds=0,1 or gates.0.least=0.8.")
         section[name] = value
         try:
             file.parse(Recipe)

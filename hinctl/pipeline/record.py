@@ -1,5 +1,6 @@
 """`run.json`: what a run was given, what it did and what it found."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -26,6 +27,8 @@ class Record(BaseModel):
     format_version: int = FORMAT_VERSION
     name: str
     status: Literal["unfinished", "passed", "failed"] = "unfinished"
+    # Why it did not finish, if it was refused.
+    error: str | None = None
     started: str
     seconds: float = 0
     versions: dict[str, str]
@@ -58,3 +61,9 @@ def read_record(path: Path) -> Record:
     if record.format_version > FORMAT_VERSION:
         raise InputError(f"{path} has format {record.format_version}, from a newer hinctl. Upgrade hinctl.")
     return record
+
+
+def record_in(folder: Path) -> Record | None:
+    with suppress(InputError):
+        return read_record(folder / RECORD)
+    return None

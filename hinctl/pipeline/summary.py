@@ -8,6 +8,7 @@ from statistics import fmean, stdev
 from hinctl.pipeline.record import Record
 from hinctl.wording import MODELS, printable, size
 
+REFITTED = "The teacher was refitted on the validation labels, so its student's validation scores mean little."
 MARKS = {"passed": "✅ passed", "failed": "❌ failed", "skipped": "skipped", "unfinished": "⚠️ did not finish"}
 
 
@@ -37,7 +38,7 @@ def score_rows(record: Record) -> tuple[list[str], list[list[str]]]:
 def _blocks(record: Record) -> Iterator[str]:
     yield f"## {_text(record.name)}: {MARKS[record.status]}"
     if record.status == "unfinished":
-        yield "The run is at work, or was stopped. Its log says which."
+        yield _text(record.error) if record.error else "The run is at work, or was stopped. Its log says which."
         return
     yield f"Task: {_text(record.task)}. " + (
         f"Published: {', '.join(record.published)}." if record.published else "**Nothing was published.**"
@@ -48,6 +49,8 @@ def _blocks(record: Record) -> Iterator[str]:
     seeds = ", ".join(map(str, record.seeds))
     notes = [f"Mean ± standard deviation over seeds {seeds}." if len(record.seeds) > 1 else f"Seed {seeds}."]
     notes += ["Validation scores are optimistic, since the models were chosen on those rows."]
+    if record.recipe.get("train", {}).get("refit"):
+        notes += [REFITTED]
     if record.costs:
         notes += [
             f"The export is {size(record.costs['size'])}, and takes {record.costs['latency_us']:.0f} µs for five rows."

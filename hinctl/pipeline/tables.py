@@ -20,7 +20,8 @@ def files_read(folder: Path, schema: Schema | None) -> Iterator[Path]:
         patterns += [entry.source for entry in list_tables(folder)]
     for table in tables:
         # A query may name a file in any of its texts, from the folder or from the working one.
-        named = [each for pair in re.findall(r"'([^']+)'|\"([^\"]+)\"", f"{table.sql} {table.where}") for each in pair]
+        query = f"{table.sql} {table.where}"
+        named = [*re.split("['\"]", query), *(each.replace("''", "'") for each in re.split("(?<!')'(?!')", query))]
         paths = [each for each in named if re.search(r"\w\.\w|\*\.\w|\w/\*", each) and len(each) < 255]
         patterns += [*paths, *(str(Path(each).absolute()) for each in paths)]
     for pattern in {each for written in patterns for each in (written, written.partition("#")[0])}:

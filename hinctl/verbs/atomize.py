@@ -11,6 +11,7 @@ from hinctl.compiler.plan import Plan
 from hinctl.compiler.sql import open_database
 from hinctl.errors import InputError, quoted, suggestion
 from hinctl.files import PathLike, check_folder, check_output, replacing
+from hinctl.graph.store import is_graph
 from hinctl.inference.infer import complete_schema, infer_schema
 from hinctl.leaks.check import refuse_leaks
 from hinctl.progress import log
@@ -45,7 +46,7 @@ def atomize(
     check_seed(seed or 0)
     changes = {name: value for name, value in (("seed", seed), ("unseen", unseen)) if value is not None}
     parse_settings(Split, changes, "--")
-    check_output(output, schema_path, kind="graph")
+    check_output(output, schema_path, kind=None if is_graph(output) else "graph")
     with replacing(output) as draft, open_database(draft, threads, memory_limit) as database:
         if written:
             staged = load_tables(database, folder, written)

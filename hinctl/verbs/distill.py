@@ -51,7 +51,7 @@ def distill(
         raise InputError(f"--set {name}: this is an option of its own. Use --{name}.")
     parse_settings(StudentSettings, settings)
     check_seed(seed)
-    check_output(output, hin, kind="model")
+    check_output(output, hin, kind="student")
     with computing(device, threads) as chosen:
         graph = load_graph(hin)
         given = {"plus": plus, "inputs": inputs, **with_defaults(graph, inputs, settings or {})}

@@ -1,5 +1,6 @@
 """export: a student as ONNX, a model's embeddings, or a graph for other libraries."""
 
+import re
 import time
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from hinctl.deploy.predictor import Predictor, as_column, serialised
 from hinctl.distillation.student import Student
 from hinctl.engine.device import computing
 from hinctl.errors import InputError, quoted, suggestion
-from hinctl.files import PathLike, check_output, replacing
+from hinctl.files import PathLike, check_output, is_kind, replacing
 from hinctl.graph.hin import Graph
 from hinctl.graph.load import load_graph
 from hinctl.graph.store import is_database, read_manifest
@@ -27,6 +28,7 @@ from hinctl.verbs.models import load_model
 from hinctl.verbs.options import check_seed
 
 ENDINGS = {"onnx": ".onnx", "embeddings": "-embeddings.parquet", "parquet": "-parquet", "dgl": ".dgl", "pyg": ".pt"}
+FILE_KINDS = {"onnx": "network", "embeddings": "table of embeddings", "dgl": "DGL graph", "pyg": "PyG graph"}
 
 
 def export(
@@ -46,6 +48,8 @@ def export(
     check_seed(seed)
     if not path.is_file():
         raise InputError(f"There is no file {path}. Give a model or a .hin.")
+    if is_kind(path, "network"):
+        raise InputError(f"{path} is an export already. Give the .model that it was made from.")
     is_graph = is_database(path)
     kind = str(format or ("parquet" if is_graph else "onnx")).lower()
     if kind not in ENDINGS:
@@ -53,7 +57,11 @@ def export(
     if is_graph != (kind in graphs.WRITERS):
         remedy = "Use parquet, dgl or pyg, or give a model." if is_graph else "Use onnx or embeddings, or give a .hin."
         raise InputError(f"{path} cannot be written as {kind}. {remedy}")
-    output = Path(output or path.stem + ENDINGS[kind])
+    if (tower and kind != "onnx") or (selection != "atomic" and not is_graph):
+        raise InputError(
+            f"--{'tower' if tower and kind != 'onnx' else 'selection'} means nothing for {kind}. Remove it."
+        )
+    output = Path(output or path.stem + (f"-{re.sub(r'[^-A-Za-z0-9_.]', '_', tower)}" if tower else "") + ENDINGS[kind])
     _check_place(output, kind, path, Path(hin))
     with computing(device, threads) as chosen, replacing(output) as draft:
         if kind == "onnx":
@@ -72,16 +80,16 @@ def export(
 
 
 def _check_place(output: Path, kind: str, *inputs: Path) -> None:
-    if kind == "parquet" and output.is_dir():
-        is_ours = [each.name == graphs.INDEX_FILE or each.match("*s_[0-9]*.parquet") for each in output.iterdir()]
-        if (is_ours and not (all(is_ours) and (output / graphs.INDEX_FILE).exists())) or output.samefile("."):
-            raise InputError(f"{output} holds other files than an exported graph. Give -o a new folder.")
-    elif output.exists() and kind == "parquet":
+    if kind != "parquet":
+        check_output(output, *inputs, kind=FILE_KINDS[kind])
+    elif output.exists() and not output.is_dir():
         raise InputError(f"{output} is a file, and this format is a folder. Give -o another name.")
-    elif output.is_file() and kind != "onnx" and not output.name.endswith(ENDINGS[kind].strip("-")):
-        raise InputError(f"{output} exists, and may be no earlier export. Give -o another name, or delete it.")
+    elif output.exists() and (
+        output.samefile(".") or {each.name for each in output.iterdir()} - graphs.files_in(output)
+    ):
+        raise InputError(f"{output} holds other files than an exported graph. Give -o a new folder.")
     else:
-        check_output(output, *inputs, kind="network" if kind == "onnx" else None)
+        check_output(output / graphs.INDEX_FILE)
 
 
 def _network(path: Path, tower: str | None, draft: Path) -> dict[str, Any]:

@@ -28,9 +28,10 @@ def inspect(file: PathLike) -> dict[str, Any]:
             "inputs": predictor.inputs,
             **predictor.card.model_dump(mode="json", exclude={"manifest"}),
         }
-    if not is_kind(path, "selection") and not is_kind(path, "model"):
+    is_model = path.suffix == ".model" or is_kind(path, "model")
+    if not is_kind(path, "selection") and not is_model:
         raise InputError(f"{path} is not a file that hinctl wrote. Give a .hin, a refined.yaml or a .model.")
-    if not is_kind(path, "model"):
+    if not is_model:
         return {"artifact": "selection", **open_refined(path)[1].model_dump(mode="json")}
     card = read_card(path)
     return {

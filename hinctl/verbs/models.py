@@ -39,7 +39,7 @@ def load_model(path: Path, card: Card, graph: Graph, device: torch.device) -> Te
 
 def load_teacher(path: Path, card: Card, graph: Graph, device: torch.device) -> Teacher:
     teacher = Design.named(card.model).changed(card.settings, f"{path}: ").build(graph, card.selection)
-    load_weights(path, teacher)
+    load_weights(path, card, teacher)
     return teacher.to(device)
 
 

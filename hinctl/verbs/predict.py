@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from hinctl.progress import log
 from hinctl.verbs.options import check_count, check_seed
 
 WRITERS = {".csv": pyarrow.csv.CSVWriter, ".parquet": pyarrow.parquet.ParquetWriter}
+ANSWERS = ({"prediction"}, {"embedding"}, {"relation", "source", "target", "score"})
 LEAST_MEGABYTES, MEGABYTES_FOR_A_THREAD = 2000, 500
 
 
@@ -55,6 +56,8 @@ def predict(
     if predictor and predictor.card.task == "link" and output.suffix.lower() == ".csv":
         raise InputError(f"{path} gives each row an embedding. Write those with -o embeddings.parquet.")
     check_output(output, rows, path)
+    if output.exists() and output.stat().st_size and not _holds_answers(output):
+        raise InputError(f"{output} exists, and holds no predictions. Give -o another name, or delete it.")
     cores = threads or os.cpu_count() or 1
     memory_limit = memory_limit or f"{max(LEAST_MEGABYTES, MEGABYTES_FOR_A_THREAD * cores)}MB"
     with replacing(output) as draft, open_database(draft.with_name("rows"), threads, memory_limit) as database:
@@ -70,6 +73,14 @@ def predict(
     for relation, times in unknown.items():
         log.info("%s: keys or values that the model does not know, and leaves out: %s.", relation, f"{times:,}")
     return {"output": str(output), "rows": count, "unknown": unknown, "seconds": time.perf_counter() - started}
+
+
+def _holds_answers(path: Path) -> bool:
+    with suppress(pa.ArrowException, UnicodeError):
+        is_csv = path.suffix.lower() == ".csv"
+        names = set((pyarrow.csv.open_csv(path).schema if is_csv else pyarrow.parquet.read_schema(path)).names)
+        return any(columns <= names for columns in ANSWERS)
+    return False
 
 
 def _write(tables: Iterable[pa.Table], draft: Path, output: Path) -> int:

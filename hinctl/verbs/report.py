@@ -14,7 +14,7 @@ from hinctl.errors import InputError
 from hinctl.files import PathLike, check_output, file_fingerprint, replacing
 from hinctl.graph.load import load_graph
 from hinctl.graph.store import read_manifest
-from hinctl.pipeline.record import RECORD, read_record
+from hinctl.pipeline.record import record_in
 from hinctl.progress import log
 from hinctl.reporting.columns import column_worth
 from hinctl.reporting.findings import Findings
@@ -36,10 +36,12 @@ def report(
 ) -> dict[str, Any]:
     """Describe the graph, search, teacher and student that `folder` has, under their default names or from a run."""
     started, folder, output = time.perf_counter(), Path(folder), Path(output)
-    names = read_record(folder / RECORD).files if (folder / RECORD).is_file() else FILES
+    record = record_in(folder)
+    names = record.files if record else FILES
     files = {role: folder / name for role, name in names.items() if role in FILES and (folder / name).is_file()}
     if "graph" not in files:
-        raise InputError(f"{folder} has no {FILES['graph']} and no finished run. Run 'hinctl atomize' there first.")
+        remedy = "Give the run folder, after 'hinctl run' has filled its cache." if record else "Run 'hinctl atomize'."
+        raise InputError(f"{folder} has no graph to report on. {remedy}")
     check_output(output, *files.values(), kind="report")
     models: dict[str, Path] = {role: files[role] for role in ("teacher", "student") if role in files}
     hin, manifest = files["graph"], read_manifest(files["graph"])

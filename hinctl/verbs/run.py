@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from hinctl.errors import GateFailure, InputError
+from hinctl.errors import GateFailure, InputError, quoted, suggestion
 from hinctl.files import PathLike, replacing
 from hinctl.pipeline.cache import Cache, Entry
 from hinctl.pipeline.folder import CACHE, PUBLISHED, REPORT, claimed, publish, write_record
@@ -36,7 +36,7 @@ def run(
     file, plan = read_recipe(path, {**(settings or {}), **({} if seed is None else {"seeds": seed})})
     if not data and not plan.tables:
         raise InputError(f"{path} does not say where its tables are. Give --data DIR. {plan.source or ''}".strip())
-    tables = Path(data) if data else path.parent / Path(plan.tables or "").expanduser()
+    tables = Path(data) if data else path.parent / (plan.tables or "")
     if not tables.exists():
         raise InputError(f"There are no tables at {tables}. Give their place with --data. {plan.source or ''}".strip())
     name = path.resolve().parent.name if path.stem == "recipe" else path.stem
@@ -44,7 +44,6 @@ def run(
     with claimed(folder):
         cache = Cache(folder / CACHE)
         stages = Stages(file, plan, tables, cache, {"device": device, "threads": threads})
-        earlier = [_earlier(gate, stages, folder) for gate in plan.gates]
         record = Record(
             name=name,
             started=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -55,7 +54,12 @@ def run(
         # Should this run die, the last one's verdict must not pass for its own.
         write_record(folder, record)
         (folder / REPORT).unlink(missing_ok=True)
-        files = _run_stages(stages, record, folder)
+        try:
+            earlier = _checked(stages, folder)
+            files = _run_stages(stages, record, folder)
+        except InputError as error:
+            write_record(folder, record.model_copy(update={"error": str(error)}))
+            raise
         record.gates = [
             verdict
             for gate, before in zip(plan.gates, earlier, strict=True)
@@ -79,9 +83,6 @@ def run(
 def _run_stages(stages: Stages, record: Record, folder: Path) -> list[Path]:
     """Fills in the record, and gives the files to publish."""
     plan, target = stages.recipe, stages.manifest.target
-    for index, gate in enumerate(plan.gates):
-        if reason := gate.misfit(target):
-            raise stages.file.error(("gates", index), reason)
     by_seed = [stages.trained(seed) for seed in plan.seeds]
     first = by_seed[0]
     files = {"graph": stages.graph.output, **{role: each.output for role, each in first.models.items()}}
@@ -107,12 +108,37 @@ def _run_stages(stages: Stages, record: Record, folder: Path) -> list[Path]:
     return [files[role] for role in published if role in files]
 
 
+def _checked(stages: Stages, folder: Path) -> list[Scores | None]:
+    """Before any training, refuse what this graph cannot serve. Gives the scores that each gate's drop is from."""
+    plan, manifest = stages.recipe, stages.manifest
+    if plan.export.tower not in (None, *manifest.targets):
+        hint = suggestion(plan.export.tower or "", manifest.targets)
+        raise stages.file.error(("export", "tower"), f"the student does not embed this type. {hint}")
+    for index, gate in enumerate(plan.gates):
+        if reason := gate.misfit(manifest.target):
+            raise stages.file.error(("gates", index), reason)
+    return [_earlier(gate, stages, folder) for gate in plan.gates]
+
+
 def _earlier(gate: Gate, stages: Stages, folder: Path) -> Scores | None:
     path = stages.beside(gate.since) if gate.since else folder
-    path = path / PUBLISHED / RECORD if path.is_dir() and (path / PUBLISHED).is_dir() else path
-    if gate.drop is None or (not gate.since and path == folder):
+    # The run folder's own record is about to become this run's.
+    path = folder if path.resolve() == (folder / RECORD).resolve() else path
+    if path.is_dir():
+        path = path / RECORD if path.name == PUBLISHED else path / PUBLISHED / RECORD
+    if gate.drop is None or (not gate.since and not path.exists()):
         return None
-    return read_record(path / RECORD if path.is_dir() else path).scores
+    record, model, task = read_record(path), gate.judged(bool(stages.recipe.distill)), stages.manifest.target.title
+    remedy = "Name another run in 'since'." if gate.since else "To start afresh, delete it or give -o another folder."
+    if record.status != "passed":
+        raise InputError(f"{path} is of a run that did not pass, so no drop is measured from it. {remedy}")
+    if record.task != task:
+        raise InputError(
+            f"{path} is about {quoted(record.task)}, not {quoted(task)}, so 'drop' has no meaning. {remedy}"
+        )
+    if gate.metric not in record.scores.get(model, {}).get(gate.split or "", {}):
+        raise InputError(f"{path} has no {gate.split} {gate.metric} of a {model} to measure a drop from. {remedy}")
+    return record.scores
 
 
 def _scores(by_seed: list[Trained]) -> Scores:

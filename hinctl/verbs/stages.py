@@ -116,7 +116,7 @@ class Stages:
 
     def beside(self, written: str) -> Path:
         """A recipe's paths start from its own folder."""
-        return self.file.path.parent / Path(written).expanduser()
+        return self.file.path.parent / written
 
     def _verb(
         self, name: str, inputs: Any, output: str, arguments: list[Path], options: dict[str, Any], **paths: Any

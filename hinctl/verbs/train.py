@@ -49,7 +49,7 @@ def train(
     started = time.perf_counter()
     hin, output = Path(hin), Path(output)
     check_seed(seed)
-    check_output(output, hin, Path(selection or DEFAULT_PATH), kind="model")
+    check_output(output, hin, Path(selection or DEFAULT_PATH), kind="teacher")
     with computing(device, threads) as chosen:
         card = make_teacher(load_graph(hin), hin, output, seed, chosen, model, selection, settings, refit)
     return {"output": str(output), **card.summary(), "seconds": time.perf_counter() - started}

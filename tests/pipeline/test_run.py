@@ -104,9 +104,15 @@ def test_a_drop_is_from_the_last_run_that_passed(project):
     record = json.loads(Path("runs/r/published/run.json").read_text())
     record["scores"]["student"]["test"]["accuracy"][0] += 0.3
     Path("runs/r/published/run.json").write_text(json.dumps(record))
-    for _ in range(2):
+    for settings in ({}, {}, {"gates.0.since": "runs/r/run.json"}):
         with pytest.raises(hinctl.GateFailure, match=r"drop in student test accuracy: 0\.3, .* missed by 0\.2"):
-            hinctl.run("r.yaml")
+            hinctl.run("r.yaml", settings=settings)
+    with pytest.raises(hinctl.InputError, match="did not pass"):
+        hinctl.run("r.yaml", settings={"gates.0.since": shutil.copy("runs/r/run.json", "failed.json")})
+    Path("runs/r/published/run.json").write_text(json.dumps(record | {"task": "classify t.z"}))
+    with pytest.raises(hinctl.InputError, match=r"is about 'classify t\.z'"):
+        hinctl.run("r.yaml")
+    assert "t.z" in Path("runs/r/summary.md").read_text()
 
 
 def test_a_stopped_run_claims_nothing_and_goes_on(project, monkeypatch):
@@ -128,18 +134,22 @@ def test_two_runs_in_one_folder_take_turns(project):
 
 
 def test_seeds_share_a_search_that_names_its_own(project, inline):
+    Path("runs/r/published/NOTES.md").write_text("mine")
     search = {"budget": 2, "tune": 0, "model": "srgcn", "set": {"epochs": 2, "width": 4}, "seed": 0}
     result = hinctl.run("r.yaml", settings={"refine": search, "seeds": [0, 1], "distill": False, "gates": []})
     stages = [each["stage"] for each in result["stages"]]
     assert (stages.count("refine"), stages.count("train")) == (1, 2)
     assert len(result["scores"]["teacher"]["test"]["accuracy"]) == 2
-    assert sorted(published()) == ["atomic.hin", "refined.yaml", "run.json", "teacher.model"]
+    assert sorted(published()) == ["NOTES.md", "atomic.hin", "refined.yaml", "run.json", "teacher.model"]
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"output": "tables"}, "not a run folder"),
+        ({"settings": {"export.tower": "zz"}}, "does not embed"),
+        ({"settings": {"train.refit": "true", "gates.0.split": "valid"}}, "has learned the validation rows"),
+        ({"settings": {"gates": ""}}, "has no value"),
         ({"data": "nowhere"}, "no tables at nowhere"),
         ({"settings": {"gates": {"metric": "rmse", "split": "test", "most": 1}}}, "this task has no rmse"),
         ({"settings": {"gates": {"metric": "accuracy", "split": "test", "drop": 0, "since": "old"}}}, "old is missing"),
@@ -157,7 +167,9 @@ def test_every_file_that_a_table_may_read_is_watched(tmp_path):
     write_tables(tmp_path / "in", {"a": "x", "part-1": "x", "s.sqlite": "", "s.sqlite-wal": ""})
     write_tables(tmp_path / "out", {"b": "x", "c": "x", "unused": "x"})
     sources = {"p": "part-*.csv", "b": "../out/b.csv", "s": "s.sqlite#t"}
-    tables = {name: {"source": each} for name, each in sources.items()} | {"q": {"sql": "FROM a, '../out/c.csv'"}}
+    tables = {name: {"source": each} for name, each in sources.items()} | {
+        "q": {"sql": "FROM a WHERE x <> '' AND x IN (FROM '../out/c.csv')"}
+    }
     files = files_read(tmp_path / "in", Schema(tables=tables, task={"predict": "p.y"}))
     names = {each.name for each in files if each.is_file()}
     assert names == {"a.csv", "part-1.csv", "b.csv", "c.csv", "s.sqlite", "s.sqlite-wal"}

@@ -76,7 +76,7 @@ def test_ambiguous_cells_are_read_as_in_training(build, tmp_path):
     schema = "tables: {t: {key: id, columns: {d: date, n: number}}}\n" + TASK
     graph = build(schema, t=with_task(d=["25/10/2020", "01/03/2020", "30/01/2020"], n=["1,5", "2,25", "900,0"])).graph()
     blocks = []
-    for name, row in (("usual", '02/10/2020,"1,234"'), ("plain", "2020-10-02,1.234")):
+    for name, row in (("usual", '02/10/2020,"1,234"'), ("plain", "2020-10-02,1.2340")):
         (tmp_path / f"{name}.csv").write_text(f"id,d,n\nz,{row}\n")
         with open_database(tmp_path / name) as database:
             blocks.append(

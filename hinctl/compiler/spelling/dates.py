@@ -31,11 +31,15 @@ def parse_date(cells: Cells) -> str:
         remedy = "Mend it, list it in 'nulls', or set the table's 'date_format'."
         cells.refuse(_unreadable(cells, likeliest), f"is not a date as the other rows spell them. {remedy}")
     if orders := {name: each for name, each in zip(ORDERS, _candidates(cells), strict=False) if each in readings}:
-        spellings, column = cells.table.spellings, cells.name.casefold()
-        if len(readings) == 1:
-            spellings[column] = next(iter(orders))
-        elif spellings.get(column) in orders:
-            readings = [orders[spellings[column]]]
+        column = cells.name.casefold()
+        if trained := dict(zip(ORDERS, _candidates(cells), strict=False)).get(
+            cells.table.trained_spellings.get(column, "")
+        ):
+            spelling = cells.table.trained_spellings[column]
+            if cells.keeps_to_training(_unreadable(cells, trained), f"{trained} <> {readings[0]}", spelling):
+                readings = [trained]
+        elif len(readings) == 1:
+            cells.table.spellings[column] = next(iter(orders))
     for other in readings[1:]:
         cells.refuse(
             f"{readings[0]} <> {other}",

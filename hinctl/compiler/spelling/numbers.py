@@ -12,7 +12,14 @@ EITHER_MARK = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 
 def parse_number(cells: Cells, lenient: bool = False) -> str:
     """The column as finite DOUBLEs. Raises if it is ambiguous or, unless `lenient`, if a cell is no number."""
-    marks = decimal_marks(cells)
+    marks, column = decimal_marks(cells), cells.name.casefold()
+    is_ambiguous = f"regexp_full_match({_bare(cells)}, '{EITHER_MARK}')"
+    trained = cells.table.trained_spellings.get(column, "").replace("plain", ".")
+    if trained and cells.is_text and (trained, marks) != (".", ["plain"]):
+        # What is no number at all has no say.
+        contradicts = f"{unreadable(cells, trained)} AND {_number(cells, '.,'.replace(trained, ''))} IS NOT NULL"
+        if cells.keeps_to_training(contradicts, is_ambiguous, f"with {trained!r} as the decimal mark"):
+            marks = [trained] if lenient or not cells.any(unreadable(cells, trained)) else []
     if not marks:
         marks = [likeliest_mark(cells)]
         if not lenient:
@@ -20,14 +27,11 @@ def parse_number(cells: Cells, lenient: bool = False) -> str:
             cells.refuse(
                 unreadable(cells, marks[0]), f"is not a number with {marks[0]!r} as its decimal mark. {remedy}"
             )
-    spellings, column = cells.table.spellings, cells.name.casefold()
     if len(marks) == 1:
-        spellings[column] = marks[0]
-    elif spellings.get(column) in marks:
-        marks = [spellings[column]]
+        cells.table.spellings[column] = marks[0]
     else:
         cells.refuse(
-            f"regexp_full_match({_bare(cells)}, '{EITHER_MARK}')",
+            is_ambiguous,
             "may have a decimal mark or a thousands mark. Set the table's 'decimal' to '.' or ','.",
         )
     number = f"try_cast({cells.sql} AS DOUBLE)"
