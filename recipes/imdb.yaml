@@ -6,5 +6,5 @@
 source: The table is HGB's IMDb (Lv et al., KDD 2021), from github.com/cynricfu/MAGNN; the recipe says how to prepare it.
 schema: ../schemas/imdb.yaml
 seeds: [0, 1, 2, 3, 4]
-refine: {seed: 0}
+refine: {seed: 0, budget: 1024}
 distill: {plus: true}

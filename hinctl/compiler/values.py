@@ -1,17 +1,19 @@
 """Node types whose nodes are the distinct values of columns, and the edges from rows to them."""
 
+from typing import Literal
+
 from hinctl.compiler.attributes import Attribute
 from hinctl.compiler.writer import Writer
 
 
 def write_vocabularies(writer: Writer, attributes: list[Attribute]) -> None:
-    """One node type for each name. Only rows that training may see give it nodes."""
+    """One node type for each name. A value that only unseen rows have is an unseen node, and comes last."""
     by_type: dict[str, list[Attribute]] = {}
     for attribute in attributes:
         if attribute.atoms.value or attribute.atoms.values:
             by_type.setdefault(attribute.node_type, []).append(attribute)
     for name, sharers in by_type.items():
-        query = f"SELECT row_number() OVER (ORDER BY key) - 1 AS id, key, false AS unseen FROM ({_vocabulary(sharers)})"
+        query = f"SELECT row_number() OVER (ORDER BY unseen, key) - 1 AS id, key, unseen FROM ({_vocabulary(sharers)})"
         is_entity = any(sharer.is_entity for sharer in sharers)
         writer.add_nodes(name, query, kind="values", role="entity" if is_entity else "feature")
 
@@ -33,10 +35,10 @@ def write_value_edges(writer: Writer, attribute: Attribute) -> None:
     writer.encoders.append(attribute.encoder(attribute.name))
 
 
-def mentions(attribute: Attribute, seen_only: bool = False, once: bool = False) -> str:
+def mentions(attribute: Attribute, only: Literal["seen", "unseen"] | None = None, once: bool = False) -> str:
     """A query for each `key` that each `source` row names; with `once`, without a row's repeats."""
     atoms, staged = attribute.atoms, attribute.table
-    rows = f"FROM {staged.sql}" + (f" WHERE NOT {staged.unseen}" if seen_only else "")
+    rows = f"FROM {staged.sql}" + (f" WHERE {'NOT ' * (only == 'seen')}({staged.unseen})" if only else "")
     if atoms.value:
         return f"SELECT rowid AS source, {atoms.value} AS key {rows}"
     # For short lists this is several times quicker than list_distinct, which builds a hash table for each.
@@ -45,13 +47,15 @@ def mentions(attribute: Attribute, seen_only: bool = False, once: bool = False) 
 
 
 def _vocabulary(sharers: list[Attribute]) -> str:
-    keys = [f"SELECT key FROM ({mentions(sharer, seen_only=True)})" for sharer in sharers if not sharer.atoms.words]
+    valued = [sharer for sharer in sharers if not sharer.atoms.words]
+    keys = [f"SELECT key, false AS unseen FROM ({mentions(sharer, 'seen')})" for sharer in valued]
+    keys += [f"SELECT key, true FROM ({mentions(each, 'unseen')})" for each in valued if each.table.unseen != "false"]
     tables = [sharer.table for sharer in sharers]
     if words := [
         f"SELECT key, source + ({tables.index(sharer.table)}::BIGINT << 40) AS place FROM ({rows})"
         for sharer in sharers
         if sharer.atoms.words
-        for rows in [mentions(sharer, seen_only=True)]
+        for rows in [mentions(sharer, 'seen')]
     ]:
-        keys.append(f"SELECT key FROM ({' UNION ALL '.join(words)}) GROUP BY key HAVING min(place) < max(place)")
-    return f"SELECT DISTINCT key FROM ({' UNION ALL '.join(keys)}) WHERE key IS NOT NULL"
+        keys.append(f"SELECT key, false AS unseen FROM ({' UNION ALL '.join(words)}) GROUP BY key HAVING min(place) < max(place)")
+    return f"SELECT key, bool_and(unseen) AS unseen FROM ({' UNION ALL '.join(keys)}) WHERE key IS NOT NULL GROUP BY key"

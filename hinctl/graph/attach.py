@@ -1,6 +1,7 @@
 """Putting rows that are to be scored into a graph, by their keys and values."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy import sparse
 from hinctl.graph.hin import Arc, Graph, Matrix, both_ways
 from hinctl.graph.load import standardised
 from hinctl.graph.manifest import Relation
+from hinctl.graph.newcomers import with_steady_hubs
 
 
 @dataclass
@@ -31,10 +33,9 @@ def attach(graph: Graph, new: NewRows) -> tuple[Graph, np.ndarray, dict[str, int
     A row whose key the graph has takes that node's place, and the rows that descended from the old one are cut off.
     """
     keys = dict(graph.keys)
-    for name, given in new.keys.items():
-        keys[name] = pa.chunked_array(
-            [*keys[name].chunks, *given.filter(pa.array(places_of(given, keys[name]) < 0)).chunks], pa.string()
-        )
+    for name, given in [*new.keys.items(), *_values_named(graph, new)]:
+        added = given.filter(pa.array(places_of(given, keys[name]) < 0)).unique()
+        keys[name] = pa.chunked_array([*keys[name].chunks, added], pa.string())
     numbers = {name: places_of(given, keys[name]) for name, given in new.keys.items()}
     relations = {arc.relation.name: arc for arc in graph.arcs if arc.to_source}
     ends = {
@@ -68,10 +69,27 @@ def attach(graph: Graph, new: NewRows) -> tuple[Graph, np.ndarray, dict[str, int
                 weights[numbers[relation.source][wanted]] = standardised(graph.manifest, name, new.blocks[name][wanted])
         elif name in ends:
             weights, unknown[name] = _merged(arc, *ends[name], new.edges[name]["weight"].to_numpy(), renewed, shape)
+            for end, places in zip((relation.source, relation.target), ends[name], strict=True):
+                if end not in new.keys:
+                    is_wanted = _is_renewed(relation, *ends[name], renewed)
+                    unknown[name] += int((is_wanted & (places >= graph.sizes[end])).sum())
         else:
             weights = sparse.csr_array((arc.weights.tocoo().data, arc.weights.tocoo().coords), shape)
         arcs += both_ways(relation, weights)
-    return replace(graph, keys=keys, arcs=arcs, spread={}), numbers[graph.target], dict(+unknown)
+    return with_steady_hubs(replace(graph, keys=keys, arcs=arcs), renewed), numbers[graph.target], dict(+unknown)
+
+
+def _values_named(graph: Graph, new: NewRows) -> Iterator[tuple[str, pa.ChunkedArray]]:
+    """An unknown value becomes a node with no identity, and echoes its row as a value that one training row had did.
+
+    A word that one row has was never a node.
+    """
+    types = {each.name for each in graph.manifest.node_types if each.kind == "values"}
+    words = {each.relation for each in graph.manifest.encoders if each.type == "text"}
+    for relation in graph.manifest.relations:
+        for end in ("source", "target") if relation.name in new.edges.keys() - words else ():
+            if getattr(relation, end) in types:
+                yield getattr(relation, end), new.edges[relation.name][end]
 
 
 def _merged(

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from hinctl.graph.hin import Graph, Labelled, both_ways
 from hinctl.graph.manifest import Manifest, Relation
+from hinctl.graph.newcomers import with_steady_hubs
 from hinctl.graph.store import edge_table, node_table, open_hin
 
 # A standardised number is held within this many deviations, so that one outlier cannot drown a row.
@@ -29,7 +30,7 @@ def load_for_evaluation(path: Path) -> tuple[Graph, Labelled]:
     """
     with open_hin(path) as (database, manifest):
         reader = _Reader(database, manifest, with_unseen=True)
-        return reader.graph(), reader.labelled("test")
+        return with_steady_hubs(reader.graph()), reader.labelled("test")
 
 
 class _Reader:

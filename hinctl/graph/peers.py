@@ -21,15 +21,19 @@ def peer_arcs(graph: Graph, selection: Selection) -> list[Arc]:
 def peer_step(graph: Graph, arcs: list[Arc]) -> list[Matrix]:
     """Two matrices whose product averages over each row's peers, the row itself left out.
 
-    Each shared node splits one vote among its rows. The product would be dense at a hub, and is never formed.
+    Each shared node splits one vote among its rows. The product would be dense at a hub, and is never formed. New rows
+    have peers but are none: after a few steps all rows hear nearly the same, and any change in that shifts every score.
     """
-    identity = sparse.eye_array(arcs[0].weights.shape[0], dtype=np.float32, format="csr")
+    count = arcs[0].weights.shape[0]
+    identity = sparse.eye_array(count, dtype=np.float32, format="csr")
+    is_seen = sparse.diags_array((np.arange(count) < graph.seen[arcs[0].receiver]).astype(np.float32), format="csr")
     out, back = [], []
     for arc in arcs:
         out.append(abs(arc.weights))
-        back.append(identity if arc.sender == arc.receiver else abs(next(filter(arc.reverses, graph.arcs)).mean))
+        voters = is_seen if arc.sender == arc.receiver else abs(next(filter(arc.reverses, graph.arcs)).weights) @ is_seen
+        back.append(scale_rows(voters, voters.sum(axis=1)))
     there, here = sparse.hstack(out, format="csr"), sparse.vstack(back, format="csr")
-    to_itself, total = (there * here.T).sum(axis=1), there.sum(axis=1)
+    to_itself, total = (there * here.T).sum(axis=1), there @ here.sum(axis=1)
     # A row with no peer is left with rounding error.
     divisors = np.where(total - to_itself > 1e-4 * total, total - to_itself, np.inf)
     return [

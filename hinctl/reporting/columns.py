@@ -38,11 +38,12 @@ def _columns(student: Student, graph: Graph) -> dict[str, list[Part]]:
                 parts += [(f"{each.table}/quantiles", quantile_keys(each.column, each.cuts))]
             else:
                 parts += [(each.relation, None)]
-    children = {read.via.name for read in reads if read.via}
+    children = {read.via.name: read.via.source for read in reads if read.via}
     for name, relation in relations.items():
         if relation.kind in ("link", "pair"):
-            is_table = name in children or relation.kind == "pair"
-            columns[f"{name} (all of its rows)" if is_table else name] = [(name, None)]
+            table = children.get(name, name)
+            table = table if list(children.values()).count(table) == 1 else name
+            columns[f"{table} (all rows)" if name in children or relation.kind == "pair" else name] = [(name, None)]
     return columns
 
 
