@@ -55,7 +55,9 @@ def _vocabulary(sharers: list[Attribute]) -> str:
         f"SELECT key, source + ({tables.index(sharer.table)}::BIGINT << 40) AS place FROM ({rows})"
         for sharer in sharers
         if sharer.atoms.words
-        for rows in [mentions(sharer, 'seen')]
+        for rows in [mentions(sharer, "seen")]
     ]:
-        keys.append(f"SELECT key, false AS unseen FROM ({' UNION ALL '.join(words)}) GROUP BY key HAVING min(place) < max(place)")
-    return f"SELECT key, bool_and(unseen) AS unseen FROM ({' UNION ALL '.join(keys)}) WHERE key IS NOT NULL GROUP BY key"
+        repeated = f"FROM ({' UNION ALL '.join(words)}) GROUP BY key HAVING min(place) < max(place)"
+        keys.append(f"SELECT key, false AS unseen {repeated}")
+    named = " UNION ALL ".join(keys)
+    return f"SELECT key, bool_and(unseen) AS unseen FROM ({named}) WHERE key IS NOT NULL GROUP BY key"

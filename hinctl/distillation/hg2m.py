@@ -1,12 +1,13 @@
 """The losses of HG2M (the paper's equation 2) and HG2M+ (equation 6), as targets for a student."""
 
 from dataclasses import asdict, dataclass, field
+from itertools import starmap
 from typing import Any
 
 import numpy as np
 
 from hinctl.artifacts.card import Card
-from hinctl.distillation.made_up import affordable_rows, with_made_up_rows
+from hinctl.distillation.made_up import MadeUpRows, affordable_rows
 from hinctl.distillation.metapaths import Walk, default_metapaths
 from hinctl.distillation.pairs import PairJudge
 from hinctl.distillation.reliable import reliable_nodes
@@ -59,9 +60,10 @@ def lessons(graph: Graph, teacher: Teacher, card: Card, student: Student, seed: 
     targets, made_up_weight = from_labels(graph, settings.label_weight), settings.made_up_weight * bool(count)
     targets.add(real.scale(soft_weight * (1 - made_up_weight)))
     if count:
-        graph, made_up = with_made_up_rows(graph, taught, count, draw), np.arange(count) + len(rows)
-        targets = targets.padded(count)
-        targets.add_mean(soft_weight * made_up_weight, made_up, ask(graph, made_up))
+        made_up, targets = MadeUpRows(graph, taught, count, draw), targets.padded(count)
+        answers = np.concatenate(list(starmap(ask, made_up.for_teacher())))
+        targets.add_mean(soft_weight * made_up_weight, np.arange(count) + len(rows), answers)
+        graph = made_up.for_student()
     return Lessons(graph, targets, report | {"made_up_rows": count})
 
 

@@ -4,7 +4,7 @@ On real rows alone a student cannot tell which of a row's keys the teacher's ans
 in other company, the teacher shows what each one means.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -13,12 +13,14 @@ from scipy import sparse
 
 from hinctl.compiler.blocks import quantile_keys
 from hinctl.graph.hin import Arc, Graph, Matrix
+from hinctl.graph.newcomers import echoing_relations
 
-# Each relation comes from another row with this chance. Of its keys, a share of up to this is dropped.
+# Each relation comes from another row with this chance. Of its keys, a share of up to this is made unknown.
 SWAP_CHANCE, MOST_DROPPED = 0.15, 0.9
 # So many for each real row, within these bounds, as long as their inputs have no more entries than the last.
 FOR_EACH_ROW, FEWEST, MOST, MOST_ENTRIES = 24, 30_000, 200_000, 40_000_000
 DENSE_SPEED = 4
+ROWS_AT_ONCE = 12_000
 
 
 def affordable_rows(graph: Graph) -> int:
@@ -30,26 +32,64 @@ def affordable_rows(graph: Graph) -> int:
     return int(min(wanted, MOST_ENTRIES * graph.target_count / max(1, entries)))
 
 
-def with_made_up_rows(graph: Graph, donors: np.ndarray, count: int, draw: np.random.Generator) -> Graph:
+class MadeUpRows:
     """They come after the real rows. They listen to the graph, but it does not hear them, nor they each other."""
-    bases, arcs = np.resize(draw.permutation(donors), count), []
 
-    def swapped() -> np.ndarray:
-        return np.where(draw.random(count) < SWAP_CHANCE, np.resize(draw.permutation(donors), count), bases)
+    def __init__(self, graph: Graph, donors: np.ndarray, count: int, draw: np.random.Generator) -> None:
+        self.real, self.count, bases = graph, count, np.resize(draw.permutation(donors), count)
 
-    numbers = _mixed_numbers(graph, swapped)
-    for arc in graph.arcs:
-        weights = arc.weights
-        if arc.receiver == graph.target:
-            if (made_up := numbers.get(arc.relation.name)) is None:
-                made_up = weights[swapped()]
-                made_up = made_up if arc.is_dense else _thinned(made_up, draw)
-            weights = np.vstack([weights, made_up]) if arc.is_dense else sparse.vstack([weights, made_up], format="csr")
-        arcs.append(
-            Arc(arc.relation, arc.to_source, _widened(weights, count) if arc.sender == graph.target else weights)
-        )
-    keys = pa.chunked_array([*graph.keys[graph.target].chunks, pa.nulls(count, graph.keys[graph.target].type)])
-    return replace(graph, keys=graph.keys | {graph.target: keys}, arcs=arcs, spread={})
+        def swapped() -> np.ndarray:
+            return np.where(draw.random(count) < SWAP_CHANCE, np.resize(draw.permutation(donors), count), bases)
+
+        numbers, echoing = _mixed_numbers(graph, swapped), echoing_relations(graph.manifest)
+        # For each arc into the target: the rows' edges, and those whose value stands for one that is unknown.
+        self.known: dict[Arc, Matrix] = {}
+        self.unknown: dict[Arc, sparse.csr_array] = {}
+        for arc in filter(lambda each: each.receiver == graph.target, graph.arcs):
+            if arc.relation.name in numbers:
+                self.known[arc] = numbers[arc.relation.name]
+            elif arc.is_dense:
+                self.known[arc] = arc.weights[swapped()]
+            else:
+                self.known[arc], lost = _thinned(arc.weights[swapped()], draw)
+                self.unknown |= {arc: lost} if arc.relation.name in echoing else {}
+
+    def for_student(self) -> Graph:
+        return self._graph(slice(0, self.count), {})
+
+    def for_teacher(self) -> Iterator[tuple[Graph, np.ndarray]]:
+        """Graphs with a part of the rows each, and those rows. With a node for each unknown value, all are too many."""
+        real = self.real.target_count
+        for part in np.array_split(np.arange(self.count), -(-self.count // max(ROWS_AT_ONCE, real))):
+            yield self._graph(slice(part[0], part[-1] + 1), self.unknown), real + np.arange(len(part))
+
+    def _graph(self, part: slice, unknown: dict[Arc, sparse.csr_array]) -> Graph:
+        real, count = self.real, part.stop - part.start
+        sizes, strangers = real.sizes | {real.target: real.target_count + count}, {}
+        for arc, edges in unknown.items():
+            lost = edges[part].tocoo()
+            strangers[arc.relation.name] = (
+                lost.data,
+                lost.row + real.target_count,
+                sizes[arc.sender] + np.arange(lost.nnz),
+            )
+            sizes[arc.sender] += lost.nnz
+        arcs = []
+        for arc in real.arcs:
+            weights, shape = arc.weights, (sizes[arc.receiver], sizes[arc.sender])
+            if arc in self.known:
+                both = [weights, self.known[arc][part]]
+                weights = np.vstack(both) if arc.is_dense else sparse.vstack(both, format="csr")
+            weights = _resized(weights, shape)
+            if arc.relation.name in strangers:
+                data, *ends = strangers[arc.relation.name]
+                weights = weights + sparse.csr_array((data, ends if arc in self.known else ends[::-1]), shape)
+            arcs.append(Arc(arc.relation, arc.to_source, weights))
+        keys = {
+            name: pa.chunked_array([*each.chunks, pa.nulls(sizes[name] - len(each), each.type)])
+            for name, each in real.keys.items()
+        }
+        return replace(real, keys=keys, arcs=arcs, spread={})
 
 
 def _mixed_numbers(graph: Graph, donors: Callable[[], np.ndarray]) -> dict[str, Matrix]:
@@ -66,18 +106,23 @@ def _mixed_numbers(graph: Graph, donors: Callable[[], np.ndarray]) -> dict[str, 
     return {numbers: np.column_stack(columns), quantiles: atoms}
 
 
-def _thinned(rows: sparse.csr_array, draw: np.random.Generator) -> sparse.csr_array:
+def _thinned(rows: sparse.csr_array, draw: np.random.Generator) -> tuple[sparse.csr_array, sparse.csr_array]:
+    """The keys that stay, and those that go."""
     sizes = np.diff(rows.indptr)
     # A lone key is seldom missing from a real row.
     dropped = draw.uniform(0, MOST_DROPPED, len(sizes)) / np.where(sizes > 1, 1, 3)
-    rows.data *= draw.random(rows.nnz) >= np.repeat(dropped, sizes)
-    rows.eliminate_zeros()
-    return rows
+    goes, lost = draw.random(rows.nnz) < np.repeat(dropped, sizes), rows.copy()
+    for part, is_kept in ((rows, ~goes), (lost, goes)):
+        part.data *= is_kept
+        part.eliminate_zeros()
+    return rows, lost
 
 
-def _widened(weights: Matrix, count: int) -> Matrix:
+def _resized(weights: Matrix, shape: tuple[int, int]) -> Matrix:
     height, width = weights.shape
     if isinstance(weights, np.ndarray):
         # A dense block's mean divides by its width, and has to stay what it was.
-        return np.pad(weights * np.float32((width + count) / width), ((0, 0), (0, count)))
-    return sparse.csr_array((weights.data, weights.indices, weights.indptr), (height, width + count))
+        return np.pad(weights * np.float32(shape[1] / width), ((0, shape[0] - height), (0, shape[1] - width)))
+    return sparse.csr_array(
+        (weights.data, weights.indices, np.pad(weights.indptr, (0, shape[0] - height), "edge")), shape
+    )

@@ -12,7 +12,7 @@ from scipy import sparse
 from hinctl.graph.hin import Arc, Graph, Matrix, both_ways
 from hinctl.graph.load import standardised
 from hinctl.graph.manifest import Relation
-from hinctl.graph.newcomers import with_steady_hubs
+from hinctl.graph.newcomers import echoing_relations, with_steady_hubs
 
 
 @dataclass
@@ -80,16 +80,11 @@ def attach(graph: Graph, new: NewRows) -> tuple[Graph, np.ndarray, dict[str, int
 
 
 def _values_named(graph: Graph, new: NewRows) -> Iterator[tuple[str, pa.ChunkedArray]]:
-    """An unknown value becomes a node with no identity, and echoes its row as a value that one training row had did.
-
-    A word that one row has was never a node.
-    """
-    types = {each.name for each in graph.manifest.node_types if each.kind == "values"}
-    words = {each.relation for each in graph.manifest.encoders if each.type == "text"}
-    for relation in graph.manifest.relations:
-        for end in ("source", "target") if relation.name in new.edges.keys() - words else ():
-            if getattr(relation, end) in types:
-                yield getattr(relation, end), new.edges[relation.name][end]
+    names = echoing_relations(graph.manifest) & new.edges.keys()
+    values = {each.name for each in graph.manifest.node_types if each.kind == "values"}
+    for relation in filter(lambda each: each.name in names, graph.manifest.relations):
+        ends = {"source": relation.source, "target": relation.target}
+        yield from ((name, new.edges[relation.name][end]) for end, name in ends.items() if name in values)
 
 
 def _merged(

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from hinctl.graph.hin import Arc, Graph
+from hinctl.graph.manifest import Manifest
 
 # In one relation. Beside this many others, a row's own echo from the node is too faint to matter.
 HUB_NEIGHBOURS = 32
@@ -15,8 +16,8 @@ HUB_NEIGHBOURS = 32
 def with_steady_hubs(graph: Graph, exempt: Mapping[str, np.ndarray] | None = None) -> Graph:
     """A hub does not hear the nodes that training did not see, unless it is `exempt`.
 
-    What a hub says is nearly the same for all rows, so a model can lean on it as on a constant. Were it to change, every
-    score would shift. Other nodes do hear a new row, which so gets the echo of itself that training rows had.
+    What a hub says is nearly the same for all rows, so a model can lean on it as on a constant. If it changed,
+    every score would shift. Other nodes do hear a new row, and echo it as they did the training rows.
     """
     arcs = []
     for arc in graph.arcs:
@@ -30,3 +31,13 @@ def with_steady_hubs(graph: Graph, exempt: Mapping[str, np.ndarray] | None = Non
             weights = sparse.csr_array((weights.data[heard], (rows[heard], columns[heard])), weights.shape)
         arcs.append(Arc(arc.relation, arc.to_source, weights))
     return replace(graph, arcs=arcs, spread={})
+
+
+def echoing_relations(manifest: Manifest) -> set[str]:
+    """Those in which an unknown value becomes a node with no identity.
+
+    It echoes its row, as a value that one training row had did. A word that one row has was never a node.
+    """
+    values = {each.name for each in manifest.node_types if each.kind == "values" and each.role != "derived"}
+    words = {each.relation for each in manifest.encoders if each.type == "text"}
+    return {each.name for each in manifest.relations if {each.source, each.target} & values} - words

@@ -17,6 +17,7 @@ RECALL_AT = 20
 # Ranking over all candidates is measured on this many of the held-out links' sources, in early stopping and in metrics.
 SOURCES_TO_STOP_BY, SOURCES_TO_REPORT = 1000, 20_000
 RANKS_TO_STOP_BY = 100
+FIRST_FAME = 0.5
 
 # For each predicted relation: a query for each node of its source type, and a key for each of its target type.
 Towers = list[tuple[Tensor, Tensor]]
@@ -40,6 +41,31 @@ class Decoder(nn.Module):
         of_type = dict(zip(graph.targets, embeddings.split([graph.sizes[name] for name in graph.targets]), strict=True))
         relations = enumerate(graph.manifest.predicted)
         return [(self.queries(index, of_type[each.source]), of_type[each.target]) for index, each in relations]
+
+
+class Fame(nn.Module):
+    """Adds a node's number of training links to its embedding, so that a model starts from the popularity baseline.
+
+    A mean over neighbours does not tell how many there are.
+    """
+
+    def __init__(self, graph: Graph, width: int, setting: str) -> None:
+        super().__init__()
+        # Two-hop negatives are popular themselves.
+        is_on = setting == "on" or (setting == "auto" and graph.manifest.target.negatives == "all")
+        counts = np.zeros(graph.target_count, np.float32)
+        for index, relation in enumerate(graph.manifest.predicted):
+            for end, nodes in zip(
+                (relation.source, relation.target), pairs_of(graph.train, index, linked=True).T, strict=True
+            ):
+                counts += np.bincount(nodes + graph.target_starts[end], minlength=len(counts))
+        self.logs = nn.Buffer(torch.tensor(1 + np.log1p(counts))[:, None], persistent=False)
+        # The decoder divides by the root of the width.
+        self.direction = nn.Parameter(torch.full((width,), is_on * FIRST_FAME * width**-0.25), requires_grad=is_on)
+
+    def forward(self, embeddings: Tensor, rows: np.ndarray) -> Tensor:
+        logs = self.logs if len(rows) == len(self.logs) else self.logs[torch.from_numpy(rows)]
+        return torch.addcmul(embeddings, logs, self.direction)
 
 
 def popularity(graph: Graph) -> Towers:

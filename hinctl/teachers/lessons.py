@@ -68,6 +68,7 @@ class LinkLesson:
                 self.rows if self.view else np.unique(np.concatenate([each for _, *ends, _ in parts for each in ends]))
             )
             embeddings = self.teacher(self.view or self.teacher.batch_view(self.graph, rows, self.draw))
+            embeddings = self.teacher.fame(embeddings, rows)
             total = embeddings.new_zeros(())
             for relation, *ends, places in parts:
                 sources, targets, others = (self._rows_of(embeddings, np.searchsorted(rows, each)) for each in ends)
@@ -81,7 +82,9 @@ class LinkLesson:
             yield total / len(batch)
 
     def validate(self) -> float:
-        embeddings = self.teacher(self.view) if self.view else self.teacher.scores(self.graph, self.rows)
+        if not self.view:
+            return self.judge.loss(self.teacher.towers(self.graph))
+        embeddings = self.teacher.fame(self.teacher(self.view), self.rows)
         return self.judge.loss(self.teacher.decoder.towers(self.graph, embeddings))
 
     def _parts(self, links: Labelled) -> Iterator[tuple[int, np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:

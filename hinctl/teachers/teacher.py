@@ -12,7 +12,7 @@ from hinctl.graph.hin import Graph, Labelled
 from hinctl.graph.sampling import sampled
 from hinctl.graph.selection import DEFAULT_DEPTH, Selection
 from hinctl.schema.strict import Strict
-from hinctl.tasks.link import Decoder, Towers
+from hinctl.tasks.link import Decoder, Fame, Towers
 from hinctl.tasks.losses import held_out_loss
 from hinctl.teachers.lessons import LinkLesson, NodeLesson
 
@@ -28,6 +28,7 @@ class TeacherSettings(Training):
     # For links.
     decoder: Literal["auto", "dot", "bilinear"] = "auto"
     link_loss: Literal["auto", "binary", "softmax"] = "auto"
+    popularity: Literal["auto", "on", "off"] = "auto"
     link_width: int = Field(64, ge=1, le=4096)
 
 
@@ -55,6 +56,7 @@ class Teacher(nn.Module, Generic[View]):
         self.is_batched = isinstance(settings, TeacherSettings) and settings.mode in ("sampled", "precomputed")
         if graph.has_links:
             self.decoder = Decoder(graph.manifest, settings.link_width, settings.decoder)
+            self.fame = Fame(graph, settings.link_width, settings.popularity)
 
     @property
     def device(self) -> torch.device:
@@ -85,9 +87,14 @@ class Teacher(nn.Module, Generic[View]):
         """Its outputs for `rows`. Sampling, if there is any, is the same each time."""
         self.eval()
         if not self.is_batched:
-            return self(self.view(graph, rows))
-        draw, batches = np.random.default_rng(0), np.array_split(rows, max(1, len(rows) // self.settings.batch_size))
-        return torch.cat([self(self.batch_view(graph, batch, draw)) for batch in batches])
+            outputs = self(self.view(graph, rows))
+        else:
+            draw, batches = (
+                np.random.default_rng(0),
+                np.array_split(rows, max(1, len(rows) // self.settings.batch_size)),
+            )
+            outputs = torch.cat([self(self.batch_view(graph, batch, draw)) for batch in batches])
+        return self.fame(outputs, rows) if graph.has_links else outputs
 
     @torch.no_grad()
     def towers(self, graph: Graph) -> Towers:

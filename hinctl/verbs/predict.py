@@ -71,7 +71,7 @@ def predict(
             count = _write([table], draft, output)
         check_output(output, *reader.files)
     for relation, times in unknown.items():
-        log.info("%s: keys or values that the model does not know, and leaves out: %s.", relation, f"{times:,}")
+        log.info("%s: keys or values that the model does not know: %s.", relation, f"{times:,}")
     return {"output": str(output), "rows": count, "unknown": unknown, "seconds": time.perf_counter() - started}
 
 

@@ -5,7 +5,7 @@ from scipy.special import softmax
 from torch.nn.functional import kl_div
 
 import hinctl
-from hinctl.distillation.made_up import with_made_up_rows
+from hinctl.distillation.made_up import MadeUpRows
 from hinctl.distillation.metapaths import MOST_NEIGHBOURS, Walk, default_metapaths
 from hinctl.distillation.pairs import PairJudge
 from hinctl.distillation.reliable import reliable_nodes
@@ -88,7 +88,7 @@ def test_made_up_rows_change_no_real_row(shop, model):
     teacher, rows = Design.named(model).build(shop, atomic(shop.manifest, 2)), np.arange(shop.target_count)
     for weights in teacher.parameters():
         torch.nn.init.normal_(weights, std=0.1)
-    larger = with_made_up_rows(shop, rows, 3000, np.random.default_rng(0))
+    ((larger, _),) = MadeUpRows(shop, rows, 3000, np.random.default_rng(0)).for_teacher()
     scores = teacher.scores(larger, np.arange(larger.target_count))
     torch.testing.assert_close(scores[: len(rows)], teacher.scores(shop, rows), atol=1e-4, rtol=1e-3)
     assert len(scores.unique(dim=0)) > 2 * len(rows)
