@@ -21,6 +21,8 @@ SWAP_CHANCE, MOST_DROPPED = 0.15, 0.9
 FOR_EACH_ROW, FEWEST, MOST, MOST_ENTRIES = 24, 30_000, 200_000, 40_000_000
 DENSE_SPEED = 4
 ROWS_AT_ONCE = 12_000
+# Where new rows bring fewer unknown values than this, a key is only dropped, which is far cheaper.
+LEAST_UNKNOWN = 0.05
 
 
 def affordable_rows(graph: Graph) -> int:
@@ -52,7 +54,7 @@ class MadeUpRows:
                 self.known[arc] = arc.weights[swapped()]
             else:
                 self.known[arc], lost = _thinned(arc.weights[swapped()], draw)
-                self.unknown |= {arc: lost} if arc.relation.name in echoing else {}
+                self.unknown |= {arc: lost} if arc.relation.name in echoing and _meets_strangers(arc) else {}
 
     def for_student(self) -> Graph:
         return self._graph(slice(0, self.count), {})
@@ -90,6 +92,11 @@ class MadeUpRows:
             for name, each in real.keys.items()
         }
         return replace(real, keys=keys, arcs=arcs, spread={})
+
+
+def _meets_strangers(arc: Arc) -> bool:
+    """The share of edges whose value occurs once is the chance that a new edge's value is unknown (Good and Turing)."""
+    return np.count_nonzero(np.bincount(arc.weights.indices) == 1) >= LEAST_UNKNOWN * max(1, arc.weights.nnz)
 
 
 def _mixed_numbers(graph: Graph, donors: Callable[[], np.ndarray]) -> dict[str, Matrix]:

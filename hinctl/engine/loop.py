@@ -10,6 +10,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from hinctl.engine.adamw import AdamW
 from hinctl.errors import InputError
 from hinctl.progress import progress
 from hinctl.schema.strict import Strict
@@ -38,16 +39,15 @@ class Fit:
     curve: list[tuple[int, float]]
 
 
-def optimiser_for(model: nn.Module, settings: Training) -> torch.optim.Optimizer:
-    return torch.optim.AdamW(model.parameters(), settings.lr, weight_decay=settings.weight_decay, fused=True)
+def optimiser_for(model: nn.Module, settings: Training) -> AdamW:
+    return AdamW(model, settings.lr, settings.weight_decay)
 
 
-def train_epoch(model: nn.Module, optimiser: torch.optim.Optimizer, losses: Callable[[], Iterable[Tensor]]) -> None:
+def train_epoch(model: nn.Module, optimiser: AdamW, losses: Callable[[], Iterable[Tensor]]) -> None:
     model.train()
     for loss in losses():
         loss.backward()
         optimiser.step()
-        optimiser.zero_grad()
     model.eval()
 
 

@@ -1,9 +1,11 @@
 import math
+from copy import deepcopy
 
 import pytest
 import torch
 
 from hinctl import InputError
+from hinctl.engine.adamw import AdamW
 from hinctl.engine.device import choose_device, computing
 from hinctl.engine.loop import Training, fit
 
@@ -51,3 +53,15 @@ def test_averaging_keeps_the_mean_and_trains_the_original():
     (plain_path, last), (path, mean) = trained(0), trained(0.5)
     assert path == plain_path
     assert (last, mean) == pytest.approx((40, 39))
+
+
+def test_the_optimiser_steps_as_torchs_own():
+    ours, rows = torch.nn.Linear(3, 2), torch.randn(5, 3)
+    theirs = deepcopy(ours)
+    mine, reference = AdamW(ours, 0.1, 0.5), torch.optim.AdamW(theirs.parameters(), 0.1, weight_decay=0.5)
+    for _ in range(3):
+        reference.zero_grad()
+        for model, optimiser in ((ours, mine), (theirs, reference)):
+            model(rows).square().sum().backward()
+            optimiser.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
