@@ -24,7 +24,8 @@ def page_of(found: Findings) -> str:
     )
 
 
-def _images(found: Findings) -> dict[str, str]:
+def _images(found: Findings) -> dict[str, tuple[str, float]]:
+    """Each one's URL, and its width in inches."""
     with styled():
         figures = {"schema": diagram(found.manifest, found.selection)}
         if found.evaluations:
@@ -43,4 +44,4 @@ def _images(found: Findings) -> dict[str, str]:
                 figures["parts"] = plots.worth(costs, "rise in the sieve's error")
         if trained := {role: card for role, card in found.cards.items() if card.curve}:
             figures["curves"] = plots.curves(trained)
-        return {name: as_image(figure) for name, figure in figures.items()}
+        return {name: (as_image(figure), figure.get_figwidth()) for name, figure in figures.items()}

@@ -38,13 +38,15 @@ def latencies(found: Findings) -> Figure:
         score = each["metrics"][part][found.metric]
         if "latency_us" in each:
             panel.scatter(each["latency_us"], score, s=70, color=COLOURS[name], label=MODELS.get(name, name))
+        else:
+            panel.axhline(score, color=MUTED, linestyle=":", label=name)
     panel.set(xscale="log", xlabel="µs for five rows", ylabel=f"{_axis(found.metric)}: {PARTS[part]}")
     panel.xaxis.set(major_formatter=FuncFormatter(lambda value, _: f"{value:,.0f}"), minor_formatter=NullFormatter())
     times = [each["latency_us"] for each in found.standings.values() if "latency_us" in each]
     panel.set_xlim(10 ** np.floor(np.log10(min(times) / 1.3)), 10 ** np.ceil(np.log10(max(times) * 1.3)))
-    panel.margins(y=0.2)
+    panel.margins(y=0.1)
     panel.grid()
-    figure.legend(loc="outside upper center", ncols=4, handletextpad=0, columnspacing=1)
+    figure.legend(loc="outside upper center", ncols=3, handletextpad=0.3, columnspacing=1)
     return figure
 
 
@@ -66,7 +68,7 @@ def confusion(table: dict[str, Any]) -> Figure:
 
 
 def worth(rises: dict[str, float], axis: str) -> Figure:
-    ranked = sorted(rises, key=lambda name: -rises[name])[:MOST_BARS]
+    ranked = sorted(filter(rises.get, rises), key=lambda name: -rises[name])[:MOST_BARS]
     figure, (panel,) = panels(1, HALF + 0.5, 0.9 + 0.22 * max(4, len(ranked)))
     values = [rises[name] for name in ranked]
     panel.barh(range(len(ranked)), values, color=[BLUE if each > 0 else MUTED for each in values])
