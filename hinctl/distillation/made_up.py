@@ -96,7 +96,7 @@ class MadeUpRows:
 
 def _meets_strangers(arc: Arc) -> bool:
     """The share of edges whose value occurs once is the chance that a new edge's value is unknown (Good and Turing)."""
-    return np.count_nonzero(np.bincount(arc.weights.indices) == 1) >= LEAST_UNKNOWN * max(1, arc.weights.nnz)
+    return int(np.sum(np.bincount(arc.weights.indices) == 1)) >= LEAST_UNKNOWN * max(1, arc.weights.nnz)
 
 
 def _mixed_numbers(graph: Graph, donors: Callable[[], np.ndarray]) -> dict[str, Matrix]:
@@ -129,7 +129,7 @@ def _resized(weights: Matrix, shape: tuple[int, int]) -> Matrix:
     height, width = weights.shape
     if isinstance(weights, np.ndarray):
         # A dense block's mean divides by its width, and has to stay what it was.
-        return np.pad(weights * np.float32(shape[1] / width), ((0, shape[0] - height), (0, shape[1] - width)))
+        return np.pad(weights * np.float32(shape[1] / max(1, width)), ((0, shape[0] - height), (0, shape[1] - width)))
     return sparse.csr_array(
         (weights.data, weights.indices, np.pad(weights.indptr, (0, shape[0] - height), "edge")), shape
     )

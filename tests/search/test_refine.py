@@ -77,7 +77,7 @@ def test_exact_trains_every_candidate_at_full_size(faked):
 
 def test_another_model_is_searched_for(faked):
     trials = faked()
-    assert hinctl.refine(budget=8, model="ridge")["teacher"] == {"model": "ridge", "settings": {}}
+    assert hinctl.refine(budget=8, model="ridge")["teacher"] == {"model": "ridge", "settings": {}, "trees": False}
     assert {trial.design.name for trial in trials} == {"ridge"}
 
 

@@ -177,7 +177,7 @@ def test_equals_the_formula(formula, seed, nodes, edges, depth):
     torch.testing.assert_close(*results, atol=5e-3, rtol=5e-3, check_dtype=False)
 
 
-NETWORKS = sorted(set(TEACHERS) - {"ridge"})
+NETWORKS = sorted(set(TEACHERS) - {"ridge", "trees"})
 
 
 @pytest.mark.parametrize("kind", NETWORKS)
