@@ -1,15 +1,16 @@
-"""Python values straight to a network's inputs. Any value that would need cleaning is left to the compiler."""
+"""Python values straight to a network's inputs. A value that takes more than trimming is left to the compiler."""
 
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 from typing import Any
-from unicodedata import is_normalized
+from unicodedata import normalize
 
 import numpy as np
 
 from hinctl.compiler.keys import NULL_WORDS, WHOLE_NUMBER
+from hinctl.compiler.sql import BLANKS
 from hinctl.deploy.signature import Column
 from hinctl.schema.models import Table
 
@@ -28,8 +29,10 @@ class NotPlain(Exception):
 
 def is_clean(text: str) -> bool:
     """Whether staging leaves it as it is, and a reference reads it as it is."""
-    is_usual = text.isascii() or (is_normalized("NFC", text) and "\xa0" not in text)
-    return is_usual and text == text.strip() and text != "\\N" and text not in NULL_WORDS and not _is_whole(text)
+    try:
+        return _key(text) == text
+    except NotPlain:
+        return False
 
 
 class PlainFeeder:
@@ -72,7 +75,7 @@ class PlainFeeder:
             return lambda values: np.array([_number(each) for each in values], np.float64)
         if column.form == "items":
             return lambda values: np.array([_items(each, column) for each in values], object)
-        read = {"date": _date, "words": _words}.get(column.form, _key)
+        read = {"date": _date, "words": _words}.get(column.form, _key if column.reading.ref else _text)
         return lambda values: np.array([read(each) for each in values], object)
 
 
@@ -80,9 +83,19 @@ def _is_missing(value: Any) -> bool:
     return value is None or (isinstance(value, float) and math.isnan(value))
 
 
-def _key(value: Any) -> str:
-    if type(value) is str and is_clean(value):
-        return value
+def _trimmed(text: str) -> str:
+    """The compiler's `trimmed`, but for the rarer blanks."""
+    usual = text if text.isascii() else normalize("NFC", text).replace("\xa0", " ")
+    clean = usual.strip(BLANKS if text < "!" or text.endswith((" ", "\t", "\n")) else " ")
+    if clean != clean.strip():
+        raise NotPlain
+    return clean
+
+
+def _text(value: Any, null: str = "\\N") -> str:
+    if type(value) is str:
+        text = _trimmed(value)
+        return "" if text == null else text
     if type(value) is int or (type(value) is float and value.is_integer()):
         return str(int(value))
     if type(value) is bool:
@@ -92,33 +105,45 @@ def _key(value: Any) -> str:
     raise NotPlain
 
 
+def _key(value: Any) -> str:
+    """What NULL or 1.0 refers to depends on the parent's keys."""
+    text = _text(value)
+    if text in NULL_WORDS or _is_whole(text):
+        raise NotPlain
+    return text
+
+
 def _keys(values: Sequence[Any]) -> list[str]:
     return [_key(each) for each in values]
 
 
 def _items(value: Any, column: Column) -> str:
+    sep = column.sep
     if type(value) is str:
-        if column.sep != column.reading.sep:
+        if sep != column.reading.sep:
             raise NotPlain
+        text = _text(value)
         # Most cells need no look at their items.
-        if value.isascii() and value.isprintable() and f" {column.sep}" not in value and f"{column.sep} " not in value:
-            return _key(value)
-        value = [each.strip(" ") for each in value.split(column.sep)]
-    if type(value) is list and not any(column.sep in each for each in _keys(value)):
-        return column.sep.join(_keys(value))
+        if text.isprintable() and f" {sep}" not in text and f"{sep} " not in text:
+            return text
+        value = text.split(sep)
+    if type(value) is list:
+        items = [_text(each, null="") for each in value]
+        if not any(sep in each for each in items):
+            return sep.join(items)
     if _is_missing(value):
         return ""
     raise NotPlain
 
 
 def _words(value: Any) -> str:
-    text = _key(value.strip() if type(value) is str else value)
+    text = _text(value.strip() if type(value) is str else value)
     # Letter by letter, as DuckDB lowers.
     return text if text.isascii() else "".join(letter.lower()[0] for letter in text)
 
 
 def _date(value: Any) -> str:
-    text = value.isoformat() if isinstance(value, date) else _key(value)
+    text = value.isoformat() if isinstance(value, date) else _text(value)
     if text and not (_is_day(text) and np.datetime64(text) is not None):
         raise NotPlain
     return text

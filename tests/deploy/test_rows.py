@@ -6,9 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import hinctl
 from hinctl import InputError
+from hinctl.deploy.plain import NotPlain
 from tests.support import BRIEF, QUICK, Compiled
 
 SCHEMA = """
@@ -57,6 +60,30 @@ def test_a_value_means_the_same_alone_and_beside_untidy_rows(student, same):
     assert student.predict(ROW | same)["p_x"] == pytest.approx(wanted, abs=1e-6)
     assert student.predict([ROW | same, untidy])[0]["p_x"] == pytest.approx(wanted, abs=1e-6)
     assert student.unknown == {}
+
+
+PIECES = ["Cork", "a", "b", "|", "s9", "None", "\\N", "e\u0301", " ", "\t", "\r", "\xa0", "\u2003"]
+UNTIDY = st.lists(st.sampled_from(PIECES), max_size=4).map("".join)
+
+
+@settings(max_examples=6, derandomize=True, deadline=None)
+@given(st.lists(st.tuples(st.sampled_from(["city", "tags", "p"]), UNTIDY), min_size=30, max_size=30))
+def test_text_is_trimmed_in_python_as_by_the_compiler(student, changes):
+    rows = [ROW | {column: text} for column, text in changes]
+    by_compiler = student.predict([*rows, ROW | {"n": "2"}])
+    assert [student.predict(row)["p_x"] for row in rows] == pytest.approx(
+        [each["p_x"] for each in by_compiler[:-1]], abs=1e-6
+    )
+
+
+def test_common_untidiness_needs_no_compiler(student):
+    def feed(**changes):
+        return student.plain.feed({"t": {name: [value] for name, value in (ROW | changes).items()}})
+
+    fed = feed(city="None", tags=" e\u0301\xa0| b\t", p=" s9 ")
+    assert [fed[name][0] for name in ("city", "tags", "p")] == ["None", "\xe9|b", "s9"]
+    with pytest.raises(NotPlain):
+        feed(p="None")
 
 
 def test_one_odd_cell_changes_no_other(student):

@@ -12,7 +12,11 @@ def atomize_vector(cells: Cells, reading: Reading) -> Atoms:
         vector = rf"regexp_split_to_array(trim({cells.text}, '[]() '), '[\s,;|]+')"
     vector = f"try_cast({vector} AS FLOAT[])"
     entries = f"list_count({cells.sql})" if cells.is_list else f"len({vector})"
-    cells.refuse(f"{vector} IS NULL OR list_count({vector}) < {entries}", "is not a list of numbers, such as [0.5, 1].")
-    width = cells.table.database.value(f"SELECT mode(len({vector})) FROM {cells.table.sql}") or 0
-    cells.refuse(f"len({vector}) <> {width}", f"does not have the {width} entries of the other rows. Mend it.")
-    return Atoms(vector, vector=vector, width=width)
+    is_unreadable = f"{vector} IS NULL OR list_count({vector}) < {entries}"
+    # Vectors are large, so all that is asked of a good column is asked in one scan.
+    width, widest, any_unreadable = cells.summary(f"min(len({vector})), max(len({vector})), bool_or({is_unreadable})")
+    if any_unreadable or width != widest:
+        cells.refuse(is_unreadable, "is not a list of numbers, such as [0.5, 1].")
+        (width,) = cells.summary(f"mode(len({vector}))")
+        cells.refuse(f"len({vector}) <> {width}", f"does not have the {width} entries of the other rows. Mend it.")
+    return Atoms(vector, vector=vector, width=width or 0)
