@@ -9,6 +9,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from hinctl.engine.dense import add_mapped, mapped
 from hinctl.engine.sparse import Csr, SparseMatrix, indices
 from hinctl.graph.hin import Matrix
 
@@ -74,17 +75,17 @@ class Bipartite:
         self._kept = compute() if self._kept is None else self._kept
         return self._kept
 
-    def mapped_mean(self, sent: Tensor, linear: Callable[[Tensor], Tensor]) -> Tensor:
+    def mapped_mean(self, sent: Tensor, weight: Tensor) -> Tensor:
         """A linear map of the mean, applied on whichever side has fewer rows."""
         if len(sent) < self.count:
-            return self.mean(linear(sent))
-        return linear(self.once(lambda: self.mean(sent)))
+            return self.mean(mapped(sent, weight))
+        return mapped(self.once(lambda: self.mean(sent)), weight)
 
     def add_mapped_mean(self, total: Tensor, sent: Tensor, weight: Tensor) -> Tensor:
         """`mapped_mean`, added to `total` in place."""
         if len(sent) < self.count:
-            return total.add_(self.mean(sent @ weight.T))
-        return total.addmm_(self.once(lambda: self.mean(sent)), weight.T)
+            return total.add_(self.mean(mapped(sent, weight)))
+        return add_mapped(total, self.once(lambda: self.mean(sent)), weight)
 
     def edges(self, heads: int) -> "Edges":
         if heads not in self._edges:

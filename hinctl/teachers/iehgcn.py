@@ -6,6 +6,7 @@ from torch import nn
 from torch.nn.functional import elu
 
 from hinctl.engine.bipartite import States
+from hinctl.engine.dense import mapped
 from hinctl.engine.layers import Channel, Layer
 from hinctl.teachers.relational import Relational, RelationalSettings, firsts_by_type, linear_for_each
 
@@ -32,8 +33,9 @@ class _Layer(nn.Module):
     def forward(self, states: States, layer: Layer) -> States:
         heard = {}
         for name, relations in layer.items():
-            own = self.own[relations[0].channel](relations[0].own(states))
-            parts = [own, *(each.mapped_mean(states[each.sender], self.maps[each.channel]) for each in relations)]
+            parts = [own := mapped(relations[0].own(states), *self.own[relations[0].channel].parameters())]
+            for each in relations:
+                parts.append(each.mapped_mean(states[each.sender], self.maps[each.channel].get_parameter("weight")))
             key, query = self.attention[relations[0].channel]
             shares = elu(torch.stack([part @ key for part in parts]) + own @ query).softmax(dim=0)
             first, *rest = (share[:, None] * part for share, part in zip(shares, parts, strict=True))

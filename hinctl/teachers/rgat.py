@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import leaky_relu, linear
 
 from hinctl.engine.bipartite import Bipartite, States, softmax_over
+from hinctl.engine.dense import mapped
 from hinctl.engine.layers import Channel, Layer
 from hinctl.teachers.relational import AttentionSettings, Relational, firsts_by_type, linear_for_each
 
@@ -36,12 +37,10 @@ class _Layer(nn.Module):
         # Folded into the map, attention scores a receiver without mapping it. One product gives those scores and its
         # own state, as a product with only a few columns is slow.
         readers = [self._reader(each.channel) for each in relations]
-        both = torch.cat([own.get_parameter("weight"), *readers]).T
+        both = torch.cat([own.get_parameter("weight"), *readers])
         is_mean = first.own_is_mean(states)
-        mapped = (
-            first.mapped_mean(states[first.sender], lambda sent: sent @ both) if is_mean else first.own(states) @ both
-        )
-        total, *of_receivers = mapped.split([own.get_parameter("bias").numel(), *map(len, readers)], dim=1)
+        product = first.mapped_mean(states[first.sender], both) if is_mean else mapped(first.own(states), both)
+        total, *of_receivers = product.split([own.get_parameter("bias").numel(), *map(len, readers)], dim=1)
         total = total + own.get_parameter("bias")
         for relation, scores in zip(relations, of_receivers, strict=True):
             total += self._attend(relation, states[relation.sender], scores)
@@ -53,7 +52,7 @@ class _Layer(nn.Module):
         return torch.einsum("hw,hwi->hi", self.attention[channel][1], by_head)
 
     def _attend(self, relation: Bipartite, sent: Tensor, of_receivers: Tensor) -> Tensor:
-        edges, mapped = relation.edges(self.heads), self.maps[relation.channel](sent)
-        of_senders = linear(mapped, torch.block_diag(*self.attention[relation.channel][0]))
+        edges, messages = relation.edges(self.heads), mapped(sent, self.maps[relation.channel].get_parameter("weight"))
+        of_senders = linear(messages, torch.block_diag(*self.attention[relation.channel][0]))
         (shares,) = softmax_over([edges], [leaky_relu(edges.scores(of_senders, of_receivers), SLOPE)])
-        return edges.summed(shares, mapped)
+        return edges.summed(shares, messages)

@@ -3,6 +3,7 @@
 from torch import Tensor, nn
 
 from hinctl.engine.bipartite import Bipartite, States
+from hinctl.engine.dense import mapped
 from hinctl.engine.layers import Channel, Layer
 from hinctl.teachers.relational import Relational, firsts_by_type, linear_for_each
 
@@ -28,9 +29,11 @@ class _Layer(nn.Module):
         weights = [self.maps[each.channel].get_parameter("weight") for each in relations]
         if first.own_is_mean(states):
             both = weights[0] + own.get_parameter("weight")
-            total = first.mapped_mean(states[first.sender], lambda sent: sent @ both.T).add_(own.get_parameter("bias"))
+            total = first.mapped_mean(states[first.sender], both).add_(own.get_parameter("bias"))
         else:
-            total = first.add_mapped_mean(own(first.own(states)), states[first.sender], weights[0])
+            total = first.add_mapped_mean(
+                mapped(first.own(states), *own.parameters()), states[first.sender], weights[0]
+            )
         for relation, weight in zip(relations[1:], weights[1:], strict=True):
             relation.add_mapped_mean(total, states[relation.sender], weight)
         return total

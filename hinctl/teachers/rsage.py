@@ -1,9 +1,9 @@
 """RSAGE: for each relation, GraphSAGE's GCN aggregator, which averages a node with its neighbours."""
 
 from torch import Tensor, nn
-from torch.nn.functional import linear
 
 from hinctl.engine.bipartite import Bipartite, States
+from hinctl.engine.dense import add_mapped, mapped
 from hinctl.engine.layers import Channel, Layer
 from hinctl.teachers.relational import Relational, linear_for_each
 
@@ -35,9 +35,9 @@ class _Layer(nn.Module):
             return relation.once(lambda: relation.mean_with_own(states[relation.sender], own))
 
         if first.own_is_mean(states):
-            total = first.mapped_mean(states[first.sender], lambda sent: sent @ weights[0].T).add_(sum(biases))
+            total = first.mapped_mean(states[first.sender], weights[0]).add_(sum(biases))
         else:
-            total = linear(with_own(first), weights[0], sum(biases[1:], biases[0]))
+            total = mapped(with_own(first), weights[0], sum(biases[1:], biases[0]))
         for relation, weight in zip(relations[1:], weights[1:], strict=True):
-            total.addmm_(with_own(relation), weight.T)
+            add_mapped(total, with_own(relation), weight)
         return total

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
+from hinctl.engine import dense as dense_maps
 from hinctl.engine.mixing import layers_of, mix
 from hinctl.engine.noise import Noise
 from hinctl.engine.sparse import Csr, SparseMatrix
@@ -87,3 +88,16 @@ def test_noise_drops_at_its_rate_and_differs_each_time():
     assert first.unique().tolist() == [0, 4]
     assert first.mean().item() == pytest.approx(1, abs=0.02)
     assert (first * second).mean().item() == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize("count", [3, 700])
+def test_a_map_by_convolution_is_the_linear_one(monkeypatch, count):
+    monkeypatch.setattr(dense_maps, "_suits_onednn", lambda *_: True)
+    torch.manual_seed(count)
+    given = [torch.randn(shape, requires_grad=True) for shape in ((count, 50), (36, 50), (36,))]
+    exact, gradient = [each.detach().double().requires_grad_() for each in given], torch.randn(count, 36)
+    found = dense_maps.add_mapped(dense_maps.mapped(*given), *given[:2])
+    wanted = 2 * exact[0] @ exact[1].T + exact[2]
+    ours, theirs = torch.autograd.grad(found, given, gradient), torch.autograd.grad(wanted, exact, gradient.double())
+    for mine, true in zip((found, *ours), (wanted, *theirs), strict=True):
+        torch.testing.assert_close(mine.double(), true, atol=1e-3, rtol=1e-4)
