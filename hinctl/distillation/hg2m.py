@@ -18,6 +18,8 @@ from hinctl.progress import log
 from hinctl.tasks import NODE_TASKS, TASKS
 from hinctl.teachers import Teacher
 
+QUIZ_SHARE = 0.04
+
 
 @dataclass(frozen=True)
 class Lessons:
@@ -26,6 +28,8 @@ class Lessons:
     targets: Targets
     # What HG2M+ kept, and how many rows were made up.
     report: dict[str, Any] = field(default_factory=dict)
+    # Made-up rows that are not taught, and the teacher's answers. They take the place of the validation rows.
+    quiz: tuple[np.ndarray, np.ndarray] | None = None
 
 
 def from_labels(graph: Graph, weight: float = 1.0) -> Targets:
@@ -59,12 +63,15 @@ def lessons(graph: Graph, teacher: Teacher, card: Card, student: Student, seed: 
         real.add_mean(1, taught, soft_labels[taught])
     targets, made_up_weight = from_labels(graph, settings.label_weight), settings.made_up_weight * bool(count)
     targets.add(real.scale(soft_weight * (1 - made_up_weight)))
-    if count:
-        made_up, targets = MadeUpRows(graph, taught, count, draw), targets.padded(count)
-        answers = np.concatenate(list(starmap(ask, made_up.for_teacher())))
-        targets.add_mean(soft_weight * made_up_weight, np.arange(count) + len(rows), answers)
-        graph = made_up.for_student()
-    return Lessons(graph, targets, report | {"made_up_rows": count})
+    report |= {"made_up_rows": count}
+    if not count:
+        return Lessons(graph, targets, report)
+    made_up, targets = MadeUpRows(graph, taught, count, draw), targets.padded(count)
+    places, answers = np.arange(count) + len(rows), np.concatenate(list(starmap(ask, made_up.for_teacher())))
+    # A few hundred labels are too noisy to tell one epoch from the next. A student of the teacher alone needs none.
+    held = 0 if settings.label_weight else int(QUIZ_SHARE * count)
+    targets.add_mean(soft_weight * made_up_weight, places[held:], answers[held:])
+    return Lessons(made_up.for_student(), targets, report, (places[:held], answers[:held]) if held else None)
 
 
 def _plus(

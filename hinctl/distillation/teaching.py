@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hinctl.distillation.hg2m import Lessons
 from hinctl.distillation.inputs import Inputs
 from hinctl.distillation.student import Student
 from hinctl.distillation.targets import Targets
@@ -18,10 +19,10 @@ from hinctl.tasks.link import LinkJudge
 MOST_STEPS = 256
 
 
-def fit_student(student: Student, graph: Graph, targets: Targets, title: str | None) -> Fit:
-    """Minimise the weighted loss of `targets`, and stop early on the validation rows."""
-    inputs = student.inputs(graph)
-    losses = epoch_losses(student, graph, inputs, targets)
+def fit_student(student: Student, lessons: Lessons, title: str | None) -> Fit:
+    """Minimise the weighted loss of the lessons' targets, and stop early on their quiz or the validation rows."""
+    graph, inputs = lessons.graph, student.inputs(lessons.graph)
+    losses = epoch_losses(student, graph, inputs, lessons.targets)
 
     def on_links() -> Callable[[], float]:
         judge = LinkJudge(graph, graph.valid, graph.train)
@@ -29,8 +30,9 @@ def fit_student(student: Student, graph: Graph, targets: Targets, title: str | N
         return lambda: judge.loss(student.decoder.towers(graph, student(view)))
 
     def on_rows() -> Callable[[], float]:
-        task, view = NODE_TASKS[graph.manifest.target.kind], student.view(graph, inputs, graph.valid.rows)
-        labels = _tensor(task.targets(graph.valid.classes, graph.train.classes), student)
+        task = NODE_TASKS[graph.manifest.target.kind]
+        rows, answers = lessons.quiz or (graph.valid.rows, task.targets(graph.valid.classes, graph.train.classes))
+        view, labels = student.view(graph, inputs, rows), _tensor(answers, student)
         return lambda: task.soft_losses(student(view), labels).mean().item()
 
     return fit(student, losses, on_links() if graph.has_links else on_rows(), student.settings, title)

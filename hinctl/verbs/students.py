@@ -28,7 +28,7 @@ def origin_of(teacher: Card, seed: int) -> dict[str, Any]:
 
 
 def taught(student: Student, graph: Graph, lessons: Lessons, origin: dict[str, Any], title: str) -> StudentFile:
-    fit = fit_student(student, lessons.graph, lessons.targets, title)
+    fit = fit_student(student, lessons, title)
     calibration, metrics = calibrate(student, graph)
     card = Card(
         **origin,

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -5,15 +7,19 @@ from scipy.special import softmax
 from torch.nn.functional import kl_div
 
 import hinctl
+from hinctl.artifacts.card import read_card
+from hinctl.distillation.hg2m import lessons
 from hinctl.distillation.made_up import MadeUpRows
 from hinctl.distillation.metapaths import MOST_NEIGHBOURS, Walk, default_metapaths
 from hinctl.distillation.pairs import PairJudge
 from hinctl.distillation.reliable import reliable_nodes
+from hinctl.distillation.student import Student, StudentSettings
 from hinctl.graph.hin import Labelled
 from hinctl.graph.reads import reads_of
 from hinctl.graph.selection import atomic, vanilla
 from hinctl.tasks import TASKS
 from hinctl.teachers.design import Design
+from hinctl.verbs.models import load_teacher
 from tests.support import graph_of
 
 CLASSIFY = TASKS["classify"]
@@ -92,6 +98,20 @@ def test_made_up_rows_change_no_real_row(shop, model):
     scores = teacher.scores(larger, np.arange(larger.target_count))
     torch.testing.assert_close(scores[: len(rows)], teacher.scores(shop, rows), atol=1e-4, rtol=1e-3)
     assert len(scores.unique(dim=0)) > 2 * len(rows)
+
+
+def test_the_quiz_is_not_taught(in_shop, shop):
+    path = Path(hinctl.train(model="ridge")["output"])
+    teacher = load_teacher(path, card := read_card(path), shop, torch.device("cpu"))
+
+    def course(**settings):
+        student = Student.for_graph(shop, teacher.outputs, StudentSettings(made_up_rows=500, **settings))
+        return lessons(shop, teacher, card, student, 0)
+
+    given = course()
+    assert len(given.quiz[0]) == 20
+    assert np.array_equal(np.flatnonzero(given.targets.weights == 0), given.quiz[0])
+    assert course(label_weight=0.5).quiz is None
 
 
 def test_each_part_of_plus_can_be_switched_off(in_shop):
