@@ -86,8 +86,14 @@ def _holds_answers(path: Path) -> bool:
 def _write(tables: Iterable[pa.Table], draft: Path, output: Path) -> int:
     count, writer = 0, None
     with ExitStack() as stack:
-        for table in tables:
+        for table in map(_with_distinct_names, tables):
             writer = writer or stack.enter_context(WRITERS[output.suffix.lower()](str(draft), table.schema))
             writer.write_table(table)
             count += len(table)
     return count
+
+
+def _with_distinct_names(table: pa.Table) -> pa.Table:
+    """A key column may be named like one of the answers, which come after it."""
+    names = table.column_names
+    return table.rename_columns([f"key_{name}" if name in names[at + 1 :] else name for at, name in enumerate(names)])
