@@ -45,7 +45,7 @@ def _periodic_lines(title: str, total: int) -> Advance:
         nonlocal done, last_line
         done += steps
         if time.monotonic() - last_line >= SECONDS_BETWEEN_LINES:
-            log.info("%s: %d/%d, %s", title, done, total, status)
+            log.info("%s: %d/%d%s", title, done, total, status and f", {status}")
             last_line = time.monotonic()
 
     return advance

@@ -153,7 +153,7 @@ def test_a_tower_does_not_hear_pairs_that_are_no_link(build, tmp_path, monkeypat
 
 def test_a_key_named_like_an_answer_gets_another_name(build, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    rows = "prediction,c,y\n" + "".join(f"{n},{n % 2},{'xy'[n % 2]}\n" for n in range(60))
+    rows = "prediction,c,y\n" + "".join(f"{n},{n % 3},{'xy'[n % 2]}\n" for n in range(60))
     build("{tables: {t: {key: prediction, columns: {c: category}}}, task: {predict: t.y}}", t=rows)
     hinctl.train(model="srgcn", settings=QUICK)
     Path("new.csv").write_text(rows)
