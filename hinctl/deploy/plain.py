@@ -59,7 +59,7 @@ class PlainFeeder:
         for column, read in self.readers:
             values = read(tables[column.table][column.column])
             if column.form == "parent":
-                keys = _keys(tables[self.tower][self.key[0]])
+                keys = [_key(each) for each in tables[self.tower][self.key[0]]]
                 places = places or {key: place for place, key in enumerate(keys)}
                 if len(places) < len(keys) or "" in places:
                     raise NotPlain
@@ -111,10 +111,6 @@ def _key(value: Any) -> str:
     if text in NULL_WORDS or _is_whole(text):
         raise NotPlain
     return text
-
-
-def _keys(values: Sequence[Any]) -> list[str]:
-    return [_key(each) for each in values]
 
 
 def _items(value: Any, column: Column) -> str:

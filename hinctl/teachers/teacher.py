@@ -89,10 +89,8 @@ class Teacher(nn.Module, Generic[View]):
         if not self.is_batched:
             outputs = self(self.view(graph, rows))
         else:
-            draw, batches = (
-                np.random.default_rng(0),
-                np.array_split(rows, max(1, len(rows) // self.settings.batch_size)),
-            )
+            draw = np.random.default_rng(0)
+            batches = np.array_split(rows, max(1, len(rows) // self.settings.batch_size))
             outputs = torch.cat([self(self.batch_view(graph, batch, draw)) for batch in batches])
         return self.fame(outputs, rows) if graph.has_links else outputs
 
