@@ -9,9 +9,9 @@ import torch
 from torch import nn
 from torch.nn.functional import dropout, elu
 
-from hinctl.engine.features import side_by_side
-from hinctl.graph.field import Channels
 from hinctl.graph.prepropagation import input_blocks
+from hinctl.graph.receptive_field import EdgeTypes
+from hinctl.models.gnn.operators.node_inputs import side_by_side
 
 os.environ.setdefault("DGLBACKEND", "pytorch")
 import dgl
@@ -29,8 +29,8 @@ class DglSRGCN(nn.Module):
     def __init__(self, source, graph, tuned):
         super().__init__()
         self.settings, self.target, self.tuned = source.settings, graph.target, tuned
-        channels = Channels(graph, source.selection)
-        self.types, self.arcs = channels.types, channels.arcs
+        edge_types = EdgeTypes(graph, source.selection)
+        self.types, self.arcs = edge_types.types, edge_types.arcs
         self.relations = [_Relation(arc, tuned) for arc in self.arcs]
         self.features, self.maps, self.norms = [], nn.ModuleList(), nn.ModuleList()
         for index, name in enumerate(self.types):
@@ -62,11 +62,11 @@ class DglSRGCN(nn.Module):
         for layer, logits in enumerate(self.logits.unbind(1)):
             sent = {name: dropout(of_type, settings.dropout, self.training) for name, of_type in states.items()}
             for index, name in enumerate(self.types):
-                entering = [channel for channel, arc in enumerate(self.arcs) if arc.receiver == name]
+                entering = [edge_type for edge_type, arc in enumerate(self.arcs) if arc.receiver == name]
                 strengths = (logits[:, [*entering, len(self.arcs) + index]] * math.sqrt(settings.width)).softmax(1)
                 mixed = sent[name] * (dropout(torch.ones(len(sent[name]), 1, 1), edge_dropout) * strengths[:, -1:])
-                for place, channel in enumerate(entering):
-                    heard = self.relations[channel].mean(sent[self.arcs[channel].sender], edge_dropout)
+                for place, edge_type in enumerate(entering):
+                    heard = self.relations[edge_type].mean(sent[self.arcs[edge_type].sender], edge_dropout)
                     mixed = mixed + heard * strengths[:, place, None]
                 mixed = mixed + states[name] if layer else mixed
                 states[name] = elu(mixed) if settings.activation == "elu" else mixed

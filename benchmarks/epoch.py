@@ -12,7 +12,7 @@ from benchmarks.dgl_srgcn import DglSRGCN
 from benchmarks.timing import epoch_seconds
 from hinctl.graph.load import load_graph
 from hinctl.graph.selection import Selection
-from hinctl.teachers.srgcn import SRGCN, SRGCNSettings
+from hinctl.models.gnn.srgcn import SRGCN, SRGCNSettings
 
 # The schema that the Atomic HINs paper found for IMDb.
 NODES = ("director", "word", "movie.language", "movie.country", "movie.content_rating", "movie/numbers")

@@ -17,14 +17,14 @@ from torch.nn.functional import kl_div
 import hinctl
 from benchmarks.common import machine, spread
 from hinctl.artifacts.card import read_card
-from hinctl.deploy.predictor import as_column
+from hinctl.device import computing
 from hinctl.distillation.hg2m import lessons
 from hinctl.distillation.student import StudentSettings
 from hinctl.distillation.targets import Targets
 from hinctl.distillation.teaching import epoch_losses
-from hinctl.engine.device import computing
-from hinctl.engine.loop import optimiser_for, train_epoch
 from hinctl.graph.load import load_graph
+from hinctl.models.loop import optimiser_for, train_epoch
+from hinctl.runtime.predictor import as_column
 from hinctl.verbs.models import load_teacher
 from hinctl.verbs.students import new_student
 

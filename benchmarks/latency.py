@@ -16,12 +16,12 @@ import hinctl
 from benchmarks.common import machine, run_hinctl
 from hinctl.artifacts.card import Calibration, Card
 from hinctl.artifacts.weights import save_model
-from hinctl.deploy.plain import NotPlain
 from hinctl.distillation.storage import arrays_of
 from hinctl.distillation.student import StudentSettings, with_defaults
 from hinctl.graph.load import load_graph
 from hinctl.graph.prepropagation import prepropagate
 from hinctl.graph.selection import vanilla
+from hinctl.runtime.plain import NotPlain
 from hinctl.verbs.students import new_student
 
 ROWS, CALLS, WIDTH, LAYERS = 5, 2000, 128, 2

@@ -11,10 +11,10 @@ from benchmarks.common import machine
 from benchmarks.generated import write_tables
 from benchmarks.relational_peers import OnDgl, OnPyg
 from benchmarks.timing import epoch_seconds
-from hinctl.engine.device import computing
+from hinctl.device import computing
 from hinctl.graph.load import load_graph
 from hinctl.graph.selection import vanilla
-from hinctl.teachers.design import Design
+from hinctl.models.config import ModelConfig
 
 # Of ogbn-mag's size: two million edges.
 SCALE = 0.1
@@ -37,9 +37,9 @@ def main():
         print(machine("torch", "torch-geometric"), torch.cuda.get_device_name(device) if device.type == "cuda" else "")
         print(f"| Model | hinctl | {' | '.join(peers)} | Ratio to the faster |\n" + "|---" * (3 + len(peers)) + "|")
         for kind in ("rsage", "rgcn", "rgat"):
-            design = Design.named(kind)
+            config = ModelConfig.named(kind)
             torch.manual_seed(0)
-            ours = design.build(graph, vanilla(graph.manifest, design.depth)).to(device)
+            ours = config.build(graph, vanilla(graph.manifest, config.depth)).to(device)
             mine, *theirs = epoch_seconds(
                 graph, ours, [peer(kind, ours, graph) for peer in peers.values()], arguments.epochs
             )

@@ -9,7 +9,7 @@ from scipy import sparse
 from torch import nn
 from torch.nn.functional import dropout
 
-from hinctl.engine.layers import channels_within
+from hinctl.models.gnn.operators.layers import edge_types_within
 
 os.environ.setdefault("DGLBACKEND", "pytorch")
 
@@ -29,11 +29,11 @@ class Peer(nn.Module):
             name: source.inputs.features(graph, name, np.arange(size)) for name, size in graph.sizes.items()
         }
         for hops, layer in zip(reversed(range(source.selection.depth)), source.layers, strict=True):
-            channels = channels_within(graph, source.selection, hops, loops=False)
-            relations = [(each, self.relation(layer, each, sparse.csr_array(each.arc.unit))) for each in channels]
+            edge_types = edge_types_within(graph, source.selection, hops, loops=False)
+            relations = [(each, self.relation(layer, each, sparse.csr_array(each.arc.unit))) for each in edge_types]
             own = {
                 each.receiver: self.copied(layer.own[each.name])
-                for each in channels
+                for each in edge_types
                 if each.name in getattr(layer, "own", ())
             }
             self.layers.append((relations, own))
@@ -57,9 +57,9 @@ class Peer(nn.Module):
         states = {name: self.inputs(features) for name, features in self.features.items()}
         for relations, own in self.layers:
             heard = {name: [linear(states[name])] for name, linear in own.items()}
-            for channel, convolve in relations:
-                heard.setdefault(channel.receiver, []).append(
-                    convolve(states[channel.arc.sender], states[channel.receiver])
+            for edge_type, convolve in relations:
+                heard.setdefault(edge_type.receiver, []).append(
+                    convolve(states[edge_type.arc.sender], states[edge_type.receiver])
                 )
             totals = {name: sum(rest, first) for name, (first, *rest) in heard.items()}
             if self.kind == "rsage":
@@ -71,11 +71,11 @@ class Peer(nn.Module):
 
 
 class OnDgl(Peer):
-    def relation(self, layer, channel, matrix):
+    def relation(self, layer, edge_type, matrix):
         import dgl
         from dgl.nn import GATConv, GraphConv, SAGEConv
 
-        edges, linear = matrix.tocoo(), layer.maps[channel.name]
+        edges, linear = matrix.tocoo(), layer.maps[edge_type.name]
         ends = torch.tensor(edges.col).int(), torch.tensor(edges.row).int()
         block = dgl.create_block(ends, num_src_nodes=matrix.shape[1], num_dst_nodes=matrix.shape[0])
         # Without weights DGL has faster kernels.
@@ -94,17 +94,17 @@ class OnDgl(Peer):
             )
             return lambda sent, own: conv(block, (sent, own), weight=copy.weight.T, **weights)
         conv = GATConv(sizes[0], sizes[1] // layer.heads, layer.heads, allow_zero_in_degree=True, bias=False)
-        self.adopt(conv, linear, conv.fc.weight, layer.attention[channel.name], (conv.attn_l, conv.attn_r))
+        self.adopt(conv, linear, conv.fc.weight, layer.attention[edge_type.name], (conv.attn_l, conv.attn_r))
         return lambda sent, own: conv(block, (sent, own), **weights).flatten(1)
 
 
 class OnPyg(Peer):
     """With sparse adjacency. Its attention takes no edge weights."""
 
-    def relation(self, layer, channel, matrix):
+    def relation(self, layer, edge_type, matrix):
         from torch_geometric.nn import GATConv, SimpleConv
 
-        matrix, linear = matrix.sorted_indices(), layer.maps[channel.name]
+        matrix, linear = matrix.sorted_indices(), layer.maps[edge_type.name]
         degrees = torch.tensor(np.diff(matrix.indptr), device=self.device)[:, None]
         parts = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data
         adjacency = torch.sparse_csr_tensor(
@@ -114,7 +114,7 @@ class OnPyg(Peer):
             conv = GATConv(
                 linear.in_features, linear.out_features // layer.heads, layer.heads, add_self_loops=False, bias=False
             )
-            self.adopt(conv, linear, conv.lin.weight, layer.attention[channel.name], (conv.att_src, conv.att_dst))
+            self.adopt(conv, linear, conv.lin.weight, layer.attention[edge_type.name], (conv.att_src, conv.att_dst))
             return lambda sent, own: conv((sent, own), adjacency)
         # PyG has no GCN aggregator between two types, so these two are its plain sum and a linear layer.
         conv, copy = SimpleConv("sum"), self.copied(linear)

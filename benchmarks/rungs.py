@@ -10,14 +10,14 @@ import optuna
 from scipy.stats import spearmanr
 
 from benchmarks.common import machine, spread
-from hinctl.engine.device import computing
+from hinctl.device import computing
 from hinctl.graph.load import load_graph
 from hinctl.search.clock import Clock
 from hinctl.search.journal import Journal
 from hinctl.search.rungs import cross_validate, spread_out
-from hinctl.search.search import FIRST_RUNG, Plan, Search
+from hinctl.search.runner import TrialRunner
+from hinctl.search.search import FIRST_RUNG, Search, SearchConfig
 from hinctl.search.strategies import STRATEGIES, explore
-from hinctl.search.trainer import Trainer
 from hinctl.search.workers import LocalWorkers
 
 RANDOM_CANDIDATES, IN_FINALS = 16, 8
@@ -27,9 +27,9 @@ def explored(search, strategy, budget, seed):
     return explore(search.graph.manifest, strategy, search.sieve_scores, budget, seed)[0]
 
 
-def losses(search, candidates, design, folds):
-    by_candidate = cross_validate(search.trainer, candidates, design, folds, 0, "finals", None)
-    return {each: by_model[design.name] for each, by_model in by_candidate.items()}
+def losses(search, candidates, config, folds):
+    by_candidate = cross_validate(search.runner, candidates, config, folds, 0, "finals", None)
+    return {each: by_model[config.name] for each, by_model in by_candidate.items()}
 
 
 def ranking(search, title, scores):
@@ -38,7 +38,7 @@ def ranking(search, title, scores):
     # The second rung includes the first one's fold, which would agree with itself.
     other_folds = {each: second[each] * search.folds - first[each] for each in second}
     ranked = sorted(second, key=second.get)
-    finals = losses(search, ranked[:: len(ranked) // IN_FINALS], search.design, search.folds)
+    finals = losses(search, ranked[:: len(ranked) // IN_FINALS], search.config, search.folds)
     pairs = (scores, first), (scores, second), (first, other_folds), (second, finals)
     cells = [f"{spearmanr([low[each] for each in high], list(high.values())).statistic:.2f}" for low, high in pairs]
     extremes = f"{min(finals.values()):.3f} to {max(finals.values()):.3f}"
@@ -64,8 +64,8 @@ def main():
     print(machine("torch", "optuna"))
     graph = load_graph(arguments.hin)
     with computing("cpu", None) as cpu, TemporaryDirectory() as folder, closing(LocalWorkers(graph, cpu)) as workers:
-        trainer = Trainer(workers, Journal(Path(folder, "none")), Clock(None))
-        search = Search(graph, Plan(arguments.budget, seed=0), trainer, cpu)
+        runner = TrialRunner(workers, Journal(Path(folder, "none")), Clock(None))
+        search = Search(graph, SearchConfig(arguments.budget, seed=0), runner, cpu)
         print(
             "| Candidates | Sieve, first | Sieve, second | First, other folds | Second, finals | Losses in the finals |"
         )

@@ -5,7 +5,7 @@ from statistics import median
 
 import torch
 
-from hinctl.engine.loop import optimiser_for, train_epoch
+from hinctl.models.loop import optimiser_for, train_epoch
 from hinctl.tasks import TASKS
 
 WARM_UP = 2

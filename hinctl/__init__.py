@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 from hinctl.errors import GateFailure, InputError
 
 if TYPE_CHECKING:
-    from hinctl.deploy.predictor import load
+    from hinctl.pipeline.run import run
+    from hinctl.runtime.predictor import load
     from hinctl.verbs.atomize import atomize
     from hinctl.verbs.distill import distill
     from hinctl.verbs.evaluate import evaluate
@@ -17,10 +18,10 @@ if TYPE_CHECKING:
     from hinctl.verbs.predict import predict
     from hinctl.verbs.refine import refine
     from hinctl.verbs.report import report
-    from hinctl.verbs.run import run
     from hinctl.verbs.train import train
 
 __version__ = "0.1.0"
+_HOMES = {"load": "hinctl.runtime.predictor", "run": "hinctl.pipeline.run"}
 __all__ = [
     "GateFailure",
     "InputError",
@@ -43,7 +44,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     # A verb is imported on first use, so that those which need no torch never load it.
     if name in __all__:
-        return getattr(import_module("hinctl.deploy.predictor" if name == "load" else f"hinctl.verbs.{name}"), name)
+        return getattr(import_module(_HOMES.get(name, f"hinctl.verbs.{name}")), name)
     raise AttributeError(f"module 'hinctl' has no attribute {name!r}")
 
 

@@ -6,7 +6,7 @@ from statistics import median
 
 import numpy as np
 
-TIMED_ROWS, MOST_CALLS, MOST_SECONDS = 5, 300, 0.3
+TIMED_ROWS, MAX_CALLS, MAX_SECONDS = 5, 300, 0.3
 
 
 def timed_rows(count: int) -> np.ndarray:
@@ -16,8 +16,8 @@ def timed_rows(count: int) -> np.ndarray:
 def median_seconds(call: Callable[[], object]) -> float:
     """The first call is not counted, since it may fill caches."""
     call()
-    times, end = list[float](), time.perf_counter() + MOST_SECONDS
-    while len(times) < MOST_CALLS and (started := time.perf_counter()) < end:
+    times, end = list[float](), time.perf_counter() + MAX_SECONDS
+    while len(times) < MAX_CALLS and (started := time.perf_counter()) < end:
         call()
         times.append(time.perf_counter() - started)
     return median(times)

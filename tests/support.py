@@ -12,10 +12,10 @@ import pyarrow.parquet as pq
 from scipy import sparse
 
 import hinctl
-from hinctl.graph.hin import Arc, Graph, Labelled
+from hinctl.data.manifest import Manifest, NodeType, Relation, Target
+from hinctl.data.store import read_manifest
+from hinctl.graph.hin import Arc, Examples, Graph
 from hinctl.graph.load import load_graph
-from hinctl.graph.manifest import Manifest, NodeType, Relation, Target
-from hinctl.graph.store import read_manifest
 from hinctl.search.trial import run_trial
 
 ROOT = Path(__file__).parent.parent
@@ -130,7 +130,7 @@ def graph_of(sizes, relations, dense=(), classes=2):
     )
     manifest = Manifest(fingerprint="", node_types=types, relations=described, encoders=[], target=task, settings={})
     rows = np.arange(types[0].count)
-    labelled = Labelled(rows, np.eye(classes, dtype=bool)[rows % classes])
+    labelled = Examples(rows, np.eye(classes, dtype=bool)[rows % classes])
     keys = {name: pa.chunked_array([[str(key) for key in range(count)]], pa.string()) for name, count in sizes.items()}
     return Graph(manifest, keys, arcs, labelled.take(rows % 3 > 0), labelled.take(rows % 3 == 0))
 

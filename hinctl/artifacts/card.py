@@ -11,9 +11,9 @@ from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file
 
-from hinctl.artifacts.refined import Advice
+from hinctl.artifacts.refined import RecommendedConfig
+from hinctl.data.manifest import Manifest
 from hinctl.errors import InputError
-from hinctl.graph.manifest import Manifest
 from hinctl.graph.selection import Selection
 
 FORMAT_VERSION = 1
@@ -54,7 +54,7 @@ class Card(BaseModel):
     # For a teacher: what --selection said, or None if it took the default.
     selection_source: str | None = None
     # For a teacher: what its selection's file advised.
-    advice: Advice = Advice()
+    advice: RecommendedConfig = RecommendedConfig()
     # For a teacher: whether distill made it, and so may make it again.
     automatic: bool = False
     # For a student: the fingerprint of its teacher's file.

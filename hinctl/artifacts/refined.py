@@ -7,9 +7,9 @@ from typing import Any
 import yaml
 from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field_validator
 
+from hinctl.data.manifest import Manifest
 from hinctl.errors import InputError, listed, quoted, suggestion
 from hinctl.files import PathLike, replacing
-from hinctl.graph.manifest import Manifest
 from hinctl.graph.selection import DEFAULT_DEPTH, GREATEST_DEPTH, Selection, atomic, vanilla
 from hinctl.progress import log
 from hinctl.schema.strict import Strict
@@ -20,7 +20,7 @@ DEFAULT_PATH = Path("refined.yaml")
 BUILT_IN = {"vanilla": vanilla, "atomic": atomic}
 
 
-class Advice(Strict):
+class RecommendedConfig(Strict):
     """The teacher that `train` makes on a selection, unless told otherwise."""
 
     model: str | None = None
@@ -74,7 +74,7 @@ class Refined(Strict):
     depth: int = Field(ge=0, le=GREATEST_DEPTH)
     nodes: dict[str, bool]
     edges: dict[str, bool] | None = None
-    teacher: Advice | None = None
+    teacher: RecommendedConfig | None = None
     search: SearchRecord | None = None
 
     @field_validator("search", mode="wrap")
@@ -95,18 +95,18 @@ def open_refined(path: Path) -> tuple[YamlFile, Refined]:
 
 def choose_selection(
     source: PathLike | None, manifest: Manifest, hin: Path, depth: int = DEFAULT_DEPTH
-) -> tuple[Selection, Advice]:
+) -> tuple[Selection, RecommendedConfig]:
     """What --selection means: a built-in name or a file; by default `refined.yaml` if there is one, else vanilla."""
     if source is None:
         source = DEFAULT_PATH if DEFAULT_PATH.exists() else "vanilla"
     if isinstance(source, str) and source in BUILT_IN:
-        return BUILT_IN[source](manifest, depth).live(manifest), Advice()
+        return BUILT_IN[source](manifest, depth).live(manifest), RecommendedConfig()
     if not Path(source).is_file():
         raise InputError(f"--selection {quoted(source)} is no file. Give vanilla, atomic, or a file like refined.yaml.")
     return read_selection(Path(source), manifest, hin)
 
 
-def read_selection(path: Path, manifest: Manifest, hin: Path) -> tuple[Selection, Advice]:
+def read_selection(path: Path, manifest: Manifest, hin: Path) -> tuple[Selection, RecommendedConfig]:
     file, refined = open_refined(path)
     if refined.graph not in (None, manifest.fingerprint):
         command = f"hinctl refine {hin}" + ("" if path == DEFAULT_PATH else f" -o {path}")
@@ -128,10 +128,12 @@ def read_selection(path: Path, manifest: Manifest, hin: Path) -> tuple[Selection
         )
     if not live.nodes:
         raise file.error(("nodes",), "no node type that is linked to the target is on. Set at least one to true.")
-    return live, refined.teacher or Advice()
+    return live, refined.teacher or RecommendedConfig()
 
 
-def write_refined(path: Path, manifest: Manifest, selection: Selection, advice: Advice, search: SearchRecord) -> None:
+def write_refined(
+    path: Path, manifest: Manifest, selection: Selection, advice: RecommendedConfig, search: SearchRecord
+) -> None:
     nodes = [(each.name, each.name in selection.nodes, f"nodes: {each.count:,}") for each in manifest.node_types]
     edges = [(each.name, each.name in selection.edges, f"edges: {each.count:,}") for each in manifest.relations]
     text = f"""\

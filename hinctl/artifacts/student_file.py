@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from hinctl.artifacts.card import Card, read_arrays, read_card
+from hinctl.data.manifest import Manifest
 from hinctl.errors import InputError
-from hinctl.graph.manifest import Manifest
 from hinctl.graph.reads import Read, reads_of
 
 Arrays = dict[str, np.ndarray]

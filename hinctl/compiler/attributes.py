@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from hinctl.compiler.columns import ATOMIZERS
-from hinctl.compiler.columns.atoms import Atoms
-from hinctl.compiler.staging import Staged
-from hinctl.graph.manifest import Encoder
+from hinctl.columns import ATOMIZERS
+from hinctl.columns.atoms import Atoms
+from hinctl.data.manifest import Encoder
+from hinctl.data.staging import Staged
 from hinctl.schema.models import Reading, Table
 
 

@@ -6,11 +6,11 @@ from itertools import pairwise
 import numpy as np
 
 from hinctl.compiler.attributes import Attribute
-from hinctl.compiler.keys import key_of
 from hinctl.compiler.sentences import encode_column
-from hinctl.compiler.sql import double
-from hinctl.compiler.staging import Staged
 from hinctl.compiler.writer import Writer
+from hinctl.data.keys import key_of
+from hinctl.data.sql import double
+from hinctl.data.staging import Staged
 
 # Scales and quantiles are fitted on about this many of a column's entries.
 SAMPLE_NUMBERS = 200_000
@@ -74,12 +74,12 @@ def _sample(attribute: Attribute, value: str, size: int) -> np.ndarray:
     """Values of seen rows, flattened. Which rows, and their order, depend on the keys of seen rows alone."""
     staged, cells = attribute.table, attribute.table[attribute.column]
     rows = f"FROM {staged.sql} WHERE NOT {staged.unseen} AND {cells.sql} IS NOT NULL"
-    stride = max(1, staged.database.value(f"SELECT count(*) {rows}") // size)
+    stride = max(1, staged.workspace.value(f"SELECT count(*) {rows}") // size)
     key = key_of(staged)
     sampled = f"SELECT {key} AS key, {value} AS value {rows} AND hash({key}) % {stride} = 0"
     flat = "unnest(value)" if attribute.atoms.number is None else "value"
     query = f"SELECT {flat}::DOUBLE AS entry FROM (FROM ({sampled}) WHERE value IS NOT NULL ORDER BY key)"
-    return np.ma.filled(staged.database.connection.sql(query).fetchnumpy()["entry"], np.nan)
+    return np.ma.filled(staged.workspace.connection.sql(query).fetchnumpy()["entry"], np.nan)
 
 
 def _standardiser(sample: np.ndarray) -> tuple[list[float], list[float]]:

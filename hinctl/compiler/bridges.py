@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from hinctl.compiler.writer import Writer
-from hinctl.graph.manifest import Relation
-from hinctl.graph.store import edge_table
+from hinctl.data.manifest import Relation
+from hinctl.data.store import edge_table
 from hinctl.progress import log
 
 LONGEST_CHAIN = 3
@@ -31,19 +31,19 @@ def cut_bridges(writer: Writer, ends: tuple[str, str], pairs: str) -> None:
 
     One of the two has to be a column of the row. Two edge tables that meet at a node are evidence, not a copy.
     """
-    database, chains = writer.database, list(_chains(writer, ends))
+    workspace, chains = writer.workspace, list(_chains(writer, ends))
     for one, two in product(chains, repeat=2):
         listed = [each for each in (one, two) if each.first.kind == "pair"]
         if one.start != two.start or (one.end, two.end) != ends or len(listed) == 2:
             continue
-        count = database.value(
+        count = workspace.value(
             f"""CREATE OR REPLACE TEMP TABLE bridges AS SELECT start, one.step AS a, two.step AS b
             FROM ({one.query}) one JOIN ({two.query}) two USING (start) WHERE (one.finish, two.finish) IN ({pairs})"""
         )
         # A row with many partners, such as an order with many items, loses only the one.
         for chain in listed or (one, two):
             steps = f"SELECT start, {'a' if chain is one else 'b'} FROM bridges"
-            chain.first.count -= database.value(f"DELETE FROM {chain.table} WHERE ({chain.columns}) IN ({steps})")
+            chain.first.count -= workspace.value(f"DELETE FROM {chain.table} WHERE ({chain.columns}) IN ({steps})")
         if count:
             log.info("%s: paths that repeat a held-out link, and are cut: %d.", one.start, count)
 

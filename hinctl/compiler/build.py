@@ -7,16 +7,16 @@ from hinctl.compiler.fingerprint import fingerprint
 from hinctl.compiler.labels import Label, write_labels
 from hinctl.compiler.pairs import is_link, write_pairs
 from hinctl.compiler.plan import Plan
-from hinctl.compiler.sql import Database
-from hinctl.compiler.staging import Staged
 from hinctl.compiler.writer import Writer
+from hinctl.data.manifest import Manifest
+from hinctl.data.sql import Workspace
+from hinctl.data.staging import Staged
 from hinctl.errors import InputError, quoted, suggestion
-from hinctl.graph.manifest import Manifest
 
 
-def write_graph(database: Database, plan: Plan, label: Label | None, device: str) -> Manifest:
+def write_graph(workspace: Workspace, plan: Plan, label: Label | None, device: str) -> Manifest:
     """`label` is None for a link task. `device` is for sentence encoders."""
-    writer, task = Writer(database), plan.schema.task
+    writer, task = Writer(workspace), plan.schema.task
     target = write_labels(plan, label) if label else None
     for staged in plan.tables.values():
         if not staged.table.edge:

@@ -3,14 +3,14 @@
 import hashlib
 from typing import Any
 
-from hinctl.compiler.keys import key_of
 from hinctl.compiler.labels import Label
 from hinctl.compiler.links import edge_weight
 from hinctl.compiler.pairs import is_link
 from hinctl.compiler.plan import Plan
-from hinctl.compiler.split import named_part
-from hinctl.compiler.staging import Staged
-from hinctl.graph.manifest import Manifest
+from hinctl.data.keys import key_of
+from hinctl.data.manifest import Manifest
+from hinctl.data.split import named_part
+from hinctl.data.staging import Staged
 
 
 def fingerprint(plan: Plan, label: Label | None, manifest: Manifest) -> str:
@@ -33,4 +33,4 @@ def _digest(plan: Plan, label: Label | None, staged: Staged) -> int:
         contents += [label.parsed, *(staged[name].text for name in task.split.group)]
     if task.split.column and plan.schema.task_columns(staged.name):
         contents.append(named_part(staged[task.split.column]))
-    return staged.database.value(f"SELECT sum(hash(hash({', '.join(contents)}))) FROM {staged.sql}") or 0
+    return staged.workspace.value(f"SELECT sum(hash(hash({', '.join(contents)}))) FROM {staged.sql}") or 0

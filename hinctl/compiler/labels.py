@@ -3,19 +3,19 @@
 import re
 from dataclasses import dataclass
 
-from hinctl.compiler.cells import Cells
-from hinctl.compiler.columns.sets import items
+from hinctl.columns.sets import items
 from hinctl.compiler.plan import Plan
-from hinctl.compiler.spelling.missing import is_present
-from hinctl.compiler.spelling.numbers import decimal_marks, parse_number
+from hinctl.data.cells import Cells
+from hinctl.data.manifest import Target
+from hinctl.data.spelling.missing import is_present
+from hinctl.data.spelling.numbers import decimal_marks, parse_number
+from hinctl.data.store import PARTS
 from hinctl.errors import listed
-from hinctl.graph.manifest import Target
-from hinctl.graph.store import PARTS
 from hinctl.progress import log
 
-MOST_CLASSES = 10_000
+MAX_CLASSES = 10_000
 # Whole numbers with more distinct values than this are a quantity, unless their name says that they are codes.
-MOST_NUMBERED_CLASSES = 20
+MAX_NUMBERED_CLASSES = 20
 CODE_NAME = re.compile(r"(?i:(^|[^a-z])(id|class|label|category|code|type))$|[a-z](Id|ID|Class|Code|Type)$")
 
 
@@ -54,23 +54,23 @@ def known_labels(plan: Plan) -> Cells:
 
 def write_labels(plan: Plan, label: Label) -> Target:
     """Create `split`, and `labels` and `test_labels` with one row for each node and class or value."""
-    schema, cells, database = plan.schema, label.cells, label.cells.table.database
+    schema, cells, workspace = plan.schema, label.cells, label.cells.table.workspace
     each = "unnest(label)" if label.kind == "multilabel" else "label"
     labels = f"FROM (SELECT id, {each} AS label FROM data.targets WHERE part {{}} 'test') WHERE label IS NOT NULL"
-    database.run(
+    workspace.run(
         f"""CREATE TABLE data.targets AS SELECT id, part, unseen, together, {label.parsed} AS label FROM parted;
         CREATE VIEW split AS SELECT id, part, unseen FROM data.targets WHERE part IS NOT NULL;
         CREATE VIEW labels AS {labels.format("<>")};
         CREATE VIEW test_labels AS {labels.format("=")}"""
     )
-    sizes = dict(database.rows("SELECT part, count(*) FROM split GROUP BY part"))
+    sizes = dict(workspace.rows("SELECT part, count(*) FROM split GROUP BY part"))
     advice = _advice_on_shares(plan, sizes)
     for part in PARTS[:2]:
-        if not database.rows(f"SELECT 1 FROM data.targets WHERE part = '{part}' AND label IS NOT NULL LIMIT 1"):
+        if not workspace.rows(f"SELECT 1 FROM data.targets WHERE part = '{part}' AND label IS NOT NULL LIMIT 1"):
             raise cells.error(f"no {part} row has a label. {advice or 'Add labelled rows, or change task.split.'}")
     if advice:
         log.warning("The split is far from its shares. %s", advice)
-    unseen = database.value("SELECT count(*) FROM split WHERE unseen")
+    unseen = workspace.value("SELECT count(*) FROM split WHERE unseen")
     return Target(
         table=schema.target[0],
         column=schema.target[1],
@@ -98,7 +98,7 @@ def _cells(plan: Plan) -> Cells:
 
 
 def _any_known(cells: Cells, condition: str) -> bool:
-    return bool(cells.table.database.rows(f"SELECT 1 FROM parted WHERE part <> 'test' AND {condition} LIMIT 1"))
+    return bool(cells.table.workspace.rows(f"SELECT 1 FROM parted WHERE part <> 'test' AND {condition} LIMIT 1"))
 
 
 def _is_quantity(plan: Plan) -> bool:
@@ -111,15 +111,15 @@ def _is_quantity(plan: Plan) -> bool:
         return False
     number = parse_number(known)
     distinct, has_fractions = known.summary(f"count(DISTINCT {number}), bool_or({number} <> trunc({number}))")
-    return distinct > (2 if has_fractions else MOST_NUMBERED_CLASSES)
+    return distinct > (2 if has_fractions else MAX_NUMBERED_CLASSES)
 
 
 def _classes(cells: Cells) -> list[str]:
-    classes = cells.table.database.column(
-        f"FROM (SELECT DISTINCT label FROM labels) ORDER BY try_cast(label AS DOUBLE), label LIMIT {MOST_CLASSES + 1}"
+    classes = cells.table.workspace.column(
+        f"FROM (SELECT DISTINCT label FROM labels) ORDER BY try_cast(label AS DOUBLE), label LIMIT {MAX_CLASSES + 1}"
     )
     if len(classes) < 2:
         raise cells.error(f"every training and validation label is {listed(classes)}. A task needs two classes.")
-    if len(classes) > MOST_CLASSES:
-        raise cells.error(f"over {MOST_CLASSES:,} classes, such as {listed(classes[:3])}. Predict a coarser column.")
+    if len(classes) > MAX_CLASSES:
+        raise cells.error(f"over {MAX_CLASSES:,} classes, such as {listed(classes[:3])}. Predict a coarser column.")
     return classes

@@ -1,11 +1,11 @@
 """Rows as nodes, and the edges between them: foreign keys and edge tables."""
 
 from hinctl.compiler.attributes import Attribute, relation_name
-from hinctl.compiler.keys import ForeignKey, key_of
-from hinctl.compiler.spelling.numbers import parse_number
-from hinctl.compiler.staging import Staged
 from hinctl.compiler.writer import Writer
-from hinctl.graph.manifest import Encoder
+from hinctl.data.keys import ForeignKey, key_of
+from hinctl.data.manifest import Encoder
+from hinctl.data.spelling.numbers import parse_number
+from hinctl.data.staging import Staged
 from hinctl.progress import log
 
 # One of the two columns of an edge table.

@@ -9,19 +9,19 @@ import pyarrow as pa
 
 from hinctl.compiler.attributes import Attribute, attributes_of, relation_name
 from hinctl.compiler.blocks import quantile_keys, vector_of
-from hinctl.compiler.cells import Cells
-from hinctl.compiler.keys import check_key, joined, key_of, referring_text
 from hinctl.compiler.links import edge_weight
-from hinctl.compiler.loading import load_table
 from hinctl.compiler.pairs import is_link
-from hinctl.compiler.sources.catalog import list_tables
-from hinctl.compiler.sources.source import Source
-from hinctl.compiler.sql import Database
-from hinctl.compiler.staging import Staged
 from hinctl.compiler.values import mentions
+from hinctl.data.cells import Cells
+from hinctl.data.keys import check_key, joined, key_of, referring_text
+from hinctl.data.loading import load_table
+from hinctl.data.manifest import Manifest
+from hinctl.data.sources.catalog import list_tables
+from hinctl.data.sources.source import Source
+from hinctl.data.sql import Workspace
+from hinctl.data.staging import Staged
 from hinctl.errors import InputError, listed, quoted
 from hinctl.graph.attach import NewRows
-from hinctl.graph.manifest import Manifest
 from hinctl.schema.models import Reading, Schema, Table
 
 
@@ -40,13 +40,13 @@ class RowReader:
 
     def __init__(
         self,
-        database: Database,
+        workspace: Workspace,
         manifest: Manifest,
         keys: Mapping[str, pa.ChunkedArray],
         rows: Path | Mapping[str, Path],
         device: str,
     ) -> None:
-        self.database, self.manifest, self.keys, self.rows, self.device = database, manifest, keys, rows, device
+        self.workspace, self.manifest, self.keys, self.rows, self.device = workspace, manifest, keys, rows, device
         self.schema, self.sizes = Schema.model_validate(manifest.settings), manifest.node_counts()
         self.files: list[Path] = []
 
@@ -92,7 +92,7 @@ class RowReader:
             table = table if is_inside and any(path.glob(str(source))) else table.model_copy(update={"source": None})
         elif table.source and (Path(table.source).is_absolute() or ".." in Path(table.source).parts):
             table = table.model_copy(update={"source": Path(table.source).name})
-        staged = load_table(self.database, path if path.is_dir() else Path(), name, table, named or table.columns_read)
+        staged = load_table(self.workspace, path if path.is_dir() else Path(), name, table, named or table.columns_read)
         for encoder in self.manifest.encoders:
             if encoder.table == name and "spelling" in encoder.settings:
                 staged.trained_spellings[staged[encoder.column].name.casefold()] = encoder.settings["spelling"]
@@ -101,7 +101,7 @@ class RowReader:
 
     def select(self, staged: Staged, columns: str, where: str = "true") -> pa.Table:
         query = f"SELECT {columns} FROM {staged.sql} WHERE {where} ORDER BY rowid"
-        return self.database.connection.sql(query).to_arrow_table()
+        return self.workspace.connection.sql(query).to_arrow_table()
 
     def end(self, staged: Staged, column: str) -> str:
         """SQL for the key that one end of an edge table names."""
@@ -185,7 +185,7 @@ class RowReader:
         new.edges[staged.name] = self._edges(f"FROM ({pairs}) WHERE source IS NOT NULL AND target IS NOT NULL")
 
     def _edges(self, query: str) -> pa.Table:
-        return self.database.connection.sql(
+        return self.workspace.connection.sql(
             f"SELECT source, target, weight::DOUBLE AS weight FROM ({query})"
         ).to_arrow_table()
 
@@ -195,9 +195,9 @@ class RowReader:
 
     def _keys_of(self, table: str) -> Cells:
         """The parent's table need not be given: the graph knows how its keys are spelt."""
-        name = self.database.new_name("keys")
-        self.database.connection.register(name, pa.table({"key": self.keys.get(table, pa.array([], pa.string()))}))
-        return Staged(self.database, table, Table(), Source(table, f"FROM {name}", ["key"], []), None).columns[0]
+        name = self.workspace.new_name("keys")
+        self.workspace.connection.register(name, pa.table({"key": self.keys.get(table, pa.array([], pa.string()))}))
+        return Staged(self.workspace, table, Table(), Source(table, f"FROM {name}", ["key"], []), None).columns[0]
 
 
 def vectors_as_block(column: pa.ChunkedArray, width: int, dtype: type) -> np.ndarray:

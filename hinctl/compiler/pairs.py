@@ -1,15 +1,15 @@
 """The pairs of a `link` task. A pair that is held out anywhere is an edge nowhere."""
 
 from hinctl.compiler.bridges import cut_bridges
-from hinctl.compiler.keys import joined
 from hinctl.compiler.links import End, end_type, end_value, numbered_pairs
-from hinctl.compiler.split import Parts
-from hinctl.compiler.sql import literal
-from hinctl.compiler.staging import Staged
 from hinctl.compiler.writer import Writer
+from hinctl.data.keys import joined
+from hinctl.data.manifest import Target
+from hinctl.data.split import Parts
+from hinctl.data.sql import literal
+from hinctl.data.staging import Staged
+from hinctl.data.store import PARTS
 from hinctl.errors import InputError, listed
-from hinctl.graph.manifest import Target
-from hinctl.graph.store import PARTS
 from hinctl.schema.models import Task
 
 
@@ -25,7 +25,7 @@ def is_link(staged: Staged, task: Task) -> str:
 
 def write_pairs(writer: Writer, task: Task, tables: list[tuple[Staged, list[End]]]) -> Target:
     """Create `pairs` and `test_pairs`, and take the held-out links out of every relation."""
-    database, queries = writer.database, []
+    workspace, queries = writer.workspace, []
     for staged, ends in tables:
         rows = f"({Parts(staged, task.split, _identity(ends)).rows()}) WHERE part IS NOT NULL"
         pairs = numbered_pairs(writer, rows, ends, f"part, {is_link(staged, task)} AS label")
@@ -34,7 +34,7 @@ def write_pairs(writer: Writer, task: Task, tables: list[tuple[Staged, list[End]
         pair = f"list_sort([row({types[0]}, source), row({types[1]}, target)])"
         queries.append(f"SELECT {literal(staged.name)} AS relation, *, {pair} AS pair FROM ({pairs})")
     # A link that stands in several parts counts in the last of them only.
-    database.run(
+    workspace.run(
         f"""CREATE TEMP TABLE all_pairs AS SELECT DISTINCT relation, source, target, part, label
         FROM ({" UNION ALL ".join(queries)}) QUALIFY NOT label OR part = max(part) OVER (PARTITION BY pair, label);
         CREATE TABLE pairs AS FROM all_pairs WHERE part <> 'test';
@@ -45,7 +45,7 @@ def write_pairs(writer: Writer, task: Task, tables: list[tuple[Staged, list[End]
         held = f"SELECT source, target FROM all_pairs WHERE {is_held}"
         writer.remove_pairs((end_type(source), end_type(target)), held)
         cut_bridges(writer, (end_type(source), end_type(target)), held)
-    sizes = dict(database.rows("SELECT part, count(*) FROM all_pairs WHERE label GROUP BY part"))
+    sizes = dict(workspace.rows("SELECT part, count(*) FROM all_pairs WHERE label GROUP BY part"))
     for part in PARTS[:2]:
         if part not in sizes:
             raise InputError(f"No link of {listed(task.link)} is in the {part} part. Add rows, or change 'task.split'.")

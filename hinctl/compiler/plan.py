@@ -1,10 +1,10 @@
 """A schema bound to its staged tables: keys checked, columns parsed, rows split. No node or edge is written yet."""
 
 from hinctl.compiler.attributes import Attribute, attributes_of
-from hinctl.compiler.keys import ForeignKey, check_key
 from hinctl.compiler.links import End, check_dangling, end_value
-from hinctl.compiler.split import hide_unseen, split_rows, store_split
-from hinctl.compiler.staging import Staged
+from hinctl.data.keys import ForeignKey, check_key
+from hinctl.data.split import hide_unseen, split_rows, store_split
+from hinctl.data.staging import Staged
 from hinctl.progress import log
 from hinctl.schema.models import Schema, Table
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hinctl.compiler.staging import Staged
+from hinctl.data.staging import Staged
 from hinctl.errors import InputError, missing_extra, quoted
 from hinctl.progress import progress
 
@@ -21,24 +21,26 @@ BATCH_TEXTS = 512
 
 def encode_column(staged: Staged, text: str, encoder_name: str, device: str) -> tuple[str, int]:
     """A table of each distinct `text` and its `vector`, and the vectors' width."""
-    database, encoder = staged.database, CachedEncoder(encoder_name, device)
-    texts, vectors = database.new_name("texts"), database.new_name("vectors")
+    workspace, encoder = staged.workspace, CachedEncoder(encoder_name, device)
+    texts, vectors = workspace.new_name("texts"), workspace.new_name("vectors")
     # A vector's last digits depend on its batch, so seen texts are batched in an order that no unseen row affects.
-    count = database.value(
+    count = workspace.value(
         f"""CREATE TEMP TABLE {texts} AS SELECT {text} AS text, bool_and({staged.unseen}) AS unseen
         FROM {staged.sql} WHERE text IS NOT NULL GROUP BY text ORDER BY unseen, length(text), text"""
     )
-    seen = database.value(f"SELECT count(*) FROM {texts} WHERE NOT unseen")
+    seen = workspace.value(f"SELECT count(*) FROM {texts} WHERE NOT unseen")
     starts = [*range(0, seen, BATCH_TEXTS), *range(seen, count, BATCH_TEXTS), count]
-    database.run(f"CREATE TEMP TABLE {vectors} (text VARCHAR, vector FLOAT[])")
+    workspace.run(f"CREATE TEMP TABLE {vectors} (text VARCHAR, vector FLOAT[])")
     width = 0
     with closing(encoder.cache), progress("sentences", len(starts) - 1) as advance:
         for start, end in pairwise(starts):
-            batch = database.column(f"SELECT text FROM {texts} WHERE rowid >= {start} AND rowid < {end} ORDER BY rowid")
+            batch = workspace.column(
+                f"SELECT text FROM {texts} WHERE rowid >= {start} AND rowid < {end} ORDER BY rowid"
+            )
             encoded = encoder.encode(batch)
             width = encoded.shape[1]
             rows = pa.table({"text": batch, "vector": pa.FixedSizeListArray.from_arrays(encoded.ravel(), width)})
-            database.connection.from_arrow(rows).insert_into(vectors)
+            workspace.connection.from_arrow(rows).insert_into(vectors)
             advance(encoder_name)
     return vectors, width
 
@@ -71,7 +73,7 @@ class CachedEncoder:
             from sentence_transformers import SentenceTransformer
         except ImportError as error:
             raise missing_extra("A column with an 'encoder'", "text") from error
-        from hinctl.engine.device import choose_device
+        from hinctl.device import choose_device
 
         device = str(choose_device(self.device))
         try:

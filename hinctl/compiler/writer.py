@@ -2,27 +2,27 @@
 
 from typing import Any
 
-from hinctl.compiler.sql import Database, literal
+from hinctl.data.manifest import Encoder, Manifest, NodeType, Relation
+from hinctl.data.sql import Workspace, literal
+from hinctl.data.store import edge_table, node_table
 from hinctl.errors import InputError, quoted
-from hinctl.graph.manifest import Encoder, Manifest, NodeType, Relation
-from hinctl.graph.store import edge_table, node_table
 
 
 class Writer:
-    def __init__(self, database: Database) -> None:
-        self.database = database
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
         self.node_types: list[NodeType] = []
         self.relations: list[Relation] = []
         self.encoders: list[Encoder] = []
         self._edge_views: list[str] = []
-        database.run("CREATE SCHEMA data")
+        workspace.run("CREATE SCHEMA data")
 
     def add_nodes(self, name: str, query: str, **description: Any) -> None:
         """`query` gives `id` (0, 1, ...), `key` and `unseen`."""
         _refuse_repeat("node types", name, [node_type.name for node_type in self.node_types])
         table = node_table(len(self.node_types))
-        count = self.database.value(f"CREATE TABLE {table} AS SELECT id::INT AS id, key, unseen FROM ({query})")
-        unseen = self.database.value(f"SELECT count(*) FROM {table} WHERE unseen")
+        count = self.workspace.value(f"CREATE TABLE {table} AS SELECT id::INT AS id, key, unseen FROM ({query})")
+        unseen = self.workspace.value(f"SELECT count(*) FROM {table} WHERE unseen")
         self.node_types.append(NodeType(name=name, count=count, unseen=unseen, **description))
 
     def add_listed_nodes(self, name: str, keys: list[str], **description: Any) -> None:
@@ -49,7 +49,7 @@ class Writer:
         for index, relation in enumerate(self.relations):
             for types, columns in ((ends, "source, target"), (ends[::-1], "target, source")):
                 if (relation.source, relation.target) == types and relation.kind != "dense":
-                    relation.count -= self.database.value(
+                    relation.count -= self.workspace.value(
                         f"DELETE FROM {edge_table(index)} WHERE ({columns}) IN ({pairs})"
                     )
 
@@ -64,7 +64,7 @@ class Writer:
             for index, node_type in enumerate(self.node_types)
         ]
         edges = self._edge_views or ["SELECT '', '', '', 0, 0, 1.0::DOUBLE WHERE false"]
-        self.database.run(
+        self.workspace.run(
             f"""CREATE TABLE manifest AS SELECT {literal(manifest.model_dump_json())} AS content;
             CREATE VIEW nodes(type, id, key, unseen) AS {" UNION ALL ".join(nodes)};
             CREATE VIEW edges(relation, source_type, target_type, source, target, weight)
@@ -75,7 +75,7 @@ class Writer:
     def _add_relation(self, name: str, query: str, view: str, edges_per_row: int, **description: Any) -> int:
         _refuse_repeat("relations", name, [relation.name for relation in self.relations])
         table = edge_table(len(self.relations))
-        count = edges_per_row * self.database.value(f"CREATE TABLE {table} AS {query}")
+        count = edges_per_row * self.workspace.value(f"CREATE TABLE {table} AS {query}")
         relation = Relation(name=name, count=count, **description)
         self.relations.append(relation)
         names = ", ".join(literal(text) for text in (name, relation.source, relation.target))

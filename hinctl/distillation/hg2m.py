@@ -7,22 +7,22 @@ from typing import Any
 import numpy as np
 
 from hinctl.artifacts.card import Card
-from hinctl.distillation.made_up import MadeUpRows, affordable_rows
 from hinctl.distillation.metapaths import Walk, default_metapaths
-from hinctl.distillation.pairs import PairJudge
+from hinctl.distillation.pairs import PairClassifier
 from hinctl.distillation.reliable import reliable_nodes
 from hinctl.distillation.student import Student
+from hinctl.distillation.synthetic import SyntheticRows, affordable_rows
 from hinctl.distillation.targets import Targets
 from hinctl.graph.hin import Graph
+from hinctl.models.registry import Teacher
 from hinctl.progress import log
 from hinctl.tasks import NODE_TASKS, TASKS
-from hinctl.teachers import Teacher
 
 QUIZ_SHARE = 0.04
 
 
 @dataclass(frozen=True)
-class Lessons:
+class DistillationSet:
     # With any made-up rows.
     graph: Graph
     targets: Targets
@@ -39,13 +39,13 @@ def from_labels(graph: Graph, weight: float = 1.0) -> Targets:
     return targets
 
 
-def lessons(graph: Graph, teacher: Teacher, card: Card, student: Student, seed: int) -> Lessons:
+def lessons(graph: Graph, teacher: Teacher, card: Card, student: Student, seed: int) -> DistillationSet:
     settings, rows, draw = student.settings, np.arange(graph.target_count), np.random.default_rng(seed)
     if settings.plus and card.task not in TASKS:
         log.info("--plus is defined for classes only. For '%s' the student learns by plain HG2M.", card.task)
     if graph.has_links:
         embeddings = teacher.scores(graph, rows).numpy(force=True)
-        return Lessons(graph, Targets(np.full(len(rows), 1 / len(rows)), embeddings / len(rows)))
+        return DistillationSet(graph, Targets(np.full(len(rows), 1 / len(rows)), embeddings / len(rows)))
 
     def ask(of: Graph, about: np.ndarray) -> np.ndarray:
         logits = teacher.scores(of, about).numpy(force=True)
@@ -65,13 +65,13 @@ def lessons(graph: Graph, teacher: Teacher, card: Card, student: Student, seed: 
     targets.add(real.scale(soft_weight * (1 - made_up_weight)))
     report |= {"made_up_rows": count}
     if not count:
-        return Lessons(graph, targets, report)
-    made_up, targets = MadeUpRows(graph, taught, count, draw), targets.padded(count)
+        return DistillationSet(graph, targets, report)
+    made_up, targets = SyntheticRows(graph, taught, count, draw), targets.padded(count)
     places, answers = np.arange(count) + len(rows), np.concatenate(list(starmap(ask, made_up.for_teacher())))
     # A few hundred labels are too noisy to tell one epoch from the next. A student of the teacher alone needs none.
     held = 0 if settings.label_weight else int(QUIZ_SHARE * count)
     targets.add_mean(soft_weight * made_up_weight, places[held:], answers[held:])
-    return Lessons(made_up.for_student(), targets, report, (places[:held], answers[:held]) if held else None)
+    return DistillationSet(made_up.for_student(), targets, report, (places[:held], answers[:held]) if held else None)
 
 
 def _plus(
@@ -88,9 +88,9 @@ def _plus(
     if settings.reliable_paths:
         given = [tuple(path) for path in graph.manifest.target.metapaths or []]
         paths, inputs = given or default_metapaths(graph, card.selection), student.inputs(graph)[0]
-        judge = PairJudge(task, [*inputs.bags, inputs.dense], soft_labels, reliable, graph.train)
+        evaluator = PairClassifier(task, [*inputs.bags, inputs.dense], soft_labels, reliable, graph.train)
         for path in paths:
-            folded, report = judge.fold(Walk(graph, path, draw), taught)
+            folded, report = evaluator.fold(Walk(graph, path, draw), taught)
             targets.add(folded.scale(1 / len(paths)))
             reports.append({"path": list(path), **asdict(report)})
             if not report.fitted:

@@ -7,14 +7,14 @@ import pyarrow as pa
 import torch
 from scipy import sparse
 
-from hinctl.engine.sparse import SparseMatrix
 from hinctl.graph.attach import places_of
 from hinctl.graph.flat import read_matrix
 from hinctl.graph.hin import Graph, scale_rows, unit_length
 from hinctl.graph.reads import Read, slots_of
+from hinctl.models.gnn.operators.sparse import SparseMatrix
 
 # A node type keeps vectors for this many of its keys, the most used ones.
-MOST_KEYS = 250_000
+MAX_KEYS = 250_000
 
 
 def vocabularies(graph: Graph, reads: list[Read]) -> dict[str, pa.Array]:
@@ -23,7 +23,7 @@ def vocabularies(graph: Graph, reads: list[Read]) -> dict[str, pa.Array]:
     for read in filter(lambda each: each.is_bag, reads):
         counts = np.bincount(read_matrix(graph, read).indices, minlength=graph.sizes[read.sender])
         uses[read.sender] = uses.get(read.sender, 0) + counts
-    kept = {name: np.sort(np.argsort(-each, kind="stable")[:MOST_KEYS]) for name, each in uses.items()}
+    kept = {name: np.sort(np.argsort(-each, kind="stable")[:MAX_KEYS]) for name, each in uses.items()}
     return {name: graph.keys[name].take(nodes[uses[name][nodes] > 0]).combine_chunks() for name, nodes in kept.items()}
 
 

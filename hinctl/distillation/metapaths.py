@@ -10,10 +10,10 @@ from hinctl.graph.hin import Graph
 from hinctl.graph.selection import Selection
 
 # At each step a node leads on to at most this many others, drawn at random. So pairs grow with rows, not their square.
-MOST_NEIGHBOURS = 32
+MAX_NEIGHBOURS = 32
 # A block of anchors makes at most about this many numbers, one for each pair and class.
 BLOCK_NUMBERS = 1 << 21
-MOST_BLOCK_ROWS = 2048
+MAX_BLOCK_ROWS = 2048
 
 MetaPath = tuple[str, ...]
 
@@ -47,7 +47,7 @@ class Walk:
     def __init__(self, graph: Graph, path: MetaPath, generator: np.random.Generator) -> None:
         self._generator = generator
         classes = len(graph.manifest.target.classes)
-        self._block_rows = min(MOST_BLOCK_ROWS, BLOCK_NUMBERS // (MOST_NEIGHBOURS * classes))
+        self._block_rows = min(MAX_BLOCK_ROWS, BLOCK_NUMBERS // (MAX_NEIGHBOURS * classes))
         self._steps = [self._thinned(_adjacency(graph, here, there)) for here, there in pairwise(path)]
 
     def pairs(self, anchors: np.ndarray) -> Iterator[tuple[np.ndarray, sparse.csr_array]]:
@@ -61,11 +61,11 @@ class Walk:
 
     def _thinned(self, matrix: sparse.csr_array) -> sparse.csr_array:
         sizes = np.diff(matrix.indptr)
-        if sizes.max(initial=0) <= MOST_NEIGHBOURS:
+        if sizes.max(initial=0) <= MAX_NEIGHBOURS:
             return matrix
         rows = np.repeat(np.arange(len(sizes)), sizes)
         shuffled = np.argsort(rows + self._generator.random(matrix.nnz), kind="stable")
-        kept = shuffled[np.arange(matrix.nnz) - matrix.indptr[rows] < MOST_NEIGHBOURS]
+        kept = shuffled[np.arange(matrix.nnz) - matrix.indptr[rows] < MAX_NEIGHBOURS]
         return sparse.csr_array((matrix.data[kept], (rows[kept], matrix.indices[kept])), matrix.shape)
 
 

@@ -10,14 +10,14 @@ from scipy.special import expit
 
 from hinctl.distillation.metapaths import Walk
 from hinctl.distillation.targets import Targets
-from hinctl.engine.features import side_by_side
-from hinctl.engine.sparse import Csr
-from hinctl.graph.hin import Labelled, Matrix
+from hinctl.graph.hin import Examples, Matrix
+from hinctl.models.gnn.operators.node_inputs import side_by_side
+from hinctl.models.gnn.operators.sparse import Csr
 from hinctl.tasks import Task
 
 # The classifier needs this many pairs of each kind, and is fitted on the pairs of at most this many anchors.
-FEWEST_EXAMPLES = 5
-MOST_ANCHORS = 20_000
+MIN_EXAMPLES = 5
+MAX_ANCHORS = 20_000
 
 # From the features of some pairs to the chance that each shares a label.
 Classifier = Callable[[np.ndarray], np.ndarray]
@@ -31,9 +31,9 @@ class PathReport:
     fitted: bool
 
 
-class PairJudge:
+class PairClassifier:
     def __init__(
-        self, task: Task, inputs: list[Matrix], soft_labels: np.ndarray, reliable: np.ndarray, train: Labelled
+        self, task: Task, inputs: list[Matrix], soft_labels: np.ndarray, reliable: np.ndarray, train: Examples
     ) -> None:
         self.task, self.soft_labels, self.reliable, self.train = task, soft_labels, reliable, train
         count = len(soft_labels)
@@ -78,13 +78,13 @@ class PairJudge:
 
     def _fit(self, walk: Walk) -> Classifier | None:
         features, same = [], []
-        for block, counts in walk.pairs(self.train.rows[:: -(-len(self.train) // MOST_ANCHORS)]):
+        for block, counts in walk.pairs(self.train.rows[:: -(-len(self.train) // MAX_ANCHORS)]):
             pairs = self._reliable_pairs(counts)
             anchors = block[pairs.row]
             pairs = _where(pairs, self._both_labelled(anchors, pairs.col) & (anchors != pairs.col))
             features.append(self.features(block, pairs))
             same.append(self._label[block[pairs.row]] == self._label[pairs.col])
-        if np.bincount(np.concatenate(same), minlength=2).min() < FEWEST_EXAMPLES:
+        if np.bincount(np.concatenate(same), minlength=2).min() < MIN_EXAMPLES:
             return None
         from sklearn.linear_model import LogisticRegression  # Slow to import, and needed for --plus only.
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from hinctl.graph.hin import Labelled
+from hinctl.graph.hin import Examples
 from hinctl.tasks import Task
 
 
 def reliable_nodes(
-    task: Task, soft_labels: np.ndarray, decided: np.ndarray, train: Labelled, share: float
+    task: Task, soft_labels: np.ndarray, decided: np.ndarray, train: Examples, share: float
 ) -> np.ndarray:
     """True for a training row that the teacher gets right.
 

@@ -9,12 +9,12 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from hinctl.data.manifest import Manifest
 from hinctl.distillation.inputs import Batch, Inputs, vocabularies
-from hinctl.engine.loop import Training
-from hinctl.engine.noise import Dropout
 from hinctl.graph.hin import Graph
-from hinctl.graph.manifest import Manifest
 from hinctl.graph.reads import Read, reads_of, slots_of
+from hinctl.models.gnn.operators.dropout import Dropout
+from hinctl.models.loop import Training
 from hinctl.tasks.link import Decoder, Towers
 
 INPUT_DEVIATION = 0.02

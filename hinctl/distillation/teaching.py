@@ -6,28 +6,28 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hinctl.distillation.hg2m import Lessons
+from hinctl.distillation.hg2m import DistillationSet
 from hinctl.distillation.inputs import Inputs
 from hinctl.distillation.student import Student
 from hinctl.distillation.targets import Targets
-from hinctl.engine.loop import Fit, fit
 from hinctl.graph.hin import Graph
+from hinctl.models.loop import Fit, fit
 from hinctl.tasks import NODE_TASKS
-from hinctl.tasks.link import LinkJudge
+from hinctl.tasks.link import LinkEvaluator
 
 # Each step updates every key's vector, so on a large graph the batches grow instead of their number.
-MOST_STEPS = 256
+MAX_STEPS = 256
 
 
-def fit_student(student: Student, lessons: Lessons, title: str | None) -> Fit:
+def fit_student(student: Student, lessons: DistillationSet, title: str | None) -> Fit:
     """Minimise the weighted loss of the lessons' targets, and stop early on their quiz or the validation rows."""
     graph, inputs = lessons.graph, student.inputs(lessons.graph)
     losses = epoch_losses(student, graph, inputs, lessons.targets)
 
     def on_links() -> Callable[[], float]:
-        judge = LinkJudge(graph, graph.valid, graph.train)
+        evaluator = LinkEvaluator(graph, graph.valid, graph.train)
         view = student.view(graph, inputs, np.arange(graph.target_count))
-        return lambda: judge.loss(student.decoder.towers(graph, student(view)))
+        return lambda: evaluator.loss(student.decoder.towers(graph, student(view)))
 
     def on_rows() -> Callable[[], float]:
         task = NODE_TASKS[graph.manifest.target.kind]
@@ -45,7 +45,7 @@ def epoch_losses(
     rows = np.flatnonzero(targets.weights)
     # A link student copies embeddings, which is a regression.
     task = NODE_TASKS["regress" if graph.has_links else graph.manifest.target.kind]
-    steps = min(MOST_STEPS, -(-len(rows) // student.settings.batch_size))
+    steps = min(MAX_STEPS, -(-len(rows) // student.settings.batch_size))
     parts = [np.sort(part) for part in np.array_split(rows[torch.randperm(len(rows)).numpy()], steps)]
     batches = [
         (

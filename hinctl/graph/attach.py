@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
+from hinctl.data.manifest import Relation
 from hinctl.graph.hin import Arc, Graph, Matrix, both_ways
 from hinctl.graph.load import standardised
-from hinctl.graph.manifest import Relation
 from hinctl.graph.newcomers import echoing_relations, with_steady_hubs
 
 

@@ -6,12 +6,12 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from hinctl.data.manifest import Manifest
 from hinctl.graph.hin import Graph, Matrix
-from hinctl.graph.manifest import Manifest
 from hinctl.graph.reads import Read, reads_of
 
 # scikit-learn takes no more categories in a column.
-MOST_CATEGORIES, FEWEST_USES = 254, 5
+MAX_CATEGORIES, MIN_USES = 254, 5
 # How a value enters: as a number, as a column of its own that indicates it, or as a code in its relation's column.
 NUMBER, INDICATOR, CODE = range(3)
 
@@ -62,9 +62,9 @@ class FlatTable:
                 values += [_entries(place, varied, NUMBER)] * (is_whole or is_numbers(read) or not read.relation)
                 continue
             counts = (block != 0).sum(axis=0)
-            common = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= FEWEST_USES)]
+            common = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= MIN_USES)]
             if is_whole and np.diff(block.indptr).max(initial=0) <= 1 and (block.data == 1).all():
-                values.append(_entries(place, common[:MOST_CATEGORIES], CODE))
+                values.append(_entries(place, common[:MAX_CATEGORIES], CODE))
             else:
                 contenders.append(_entries(place, common, INDICATOR))
                 uses.append(counts[common])

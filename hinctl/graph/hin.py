@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from hinctl.graph.manifest import Manifest, Relation
+from hinctl.data.manifest import Manifest, Relation
 
 # A SciPy CSR array, or a NumPy array for a dense block. SciPy ships no types to form the union from.
 Matrix: TypeAlias = Any
@@ -59,7 +59,7 @@ class Arc:
 
 
 @dataclass(frozen=True)
-class Labelled:
+class Examples:
     """Target rows, in ascending order, with a true-or-false column for each class, or one column of numbers.
 
     For a link task each row is a relation's number, a source and a target, and the one column says if they are linked.
@@ -73,15 +73,15 @@ class Labelled:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, chosen: np.ndarray) -> "Labelled":
-        return Labelled(self.rows[chosen], self.classes[chosen], None if self.groups is None else self.groups[chosen])
+    def take(self, chosen: np.ndarray) -> "Examples":
+        return Examples(self.rows[chosen], self.classes[chosen], None if self.groups is None else self.groups[chosen])
 
-    def joined(self, other: "Labelled") -> "Labelled":
+    def joined(self, other: "Examples") -> "Examples":
         rows, classes = np.concatenate([self.rows, other.rows]), np.concatenate([self.classes, other.classes])
         groups = None if self.groups is None or other.groups is None else np.concatenate([self.groups, other.groups])
-        return Labelled(rows, classes, groups).take(np.lexsort(np.atleast_2d(rows.T)))
+        return Examples(rows, classes, groups).take(np.lexsort(np.atleast_2d(rows.T)))
 
-    def sample(self, most: int, seed: int) -> "Labelled":
+    def sample(self, most: int, seed: int) -> "Examples":
         return self.take(np.sort(np.random.default_rng(seed).permutation(len(self))[:most]))
 
 
@@ -92,8 +92,8 @@ class Graph:
     manifest: Manifest
     keys: dict[str, pa.ChunkedArray]
     arcs: list[Arc]
-    train: Labelled
-    valid: Labelled
+    train: Examples
+    valid: Examples
     # Pre-propagated identities, which every selection of this graph shares.
     spread: dict[tuple[str, bool], dict[str, Matrix]] = field(default_factory=dict)
     # The graph that this one is a sample of.
@@ -146,7 +146,7 @@ class Graph:
         return 8 * sum(matrix.size for matrix in [*held, *(arc.weights for arc in self.arcs)])
 
     @cached_property
-    def known(self) -> Labelled:
+    def known(self) -> Examples:
         """The training and validation rows together."""
         return self.train.joined(self.valid)
 

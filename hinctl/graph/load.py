@@ -7,10 +7,10 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 from scipy import sparse
 
-from hinctl.graph.hin import Graph, Labelled, both_ways
-from hinctl.graph.manifest import Manifest, Relation
+from hinctl.data.manifest import Manifest, Relation
+from hinctl.data.store import edge_table, node_table, open_hin
+from hinctl.graph.hin import Examples, Graph, both_ways
 from hinctl.graph.newcomers import with_steady_hubs
-from hinctl.graph.store import edge_table, node_table, open_hin
 
 # A standardised number is held within this many deviations, so that one outlier cannot drown a row.
 LARGEST_DEVIATION = 5.0
@@ -23,14 +23,14 @@ def load_graph(path: Path) -> Graph:
         return _Reader(database, manifest, with_unseen=False).graph()
 
 
-def load_for_evaluation(path: Path) -> tuple[Graph, Labelled]:
+def load_for_evaluation(path: Path) -> tuple[Graph, Examples]:
     """The graph with its unseen rows attached, and the test labels. Only `evaluate` calls this.
 
     Test rows may hold classes that no other row has. Those get columns after the known ones.
     """
     with open_hin(path) as (database, manifest):
         reader = _Reader(database, manifest, with_unseen=True)
-        return with_steady_hubs(reader.graph()), reader.labelled("test")
+        return with_steady_hubs(reader.graph()), reader.examples("test")
 
 
 class _Reader:
@@ -51,9 +51,9 @@ class _Reader:
         for index, relation in enumerate(self.manifest.relations):
             stored = self._table(f"FROM {edge_table(index)}")
             arcs += both_ways(relation, (self._block if relation.kind == "dense" else self._edges)(relation, stored))
-        return Graph(self.manifest, self.keys, arcs, self.labelled("train"), self.labelled("valid"))
+        return Graph(self.manifest, self.keys, arcs, self.examples("train"), self.examples("valid"))
 
-    def labelled(self, part: str) -> Labelled:
+    def examples(self, part: str) -> Examples:
         prefix = "test_" * (part == "test")
         if self.manifest.target.kind == "link":
             return self._pairs(f"{prefix}pairs", part)
@@ -65,7 +65,7 @@ class _Reader:
         rows = unsorted[order]
         groups = None if targets["together"].null_count else targets["together"].to_numpy()[order]
         if self.manifest.target.kind == "regress":
-            return Labelled(rows, targets["label"].to_numpy()[order, None], groups)
+            return Examples(rows, targets["label"].to_numpy()[order, None], groups)
         stored = self._table(f"SELECT id, label FROM {prefix}labels JOIN split USING (id) WHERE part = '{part}'")
         labels = stored["label"].combine_chunks().dictionary_encode()
         names, classes = labels.dictionary.to_pylist(), self.manifest.target.classes
@@ -73,16 +73,16 @@ class _Reader:
         columns = np.array([column_of[name] for name in names], np.int64)[labels.indices.to_numpy()]
         members = np.zeros((len(rows), len(column_of)), bool)
         members[np.searchsorted(rows, numbers[stored["id"].to_numpy()]), columns] = True
-        return Labelled(rows, members, groups)
+        return Examples(rows, members, groups)
 
-    def _pairs(self, table: str, part: str) -> Labelled:
+    def _pairs(self, table: str, part: str) -> Examples:
         parts, query = [], f"SELECT source, target, label FROM {table} WHERE part = '{part}' AND relation = ?"
         for index, relation in enumerate(self.manifest.predicted):
             sources, targets, labels = self.database.execute(query, [relation.name]).fetchnumpy().values()
             ends = self.numbers[relation.source][sources], self.numbers[relation.target][targets]
             parts.append(np.column_stack([np.full(len(labels), index), *ends, labels]).astype(np.int64))
         pairs = np.concatenate(parts)
-        return Labelled(pairs[:, :3], pairs[:, 3:] > 0).take(np.lexsort(pairs.T))
+        return Examples(pairs[:, :3], pairs[:, 3:] > 0).take(np.lexsort(pairs.T))
 
     def _table(self, query: str) -> pa.Table:
         return self.database.sql(query).to_arrow_table()

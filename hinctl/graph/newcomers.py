@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from hinctl.data.manifest import Manifest
 from hinctl.graph.hin import Arc, Graph
-from hinctl.graph.manifest import Manifest
 
 # In one relation. Beside this many others, a row's own echo from the node is too faint to matter.
 HUB_NEIGHBOURS = 32

@@ -7,30 +7,30 @@ from operator import add
 import numpy as np
 from scipy import sparse
 
-from hinctl.graph.hin import Graph, Labelled, Matrix
+from hinctl.graph.hin import Examples, Graph, Matrix
 
 BLOCK_ENTRIES = 1 << 24
 REDRAWS = 8
 
 
-def pairs_of(labelled: Labelled, relation: int, linked: bool) -> np.ndarray:
-    return labelled.rows[(labelled.rows[:, 0] == relation) & (labelled.classes[:, 0] == linked), 1:]
+def pairs_of(examples: Examples, relation: int, linked: bool) -> np.ndarray:
+    return examples.rows[(examples.rows[:, 0] == relation) & (examples.classes[:, 0] == linked), 1:]
 
 
-def known_links(graph: Graph, labelled: Labelled, relation: int) -> sparse.csr_array:
+def known_links(graph: Graph, examples: Examples, relation: int) -> sparse.csr_array:
     """Sources by targets."""
-    ends, pairs = graph.manifest.predicted[relation], pairs_of(labelled, relation, linked=True)
+    ends, pairs = graph.manifest.predicted[relation], pairs_of(examples, relation, linked=True)
     shape = graph.sizes[ends.source], graph.sizes[ends.target]
     return _either_way(graph, relation, sparse.csr_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape))
 
 
-def no_candidates(graph: Graph, labelled: Labelled, relation: int) -> sparse.csr_array:
+def no_candidates(graph: Graph, examples: Examples, relation: int) -> sparse.csr_array:
     """What cannot be a new link: these links, the graph's own, and a node with itself."""
     ends = graph.manifest.predicted[relation]
     edges = next(arc.weights for arc in graph.arcs if arc.relation == ends).astype(bool)
     if ends.source == ends.target:
         edges = edges + sparse.eye_array(edges.shape[0], dtype=bool)
-    return _either_way(graph, relation, edges) + known_links(graph, labelled, relation)
+    return _either_way(graph, relation, edges) + known_links(graph, examples, relation)
 
 
 def _either_way(graph: Graph, relation: int, links: sparse.csr_array) -> sparse.csr_array:
@@ -39,7 +39,7 @@ def _either_way(graph: Graph, relation: int, links: sparse.csr_array) -> sparse.
     return sparse.csr_array(links + links.T) if ends.source == ends.target else links
 
 
-def drawn_negatives(graph: Graph, relation: int, sources: np.ndarray, links: Labelled) -> np.ndarray:
+def drawn_negatives(graph: Graph, relation: int, sources: np.ndarray, links: Examples) -> np.ndarray:
     """For each of `sources`, a pair that is none of `links`, where there is one. The same for every model and seed."""
     draw, excluded = np.random.default_rng(0), no_candidates(graph, links, relation)
     if graph.manifest.target.negatives == "two_hop":
@@ -55,7 +55,7 @@ def drawn_negatives(graph: Graph, relation: int, sources: np.ndarray, links: Lab
     return np.concatenate(found)
 
 
-def _routes(graph: Graph, relation: int, links: Labelled) -> list[tuple[Matrix, Matrix]]:
+def _routes(graph: Graph, relation: int, links: Examples) -> list[tuple[Matrix, Matrix]]:
     """Each way from a source to a target in two steps. As in HGB, a held-out link can be a step."""
     steps = {arc: abs(arc.weights) for arc in graph.arcs if arc.relation.structural}
     for index, predicted in enumerate(graph.manifest.predicted):

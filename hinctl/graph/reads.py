@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from hinctl.graph.manifest import Manifest, Relation
+from hinctl.data.manifest import Manifest, Relation
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from hinctl.graph.manifest import Manifest
+from hinctl.data.manifest import Manifest
 
 DEFAULT_DEPTH = 3
 GREATEST_DEPTH = 32

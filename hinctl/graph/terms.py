@@ -9,11 +9,11 @@ from hinctl.graph.prepropagation import prepropagate
 from hinctl.graph.selection import Selection
 
 LONGEST_PATH = 3
-MOST_TERMS = 1024
+MAX_TERMS = 1024
 
 
 @dataclass(frozen=True)
-class Term:
+class PathFeature:
     path: tuple[Arc, ...]
     # The type at the path's end, and the type whose identities it holds.
     end: str
@@ -28,9 +28,9 @@ class Term:
         return is_open and self.origin in selection.nodes and len(self.path) <= selection.depth
 
 
-def terms_of(graph: Graph, selection: Selection, start: str | None = None) -> list[Term]:
+def path_features(graph: Graph, selection: Selection, start: str | None = None) -> list[PathFeature]:
     """Of the paths from `start`, by default the target. Shortest first."""
-    return list(islice(_terms(graph, selection, start or graph.target), MOST_TERMS))
+    return list(islice(_terms(graph, selection, start or graph.target), MAX_TERMS))
 
 
 def paths_from(graph: Graph, selection: Selection, start: str) -> list[tuple[tuple[Arc, ...], str]]:
@@ -44,14 +44,16 @@ def paths_from(graph: Graph, selection: Selection, start: str) -> list[tuple[tup
             for arc in arcs
             if len(path) == length and arc.receiver == end and not (path and _steps_back(path[-1], arc))
         ]
-        paths += sorted(longer, key=lambda each: not all(arc.relation.structural for arc in each[0]))[:MOST_TERMS]
+        paths += sorted(longer, key=lambda each: not all(arc.relation.structural for arc in each[0]))[:MAX_TERMS]
     return paths
 
 
-def _terms(graph: Graph, selection: Selection, start: str) -> Iterator[Term]:
+def _terms(graph: Graph, selection: Selection, start: str) -> Iterator[PathFeature]:
     for _, paths in groupby(paths_from(graph, selection, start), key=lambda each: len(each[0])):
         # Only the first terms may be kept, so the paths take turns, each with its nearest origins first.
-        by_path = [[Term(path, end, origin) for origin in _origins(graph, selection, end)] for path, end in paths]
+        by_path = [
+            [PathFeature(path, end, origin) for origin in _origins(graph, selection, end)] for path, end in paths
+        ]
         yield from (term for turn in zip_longest(*by_path) for term in turn if term)
 
 

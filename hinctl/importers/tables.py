@@ -15,7 +15,7 @@ from hinctl.schema.yaml_file import inline
 # Features that are mostly zero, or only zero and one, are bags, as of words: a node each, and an edge an entry.
 DENSE_SHARE = 0.5
 # A dense block up to this wide is taken for separate measurements, and a wider one for an embedding.
-MOST_NUMBERS = 32
+MAX_NUMBERS = 32
 
 
 def write_tables(graph: Foreign, folder: Path) -> dict[str, int]:
@@ -56,7 +56,7 @@ class _Output:
             filled, ones = np.diff(matrix.indptr), (matrix == 1).sum(axis=0)
             is_dense = ((filled > DENSE_SHARE * nodes.count) & (ones < filled)) | (matrix.shape[1] == 1)
             dense = matrix[:, np.flatnonzero(is_dense)].toarray()
-            if dense.shape[1] > MOST_NUMBERS:
+            if dense.shape[1] > MAX_NUMBERS:
                 flat = dense.astype(np.float32).ravel()
                 cells[field], columns[field] = pa.FixedSizeListArray.from_arrays(flat, dense.shape[1]), "vector"
             else:

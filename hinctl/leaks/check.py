@@ -5,19 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hinctl.compiler.cells import Cells
-from hinctl.compiler.columns.atoms import Atoms
-from hinctl.compiler.keys import ForeignKey, key_of
+from hinctl.columns.atoms import Atoms
 from hinctl.compiler.labels import Label
 from hinctl.compiler.links import edge_weight
 from hinctl.compiler.plan import Plan
-from hinctl.compiler.staging import Staged
+from hinctl.data.cells import Cells
+from hinctl.data.keys import ForeignKey, key_of
+from hinctl.data.staging import Staged
 from hinctl.errors import InputError
 from hinctl.leaks.patterns import Classes, Values, is_copy, rises_together
 from hinctl.progress import log
 
 SAMPLE_ROWS = 50_000
-MOST_JOINED_ROWS = 500_000
+MAX_JOINED_ROWS = 500_000
 SETTLES = "each of its few values settles the label"
 
 
@@ -45,11 +45,11 @@ def refuse_leaks(plan: Plan, label: Label) -> None:
 
 def find_leaks(plan: Plan, label: Label) -> list[Leak]:
     target = label.cells.table
-    database = target.database
+    workspace = target.workspace
     stride = max(1, target.count // SAMPLE_ROWS)
     key = key_of(target)
-    database.run(f"CREATE OR REPLACE TEMP TABLE drawn AS {plan.parts.rows(f'hash({key}) % {stride} = 0')}")
-    count = database.value(
+    workspace.run(f"CREATE OR REPLACE TEMP TABLE drawn AS {plan.parts.rows(f'hash({key}) % {stride} = 0')}")
+    count = workspace.value(
         f"""CREATE OR REPLACE TEMP TABLE sampled AS SELECT (row_number() OVER (ORDER BY key) - 1)::INT AS place, *
         FROM (SELECT {key if target.table.key else "(id + 1)::VARCHAR"} AS key, * FROM drawn)
         WHERE part <> 'test' AND ({label.parsed}) IS NOT NULL"""
@@ -57,14 +57,14 @@ def find_leaks(plan: Plan, label: Label) -> list[Leak]:
     labels = _values(target, "sampled", label.each)
     if not len(labels.rows):
         return []
-    judge = _Judge(label, labels, count)
+    evaluator = _LeakDetector(label, labels, count)
     leaks: dict[tuple[str, str], Leak] = {}
     for staged, rows, via in _neighbourhoods(plan, target):
         for column, atoms, is_key in _suspects(plan, staged, via):
             one_each = via is None or via.child is target
-            if reason := judge.reason(staged[column], rows, atoms, is_key, one_each):
+            if reason := evaluator.reason(staged[column], rows, atoms, is_key, one_each):
                 leaks.setdefault((staged.name, column), Leak(staged, column, f"{reason} {plan.schema.task.predict}"))
-        if via and via.parent is target and not via.reading.trusted and judge.has_rows_by_class(via):
+        if via and via.parent is target and not via.reading.trusted and evaluator.has_rows_by_class(via):
             reason = f"whether a row of this table refers to it tells the label {plan.schema.task.predict}"
             leaks[staged.name, via.column] = Leak(staged, via.column, reason)
     return list(leaks.values())
@@ -82,8 +82,8 @@ def _neighbourhoods(plan: Plan, target: Staged) -> Iterator[tuple[Staged, str, F
             continue
         joined = f"""FROM (SELECT place, {own_side} AS key FROM sampled)
             JOIN (SELECT {other_side} AS key, * FROM {other.sql} WHERE NOT {other.unseen}) USING (key)"""
-        stride = max(1, target.database.value(f"SELECT count(*) {joined}") // MOST_JOINED_ROWS)
-        target.database.run(f"CREATE OR REPLACE TEMP TABLE nearby AS {joined} WHERE place % {stride} = 0")
+        stride = max(1, target.workspace.value(f"SELECT count(*) {joined}") // MAX_JOINED_ROWS)
+        target.workspace.run(f"CREATE OR REPLACE TEMP TABLE nearby AS {joined} WHERE place % {stride} = 0")
         yield other, "nearby", link
 
 
@@ -101,11 +101,11 @@ def _suspects(plan: Plan, staged: Staged, via: ForeignKey | None) -> Iterator[tu
 
 def _values(staged: Staged, rows: str, value: str) -> Values:
     query = f"SELECT DISTINCT * FROM (SELECT place, {value} AS value FROM {rows}) WHERE value IS NOT NULL ORDER BY ALL"
-    found = staged.database.connection.sql(query).to_arrow_table()
+    found = staged.workspace.connection.sql(query).to_arrow_table()
     return Values(np.from_dlpack(found["place"].combine_chunks()), found["value"].combine_chunks())
 
 
-class _Judge:
+class _LeakDetector:
     def __init__(self, label: Label, labels: Values, count: int) -> None:
         self.labels, self.count = labels, count
         self.is_quantity = label.kind == "regress"

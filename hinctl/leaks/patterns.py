@@ -8,15 +8,15 @@ import pyarrow as pa
 # A match may be wrong on this share of the rows on a class's smaller side, since real copies have typos and gaps.
 TOLERANCE = 0.02
 # A class needs this many rows on each side before a match with it is more than chance.
-LEAST_ROWS = 10
+MIN_ROWS = 10
 # Fewer suffice in a large table: the log of the number of ways to pick them.
-LEAST_SURPRISE = 18
+MIN_SURPRISE = 18
 # A column with up to this many values for each class may be a finer spelling of the label.
-MOST_VALUES_PER_CLASS = 4
-LEAST_ROWS_OF_A_COPY = 5
+MAX_VALUES_PER_CLASS = 4
+MIN_ROWS_OF_A_COPY = 5
 # Only the commonest classes are tried.
-MOST_CLASSES = 50
-LEAST_RANK_CORRELATION = 0.999
+MAX_CLASSES = 50
+MIN_RANK_CORRELATION = 0.999
 
 
 @dataclass(frozen=True)
@@ -43,11 +43,11 @@ class Classes:
 
     def __init__(self, labels: Values, count: int, multilabel: bool = False) -> None:
         codes, _ = labels.codes()
-        commonest = np.argsort(-np.bincount(codes), kind="stable")[:MOST_CLASSES]
+        commonest = np.argsort(-np.bincount(codes), kind="stable")[:MAX_CLASSES]
         self.members = np.zeros((len(commonest), count), bool)
         for members, code in zip(self.members, commonest, strict=True):
             members[labels.rows[codes == code]] = True
-        self.labelled = np.unique(labels.rows)
+        self.examples = np.unique(labels.rows)
         self.multilabel = multilabel
 
     def is_renaming(self, column: Values) -> bool:
@@ -64,11 +64,7 @@ class Classes:
     def is_refinement(self, column: Values) -> bool:
         """Whether the column has a few values, each of which occurs in one class only."""
         codes, distinct = column.codes()
-        if (
-            self.multilabel
-            or distinct > MOST_VALUES_PER_CLASS * len(self.members)
-            or len(codes) < LEAST_ROWS * distinct
-        ):
+        if self.multilabel or distinct > MAX_VALUES_PER_CLASS * len(self.members) or len(codes) < MIN_ROWS * distinct:
             return False
         inside = self.members[:, column.rows]
         counts = np.array([np.bincount(codes[members], minlength=distinct) for members in inside])
@@ -76,10 +72,10 @@ class Classes:
 
     def is_presence(self, column: Values) -> bool:
         """Whether the column is filled in for one class, or for all others."""
-        filled = np.isin(self.labelled, column.rows)
-        differences = (self.members[:, self.labelled] != filled).sum(axis=1)
+        filled = np.isin(self.examples, column.rows)
+        differences = (self.members[:, self.examples] != filled).sum(axis=1)
         errors = np.minimum(differences, len(filled) - differences)
-        return self._match(errors, self.members[:, self.labelled], one_suffices=True)
+        return self._match(errors, self.members[:, self.examples], one_suffices=True)
 
     def is_threshold(self, column: Values) -> bool:
         """Whether classes are intervals of the column's numbers."""
@@ -95,14 +91,14 @@ class Classes:
         """One class that a rich column singles out is ordinary signal. A leak matches most of them."""
         smaller_side = np.minimum(members.sum(axis=1), (~members).sum(axis=1))
         surprise = smaller_side * np.log(max(1, members.shape[1]) / np.maximum(smaller_side, 1))
-        matches = (errors <= TOLERANCE * smaller_side)[(smaller_side >= LEAST_ROWS) | (surprise >= LEAST_SURPRISE)]
+        matches = (errors <= TOLERANCE * smaller_side)[(smaller_side >= MIN_ROWS) | (surprise >= MIN_SURPRISE)]
         return bool(matches.any() if one_suffices or len(self.members) == 2 else 2 * matches.sum() > len(matches))
 
 
 def is_copy(labels: Values, column: Values) -> bool:
     """Whether the column holds the label's very text wherever it is filled in. This needs few rows to be sure of."""
     filled = np.isin(labels.rows, column.rows)
-    if not np.array_equal(labels.rows[filled], column.rows) or len(np.unique(column.rows)) < LEAST_ROWS_OF_A_COPY:
+    if not np.array_equal(labels.rows[filled], column.rows) or len(np.unique(column.rows)) < MIN_ROWS_OF_A_COPY:
         return False
     return labels.only(filled).values.equals(column.values) and len(column.values.unique()) > 1
 
@@ -110,6 +106,6 @@ def is_copy(labels: Values, column: Values) -> bool:
 def rises_together(labels: np.ndarray, numbers: np.ndarray) -> bool:
     """Whether two series of numbers have the same order, or the opposite one."""
     ranks = [np.unique(series, return_inverse=True)[1] for series in (labels, numbers)]
-    if len(labels) < 2 * LEAST_ROWS or min(series.max() for series in ranks) < 2:
+    if len(labels) < 2 * MIN_ROWS or min(series.max() for series in ranks) < 2:
         return False
-    return bool(abs(np.corrcoef(ranks[0], ranks[1])[0, 1]) >= LEAST_RANK_CORRELATION)
+    return bool(abs(np.corrcoef(ranks[0], ranks[1])[0, 1]) >= MIN_RANK_CORRELATION)

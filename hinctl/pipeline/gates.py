@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ByteSize, Field, TypeAdapter, ValidationError, WithJsonSchema, model_validator
 
+from hinctl.data.manifest import Target
 from hinctl.errors import listed, quoted, suggestion
-from hinctl.graph.manifest import Target
 from hinctl.schema.strict import Name, Strict, invalid
 
 # For each model, part and metric: a value for each seed.

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from hinctl.compiler.sources.catalog import list_tables
+from hinctl.data.sources.catalog import list_tables
 from hinctl.schema.models import Schema
 
 # A database's latest changes may stand in a log beside it.

@@ -8,12 +8,12 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
 
-from hinctl.graph.manifest import Manifest, Relation
+from hinctl.data.manifest import Manifest, Relation
 from hinctl.graph.selection import Selection, atomic, distances
 from hinctl.reporting.style import BLUE, FAINT, INK, MUTED, ORANGE, label
 
 WIDTH, LINE, HEAD, ACROSS, DOWN, MARGIN = 2.3, 0.17, 0.3, 0.7, 0.22, 0.4
-MOST_LINES, TALLEST, LEAST_WIDTH = 18, 8.5, 7.0
+MAX_LINES, TALLEST, MIN_WIDTH = 18, 8.5, 7.0
 GREY = "#aab2bd"
 
 
@@ -81,7 +81,7 @@ def _boxes(manifest: Manifest, selection: Selection) -> dict[str, _Box]:
             boxes[relation.source].lines.append(_Line(_title(manifest, relation), has_identity, is_on, parent))
     for box in boxes.values():
         box.lines.sort(key=lambda line: (not line.parent, not line.is_kept))
-        if len(rest := [line for line in box.lines[MOST_LINES:] if not line.parent]) > 1:
+        if len(rest := [line for line in box.lines[MAX_LINES:] if not line.parent]) > 1:
             more = f"{len(rest):,} more, {sum(line.is_kept for line in rest):,} of them kept"
             box.lines[-len(rest) :] = [_Line(more, None, None)]
     return boxes
@@ -128,7 +128,7 @@ def _place(boxes: dict[str, _Box], manifest: Manifest) -> tuple[float, float]:
     for index, column in enumerate(filled):
         for box in column:
             box.x, box.y = MARGIN + index * (WIDTH + ACROSS), box.y + 0.5 + (tallest - _height(column)) / 2
-    return max(LEAST_WIDTH, 2 * MARGIN + len(filled) * (WIDTH + ACROSS) - ACROSS), tallest + 0.4
+    return max(MIN_WIDTH, 2 * MARGIN + len(filled) * (WIDTH + ACROSS) - ACROSS), tallest + 0.4
 
 
 def _height(column: list[_Box]) -> float:

@@ -6,7 +6,7 @@ from typing import Any
 
 from hinctl.artifacts.card import Card
 from hinctl.artifacts.refined import SearchRecord
-from hinctl.graph.manifest import Manifest
+from hinctl.data.manifest import Manifest
 from hinctl.graph.selection import Selection
 
 HEADLINES = {"classify": "accuracy", "multilabel": "macro_f1", "regress": "rmse", "link": "roc_auc"}

@@ -19,7 +19,7 @@ def page_of(found: Findings) -> str:
         images=_images(found),
         models=MODELS,
         parts=plots.PARTS,
-        most_bars=plots.MOST_BARS,
+        most_bars=plots.MAX_BARS,
         version=hinctl.__version__,
     )
 

@@ -12,7 +12,7 @@ from hinctl.reporting.findings import Findings
 from hinctl.reporting.style import BLUE, COLOURS, FAINT, INK, MUTED, ORANGE, label, panels
 from hinctl.wording import MODELS
 
-WIDE, HALF, MOST_BARS = 10.0, 5.0, 20
+WIDE, HALF, MAX_BARS = 10.0, 5.0, 20
 PARTS = {"valid": "validation", "test": "test", "test_seen": "test, seen", "test_unseen": "test, unseen"}
 
 
@@ -68,7 +68,7 @@ def confusion(table: dict[str, Any]) -> Figure:
 
 
 def worth(rises: dict[str, float], axis: str) -> Figure:
-    ranked = sorted(filter(rises.get, rises), key=lambda name: -rises[name])[:MOST_BARS]
+    ranked = sorted(filter(rises.get, rises), key=lambda name: -rises[name])[:MAX_BARS]
     figure, (panel,) = panels(1, HALF + 0.5, 0.9 + 0.22 * max(4, len(ranked)))
     values = [rises[name] for name in ranked]
     panel.barh(range(len(ranked)), values, color=[BLUE if each > 0 else MUTED for each in values])

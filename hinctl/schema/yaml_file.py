@@ -17,7 +17,7 @@ from hinctl.schema.strict import Location, first_problem
 
 Model = TypeVar("Model", bound=BaseModel)
 
-MOST_ENTRIES = 200_000
+MAX_ENTRIES = 200_000
 DEEPEST = 32
 NULL_TAG, MERGE_TAG = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
 
@@ -65,8 +65,8 @@ class YamlFile:
 
     def _plain(self, node: yaml.Node, location: Location) -> Any:
         self._lines.setdefault(location, node.start_mark.line + 1)
-        if len(self._lines) > MOST_ENTRIES or len(location) > DEEPEST:
-            raise InputError(f"{self.path} has over {MOST_ENTRIES:,} entries or {DEEPEST} levels. Check its aliases.")
+        if len(self._lines) > MAX_ENTRIES or len(location) > DEEPEST:
+            raise InputError(f"{self.path} has over {MAX_ENTRIES:,} entries or {DEEPEST} levels. Check its aliases.")
         if isinstance(node, yaml.SequenceNode):
             return [self._plain(item, (*location, index)) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):

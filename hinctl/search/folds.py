@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from hinctl.graph.hin import Graph, Labelled
+from hinctl.graph.hin import Examples, Graph
 
 FOLDS = 4
 # Fewer folds will do once they hold out this many rows in all.
 ENOUGH_ROWS = 2000
-MOST_ROWS = 20_000
+MAX_ROWS = 20_000
 
 
 def fold_count(graph: Graph) -> int:
     return min(FOLDS, max(2, -(-ENOUGH_ROWS // len(graph.valid))))
 
 
-def fold_of(graph: Graph, index: int, seed: int) -> tuple[Labelled, Labelled]:
+def fold_of(graph: Graph, index: int, seed: int) -> tuple[Examples, Examples]:
     """Rows to learn from and rows to hold out, in the proportions of the graph's own split.
 
     The rows stand in a ring, validation rows first, and each fold holds out a stretch of it. So fold 0 is the user's
@@ -23,7 +23,7 @@ def fold_of(graph: Graph, index: int, seed: int) -> tuple[Labelled, Labelled]:
     if graph.has_links:
         # Other links could only be held out by making the graph again, so a link task's folds differ in their seeds.
         return graph.train, graph.valid
-    share = min(1.0, MOST_ROWS / len(graph.known))
+    share = min(1.0, MAX_ROWS / len(graph.known))
     train, valid = (part.sample(max(1, int(share * len(part))), seed) for part in (graph.train, graph.valid))
     known = train.joined(valid)
     groups = np.unique(known.rows if known.groups is None else known.groups, return_inverse=True)[1]

@@ -6,14 +6,14 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import nnls
 
-from hinctl.engine.kernels import exact_rows
 from hinctl.graph.hin import Graph, Matrix, unit_length
 from hinctl.graph.selection import Selection, atomic
-from hinctl.graph.terms import Term, terms_of
+from hinctl.graph.terms import PathFeature, path_features
+from hinctl.models.kernel_ridge.gram import exact_rows
 from hinctl.progress import progress
-from hinctl.tasks.link import LinkJudge
+from hinctl.tasks.link import LinkEvaluator
 
-MOST_PAIRS, MOST_FEATURES = 2000, 256
+MAX_PAIRS, MAX_FEATURES = 2000, 256
 # Of a feature's two paths together.
 LONGEST = 3
 PENALTY = 0.01
@@ -29,8 +29,8 @@ class LinkSieve:
 
     def __init__(self, graph: Graph, seed: int) -> None:
         draw, self.parts = np.random.default_rng(seed), []
-        for relation in LinkJudge(graph, graph.valid, graph.train).relations:
-            links, others = (draw.permutation(each)[:MOST_PAIRS] for each in (relation.links, relation.others))
+        for relation in LinkEvaluator(graph, graph.valid, graph.train).relations:
+            links, others = (draw.permutation(each)[:MAX_PAIRS] for each in (relation.links, relation.others))
             terms, features = _features(graph, relation.index, np.concatenate([links, others]))
             table = np.column_stack([np.arange(len(features)) < len(links), features])
             table = (table - table.mean(axis=0)) / table.std(axis=0).clip(1e-6)
@@ -48,12 +48,14 @@ class LinkSieve:
         return float(np.mean(errors))
 
 
-def _features(graph: Graph, relation: int, pairs: np.ndarray) -> tuple[list[tuple[Term, Term]], np.ndarray]:
+def _features(
+    graph: Graph, relation: int, pairs: np.ndarray
+) -> tuple[list[tuple[PathFeature, PathFeature]], np.ndarray]:
     ends, everything = graph.manifest.predicted[relation], atomic(graph.manifest)
-    both = product(*(terms_of(graph, everything, end) for end in (ends.source, ends.target)))
+    both = product(*(path_features(graph, everything, end) for end in (ends.source, ends.target)))
     alike = [(one, two) for one, two in both if one.origin == two.origin and len(one.path + two.path) <= LONGEST]
-    chosen = sorted(alike, key=lambda each: len(each[0].path + each[1].path))[:MOST_FEATURES]
-    heard: dict[tuple[Term, int], Matrix | None] = {}
+    chosen = sorted(alike, key=lambda each: len(each[0].path + each[1].path))[:MAX_FEATURES]
+    heard: dict[tuple[PathFeature, int], Matrix | None] = {}
     terms, columns = [], [np.zeros((len(pairs), 0))]
     with progress("features", len(chosen)) as advance:
         for pair in chosen:

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from statistics import fmean
 
 from hinctl.graph.selection import Selection
+from hinctl.models.config import ModelConfig
 from hinctl.progress import progress
-from hinctl.search.trainer import Trainer
+from hinctl.search.runner import TrialRunner
 from hinctl.search.trial import Trial
-from hinctl.teachers.design import Design
 
 # The sieve's best differ in a switch or two that hardly matter. Training such twins would only compare noise.
-LEAST_DIFFERENCE = 3
+MIN_DIFFERENCE = 3
 # Losses this close to each other, as a share, are a tie.
 TIE = 0.002
 
@@ -21,7 +21,7 @@ Losses = dict[str, float]
 def spread_out(scores: dict[Selection, float], count: int) -> list[Selection]:
     """The best candidates that are not near copies of a better one; near copies only where those are too few."""
     ranked, chosen = sorted(scores, key=scores.__getitem__), list[Selection]()
-    for least in range(LEAST_DIFFERENCE, 0, -1):
+    for least in range(MIN_DIFFERENCE, 0, -1):
         for candidate in ranked:
             if len(chosen) < count and all(_difference(candidate, other) >= least for other in chosen):
                 chosen.append(candidate)
@@ -29,31 +29,31 @@ def spread_out(scores: dict[Selection, float], count: int) -> list[Selection]:
 
 
 def cross_validate(
-    trainer: Trainer,
+    runner: TrialRunner,
     candidates: Iterable[Selection],
-    design: Design,
+    config: ModelConfig,
     folds: int,
     seed: int,
     stage: str,
     title: str | None,
 ) -> dict[Selection, Losses]:
     """The losses of each candidate that finished every fold. All meet the same folds and random numbers."""
-    trials = {each: [Trial(each, design, fold, seed) for fold in range(folds)] for each in candidates}
+    trials = {each: [Trial(each, config, fold, seed) for fold in range(folds)] for each in candidates}
     results: dict[Selection, Losses] = {}
 
     def done() -> None:
         results.update({each: losses for each in trials if each not in results and (losses := mean_losses(each))})
-        best = min((losses[design.name] for losses in results.values()), default=None)
+        best = min((losses[config.name] for losses in results.values()), default=None)
         advance("" if best is None else f"best loss {best:.4f}")
 
     def mean_losses(candidate: Selection) -> Losses:
-        by_fold = [outcome["losses"] for trial in trials[candidate] if (outcome := trainer.outcome(trial))]
+        by_fold = [outcome["losses"] for trial in trials[candidate] if (outcome := runner.outcome(trial))]
         if len(by_fold) < folds or not all(by_fold):
             return {}
         return {name: fmean(losses[name] for losses in by_fold) for name in by_fold[0]}
 
     with progress(title, len(trials) * folds) as advance:
-        trainer.run([trial for of_candidate in trials.values() for trial in of_candidate], stage, done)
+        runner.run([trial for of_candidate in trials.values() for trial in of_candidate], stage, done)
     return {each: results[each] for each in trials if each in results}
 
 

@@ -11,24 +11,24 @@ from typing import Any
 import optuna
 import torch
 
-from hinctl.artifacts.refined import Advice, Rung, SearchRecord
+from hinctl.artifacts.refined import RecommendedConfig, Rung, SearchRecord
 from hinctl.errors import InputError
 from hinctl.graph.hin import Graph
 from hinctl.graph.selection import Selection, vanilla
+from hinctl.models.config import ModelConfig, default_models
+from hinctl.models.registry import TEACHERS
+from hinctl.models.trees import may_help
 from hinctl.progress import log
 from hinctl.search.clock import STAGE_ENDS
 from hinctl.search.folds import fold_count
+from hinctl.search.importance import removal_costs
 from hinctl.search.link_sieve import LinkSieve
 from hinctl.search.rungs import Losses, best_of, cross_validate, in_order, spread_out
+from hinctl.search.runner import TrialRunner
 from hinctl.search.sieve import Sieve, size_cost
 from hinctl.search.strategies import explore
-from hinctl.search.trainer import Trainer
 from hinctl.search.trial import Trial
 from hinctl.search.tuning import Tuned, tune
-from hinctl.search.worth import removal_costs
-from hinctl.teachers import TEACHERS
-from hinctl.teachers.design import Design, default_models
-from hinctl.teachers.trees import may_help
 
 # How many candidates each rung takes from the one before. Vanilla joins them in every rung.
 FIRST_RUNG, SECOND_RUNG, FINALISTS = 32, 8, 2
@@ -52,7 +52,7 @@ FIRST_TRIES_FOR_LINKS: list[dict[str, Any]] = [
 
 
 @dataclass(frozen=True)
-class Plan:
+class SearchConfig:
     """What the user asked for."""
 
     budget: int
@@ -64,8 +64,8 @@ class Plan:
     model: str | None = None
     settings: dict[str, Any] = field(default_factory=dict)
 
-    def design(self, graph: Graph) -> Design:
-        return Design.named(default_models(graph) if self.model is None else self.model, graph.has_links).changed(
+    def config(self, graph: Graph) -> ModelConfig:
+        return ModelConfig.named(default_models(graph) if self.model is None else self.model, graph.has_links).changed(
             self.settings
         )
 
@@ -73,18 +73,18 @@ class Plan:
 @dataclass(frozen=True)
 class Found:
     selection: Selection
-    advice: Advice
+    advice: RecommendedConfig
     record: SearchRecord
     worth: list[dict[str, Any]]
 
 
 class Search:
-    def __init__(self, graph: Graph, plan: Plan, trainer: Trainer, device: torch.device) -> None:
-        self.graph, self.plan, self.trainer, self.clock, self.device = graph, plan, trainer, trainer.clock, device
-        self.design, self.folds = plan.design(graph), fold_count(graph)
-        self.baseline = vanilla(graph.manifest, self.design.depth).live(graph.manifest)
+    def __init__(self, graph: Graph, plan: SearchConfig, runner: TrialRunner, device: torch.device) -> None:
+        self.graph, self.plan, self.runner, self.clock, self.device = graph, plan, runner, runner.clock, device
+        self.config, self.folds = plan.config(graph), fold_count(graph)
+        self.baseline = vanilla(graph.manifest, self.config.depth).live(graph.manifest)
         # One model stands for the whole on the lower rungs, and is the one that is tuned.
-        self.lead = self.design.only(min(self.design.members, key=lambda name: not TEACHERS[name].CHOICES))
+        self.lead = self.config.only(min(self.config.members, key=lambda name: not TEACHERS[name].CHOICES))
         self.fixed = self._given(self.lead.name)
         for_links = {key: value for key, value in NARROW_FOR_LINKS.items() if key in self.lead.settings()}
         narrowing = TEACHERS[self.lead.name].NARROW | (for_links if graph.has_links else {})
@@ -96,7 +96,7 @@ class Search:
         if self.graph.has_links:
             return LinkSieve(self.graph, self.plan.seed)
         # Under the same time limit a rerun makes the same kernels, or none of its earlier scores would hold.
-        key, journal = f"kernels within {self.clock.limit}", self.trainer.journal
+        key, journal = f"kernels within {self.clock.limit}", self.runner.journal
         deadline = math.inf if journal.get(key) else self.clock.deadline("tuning" if self.plan.exact else "kernels")
         sieve = Sieve(self.graph, self.plan.seed, self.device, deadline, journal.get(key))
         journal.put(key, len(sieve.terms))
@@ -124,7 +124,7 @@ class Search:
             sieved=0 if plan.exact else len(scores),
             trained=self.rungs[0].candidates if self.rungs else 0,
             rungs=self.rungs,
-            failed=len(self.trainer.failures),
+            failed=len(self.runner.failures),
             tuning_trials=tuned.trials,
             pruned=tuned.pruned,
             cut_short=self.clock.cut_short,
@@ -141,9 +141,9 @@ class Search:
                 for switch in ("node", "edge")
             },
         )
-        settings = {name: self._given(name) for name in self.design.members}
+        settings = {name: self._given(name) for name in self.config.members}
         settings[self.lead.name] |= tuned.settings
-        advice = Advice(
+        advice = RecommendedConfig(
             model=model,
             trees=plan.model is None and may_help(self.graph),
             settings={name: each for name, each in settings.items() if each},
@@ -154,13 +154,13 @@ class Search:
         return {
             each: self._sieved(each) + size_cost(self.graph, each)
             for each in selections
-            if self.trainer.journal.get(self._sieve_key(each)) is not None or self.clock.allows("explore")
+            if self.runner.journal.get(self._sieve_key(each)) is not None or self.clock.allows("explore")
         }
 
     def _exact_scores(self, selections: list[Selection]) -> dict[Selection, float]:
         trials = [Trial(each, self.lead, 0, self.plan.seed) for each in selections]
-        self.trainer.run(trials, "first", lambda: None)
-        outcomes = {trial.selection: self.trainer.outcome(trial) for trial in trials}
+        self.runner.run(trials, "first", lambda: None)
+        outcomes = {trial.selection: self.runner.outcome(trial) for trial in trials}
         return {each: got["losses"].get(self.lead.name, float("inf")) for each, got in outcomes.items() if got}
 
     def _halve(self, scores: dict[Selection, float]) -> dict[Selection, Losses]:
@@ -169,25 +169,25 @@ class Search:
         rivals = [each for each in spread_out(scores, 2 * first) if each != self.baseline]
         rivals = list(dict.fromkeys([*self._simplest(), *rivals]))
         standing: dict[Selection, Losses] = {}
-        for name, design, folds, places in (
+        for name, config, folds, places in (
             ("first", self.narrow, 1, first),
             ("second", self.narrow, self.folds, SECOND_RUNG),
-            ("finals", self.design, self.folds, FINALISTS),
+            ("finals", self.config, self.folds, FINALISTS),
         ):
-            losses = self._climb(name, rivals, places, design, folds)
+            losses = self._climb(name, rivals, places, config, folds)
             if not losses or (self.baseline in standing and self.baseline not in losses):
                 break
-            standing, narrow = losses, design is self.narrow and not self.plan.exact
-            of_rivals = {each: losses[each][design.name] for each in losses}
+            standing, narrow = losses, config is self.narrow and not self.plan.exact
+            of_rivals = {each: losses[each][config.name] for each in losses}
             of_vanilla = _rounded(of_rivals.pop(self.baseline, None))
-            shape = {"candidates": len(losses), "folds": folds, "model": design.name, "narrow": narrow}
+            shape = {"candidates": len(losses), "folds": folds, "model": config.name, "narrow": narrow}
             ranked = sorted(round(loss, 4) for loss in of_rivals.values())
             self.rungs.append(Rung(name=name, **shape, vanilla_loss=of_vanilla, losses=ranked))
             rivals = in_order(of_rivals)
         if not standing and not self.clock.cut_short:
-            self.trainer.journal.discard()
+            self.runner.journal.discard()
             remedy = "Try a smaller model, as with --set width=16, or fewer --threads."
-            raise InputError(f"Every training failed: {next(iter(self.trainer.failures.values()))}. {remedy}")
+            raise InputError(f"Every training failed: {next(iter(self.runner.failures.values()))}. {remedy}")
         if not standing:
             log.warning("There was no time to compare any candidate with vanilla, so vanilla stands.")
         return standing
@@ -201,19 +201,19 @@ class Search:
         return sorted(scores, key=scores.__getitem__)[:SECOND_RUNG]
 
     def _climb(
-        self, rung: str, rivals: list[Selection], places: int, design: Design, folds: int
+        self, rung: str, rivals: list[Selection], places: int, config: ModelConfig, folds: int
     ) -> dict[Selection, Losses]:
         """Train vanilla and the first rivals. Empty unless time allowed for vanilla and at least one of those."""
         seed, title = self.plan.seed, rung if rung == "finals" else f"{rung} rung"
 
         def has_failed(candidate: Selection) -> bool:
-            return any(Trial(candidate, design, fold, seed).key in self.trainer.failures for fold in range(folds))
+            return any(Trial(candidate, config, fold, seed).key in self.runner.failures for fold in range(folds))
 
         # Without a comparison it takes the time of the stages after it. A rival that fails makes way for the next.
         for stage in list(STAGE_ENDS)[list(STAGE_ENDS).index(rung) :]:
             for _ in range(2):
                 entrants = [self.baseline, *[each for each in rivals if not has_failed(each)][:places]]
-                losses = cross_validate(self.trainer, entrants, design, folds, seed, stage, title)
+                losses = cross_validate(self.runner, entrants, config, folds, seed, stage, title)
                 if not losses:
                     break
             unfinished = [each for each in entrants if each not in losses and not has_failed(each)]
@@ -222,27 +222,25 @@ class Search:
         return {}
 
     def _tune(self, winner: Selection) -> Tuned:
-        outcomes = [
-            self.trainer.outcome(Trial(winner, self.design, fold, self.plan.seed)) for fold in range(self.folds)
-        ]
+        outcomes = [self.runner.outcome(Trial(winner, self.config, fold, self.plan.seed)) for fold in range(self.folds)]
         known = [outcome["losses"][self.lead.name] for outcome in outcomes if outcome]
         firsts = FIRST_TRIES_FOR_LINKS if self.graph.has_links else TEACHERS[self.lead.name].FIRST_TRIES
-        return tune(self.trainer, winner, self.lead, self.fixed, firsts, known, self.plan.tune, self.plan.seed)
+        return tune(self.runner, winner, self.lead, self.fixed, firsts, known, self.plan.tune, self.plan.seed)
 
     def _eligible(self, losses: Losses) -> Losses:
         """A user who names an average gets that average."""
-        return {self.design.name: losses[self.design.name]} if self.plan.model and len(losses) > 1 else losses
+        return {self.config.name: losses[self.config.name]} if self.plan.model and len(losses) > 1 else losses
 
     def _given(self, model: str) -> dict[str, Any]:
         """The settings of one model that the user fixed."""
-        given, settings = self.plan.settings, self.design.members[model].model_dump()
+        given, settings = self.plan.settings, self.config.members[model].model_dump()
         return {key: value for key, value in settings.items() if key in given or f"{model}.{key}" in given}
 
     def _sieve_key(self, selection: Selection) -> str:
         return json.dumps(["sieve", selection.as_json(), len(self.sieve.terms), self.plan.seed])
 
     def _sieved(self, selection: Selection) -> float:
-        key, journal = self._sieve_key(selection), self.trainer.journal
+        key, journal = self._sieve_key(selection), self.runner.journal
         if journal.get(key) is None:
             journal.put(key, self.sieve.score(selection))
         return journal.get(key)

@@ -5,11 +5,11 @@ import math
 import numpy as np
 import torch
 
-from hinctl.engine.kernel_bank import KernelBank
 from hinctl.graph.hin import Graph
 from hinctl.graph.prepropagation import input_blocks
 from hinctl.graph.selection import Selection, atomic, distances
-from hinctl.graph.terms import Term, terms_of
+from hinctl.graph.terms import PathFeature, path_features
+from hinctl.models.kernel_ridge.bank import KernelBank
 
 # Added to a score for each switch that is on, and for each doubling of an epoch's work.
 SWITCH_COST, DOUBLING_COST = 1e-4, 1e-3
@@ -24,7 +24,7 @@ class Sieve:
         self, graph: Graph, seed: int, device: torch.device, deadline: float = math.inf, most: int | None = None
     ) -> None:
         """Kernels are made until `deadline`, or until there are `most`."""
-        terms = terms_of(graph, atomic(graph.manifest))
+        terms = path_features(graph, atomic(graph.manifest))
         self.bank = KernelBank(
             [term.chain(graph) for term in terms], graph.known, seed, device, "kernels", deadline, most
         )
@@ -59,7 +59,7 @@ def size_cost(graph: Graph, selection: Selection) -> float:
     return SWITCH_COST * (len(selection.nodes) + len(selection.edges)) + DOUBLING_COST * math.log2(work)
 
 
-def _share(term: Term, selection: Selection, listeners: dict[str, int]) -> float:
+def _share(term: PathFeature, selection: Selection, listeners: dict[str, int]) -> float:
     """What an untrained sRGCN passes along the term's path, relative to a row's own input.
 
     Each layer splits evenly among a type's relations, its self-loop and the residual, and any of the layers can take

@@ -10,7 +10,7 @@ import numpy as np
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
 
-from hinctl.graph.manifest import Manifest
+from hinctl.data.manifest import Manifest
 from hinctl.graph.selection import Selection, atomic, vanilla
 from hinctl.progress import progress
 

@@ -5,23 +5,23 @@ import math
 from dataclasses import dataclass
 from typing import TypedDict
 
-from hinctl.engine.device import computing
+from hinctl.device import computing
 from hinctl.graph.hin import Graph
 from hinctl.graph.selection import Selection
+from hinctl.models.config import ModelConfig
 from hinctl.search.folds import FOLDS, fold_of
-from hinctl.teachers.design import Design
 
 
 @dataclass(frozen=True)
 class Trial:
     selection: Selection
-    design: Design
+    config: ModelConfig
     fold: int
     seed: int
 
     @property
     def key(self) -> str:
-        return json.dumps([self.selection.as_json(), self.design.name, self.design.settings(), self.fold, self.seed])
+        return json.dumps([self.selection.as_json(), self.config.name, self.config.settings(), self.fold, self.seed])
 
 
 class Outcome(TypedDict):
@@ -35,7 +35,7 @@ def run_trial(graph: Graph, trial: Trial, device: str) -> Outcome:
     try:
         with computing(device, threads=1) as chosen:
             rows = fold_of(graph, trial.fold, trial.seed)
-            teachers = trial.design.sized(graph, trial.selection, chosen).fit(
+            teachers = trial.config.sized(graph, trial.selection, chosen).fit(
                 graph, trial.selection, rows, trial.seed * FOLDS + trial.fold, chosen
             )
             losses = {name: teacher.held_out_loss(graph, rows[1]) for name, teacher in teachers.items()}

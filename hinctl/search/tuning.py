@@ -9,12 +9,12 @@ import optuna
 from optuna.distributions import BaseDistribution, IntDistribution
 
 from hinctl.graph.selection import Selection
+from hinctl.models.config import ModelConfig
+from hinctl.models.registry import TEACHERS
 from hinctl.progress import log, progress
 from hinctl.search.rungs import TIE
-from hinctl.search.trainer import Trainer
+from hinctl.search.runner import TrialRunner
 from hinctl.search.trial import Trial
-from hinctl.teachers import TEACHERS
-from hinctl.teachers.design import Design
 
 # Trials run in rounds of a fixed size, so that the result does not depend on the number of workers.
 SMALLEST_ROUND, ROUNDS_AT_MOST = 4, 16
@@ -31,9 +31,9 @@ class Tuned:
 
 
 def tune(
-    trainer: Trainer,
+    runner: TrialRunner,
     selection: Selection,
-    design: Design,
+    config: ModelConfig,
     fixed: Collection[str],
     firsts: list[dict[str, Any]],
     known: list[float],
@@ -44,11 +44,11 @@ def tune(
 
     `firsts` are the changes to try before any that TPE proposes.
     """
-    kind, defaults = TEACHERS[design.name], design.settings()
+    kind, defaults = TEACHERS[config.name], config.settings()
     choices = {key: sorted({*values, defaults[key]}) for key, values in kind.CHOICES.items() if key not in fixed}
     if not choices or not count:
         if count:
-            log.info("%s has no settings left to tune.", design.name)
+            log.info("%s has no settings left to tune.", config.name)
         return Tuned({})
     places: dict[str, BaseDistribution] = {key: IntDistribution(0, len(values) - 1) for key, values in choices.items()}
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed, constant_liar=True))
@@ -60,7 +60,7 @@ def tune(
         for start in range(0, count, size := max(SMALLEST_ROUND, count // ROUNDS_AT_MOST)):
             asked = [study.ask(places) for _ in range(min(size, count - start))]
             settings = [{key: choices[key][place] for key, place in trial.params.items()} for trial in asked]
-            raced = _race(trainer, selection, [design.changed(each) for each in settings], best_losses, seed)
+            raced = _race(runner, selection, [config.changed(each) for each in settings], best_losses, seed)
             for trial, each, losses in zip(asked, settings, raced, strict=True):
                 # A pruned trial is judged by how far it was behind on the folds that it had.
                 behind = fmean(losses) - fmean(best_losses[: len(losses)]) if losses else float("inf")
@@ -69,26 +69,26 @@ def tune(
                 if len(losses) == len(known) and behind < 0:
                     best, best_losses = each, losses
                 advance(f"best loss {fmean(best_losses):.4f}")
-            if not trainer.clock.seconds_left() and trainer.clock.cut_short:
+            if not runner.clock.seconds_left() and runner.clock.cut_short:
                 break
     is_better = fmean(best_losses) < fmean(known) - TIE * abs(fmean(known))
     return Tuned({key: value for key, value in best.items() if is_better and value != defaults[key]}, tried, pruned)
 
 
 def _race(
-    trainer: Trainer, selection: Selection, designs: list[Design], best: list[float], seed: int
+    runner: TrialRunner, selection: Selection, configs: list[ModelConfig], best: list[float], seed: int
 ) -> list[list[float]]:
     """Each design's loss on each fold, until it is pruned or fails."""
-    losses: list[list[float]] = [[] for _ in designs]
+    losses: list[list[float]] = [[] for _ in configs]
     for fold in range(len(best)):
         bound = sum(best[:fold]) + PRUNING_MARGIN * abs(fmean(best))
         trials = {
-            index: Trial(selection, design, fold, seed)
-            for index, design in enumerate(designs)
+            index: Trial(selection, config, fold, seed)
+            for index, config in enumerate(configs)
             if len(losses[index]) == fold and sum(losses[index]) <= bound
         }
-        trainer.run(list(trials.values()), "tuning", lambda: None)
+        runner.run(list(trials.values()), "tuning", lambda: None)
         for index, trial in trials.items():
-            if (outcome := trainer.outcome(trial)) and not outcome["failure"]:
-                losses[index].append(outcome["losses"][trial.design.name])
+            if (outcome := runner.outcome(trial)) and not outcome["failure"]:
+                losses[index].append(outcome["losses"][trial.config.name])
     return losses

@@ -17,7 +17,7 @@ from hinctl.search.trial import Outcome, Trial, run_trial
 # A worker's memory: the libraries and a bank of kernels, and so many times the graph's own arrays.
 WORKER_BYTES, GRAPH_COPIES = 1_500 << 20, 6
 # No rung but an exact search's has more trials at once.
-MOST_WORKERS = 32
+MAX_WORKERS = 32
 # loky would take a worker's growth in a large trial for a leak, and replace the worker with one that has no graph.
 WORKER_ENVIRONMENT = {"OMP_NUM_THREADS": "1", "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"}
 
@@ -41,7 +41,7 @@ class LocalWorkers:
     def __init__(self, graph: Graph, device: torch.device) -> None:
         self._graph, self._device = graph, str(device)
         fitting = psutil.virtual_memory().available // (WORKER_BYTES + GRAPH_COPIES * graph.nbytes)
-        self.count = 1 if device.type == "cuda" else max(1, min(torch.get_num_threads(), fitting, MOST_WORKERS))
+        self.count = 1 if device.type == "cuda" else max(1, min(torch.get_num_threads(), fitting, MAX_WORKERS))
         self._latest: dict[ProcessPoolExecutor, Future[Outcome]] = {}
 
     def submit(self, trial: Trial) -> Future[Outcome]:

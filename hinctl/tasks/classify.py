@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from hinctl.artifacts.card import Calibration
-from hinctl.tasks.task import LEAST_SCALE, Task
+from hinctl.tasks.task import MIN_SCALE, Task
 
 NEWTON_STEPS = 10
 
@@ -53,7 +53,7 @@ def _best_scale(logits: Tensor, classes: Tensor) -> Tensor:
     logits = logits - logits.mean(dim=1, keepdim=True)
     # As if one more row were a toss-up, so that a perfect score gives a finite factor.
     wanted = (logits * classes).sum() / (len(logits) + 1)
-    least = LEAST_SCALE / logits.std().clamp(min=1e-12)
+    least = MIN_SCALE / logits.std().clamp(min=1e-12)
     scale, ceiling = least, least.new_tensor(torch.inf)
     for _ in range(NEWTON_STEPS):
         chances = (logits * scale).softmax(dim=1)

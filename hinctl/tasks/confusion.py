@@ -9,7 +9,7 @@ from hinctl.artifacts.card import Calibration
 from hinctl.tasks import TASKS
 from hinctl.tasks.regress import Regress
 
-MOST_CLASSES, BANDS = 20, 8
+MAX_CLASSES, BANDS = 20, 8
 OTHER = "(other)"
 
 Confusion = dict[str, Any]
@@ -22,7 +22,7 @@ def of_rows(kind: str, names: list[str], logits: np.ndarray, labels: np.ndarray,
     decided = TASKS[kind].decide(TASKS[kind].probabilities(logits, calibration), calibration)
     known = labels[:, : len(names)]
     mentions = known.sum(axis=0) * len(labels) + decided.sum(axis=0)
-    shown = np.argsort(-mentions, kind="stable")[: min(MOST_CLASSES, np.count_nonzero(mentions))]
+    shown = np.argsort(-mentions, kind="stable")[: min(MAX_CLASSES, np.count_nonzero(mentions))]
     classes = [names[index] for index in shown]
     if kind == "multilabel":
         cases = known & decided, known & ~decided, ~known & decided, ~known & ~decided

@@ -9,15 +9,15 @@ from scipy import sparse
 from scipy.stats import rankdata
 from torch import Tensor, nn
 
-from hinctl.graph.hin import Graph, Labelled
-from hinctl.graph.manifest import Manifest
+from hinctl.data.manifest import Manifest
+from hinctl.graph.hin import Examples, Graph
 from hinctl.graph.pairs import BLOCK_ENTRIES, drawn_negatives, known_links, no_candidates, pairs_of
 
 RECALL_AT = 20
 # Ranking over all candidates is measured on this many of the held-out links' sources, in early stopping and in metrics.
 SOURCES_TO_STOP_BY, SOURCES_TO_REPORT = 1000, 20_000
 RANKS_TO_STOP_BY = 100
-FIRST_FAME = 0.5
+INITIAL_POPULARITY = 0.5
 
 # For each predicted relation: a query for each node of its source type, and a key for each of its target type.
 Towers = list[tuple[Tensor, Tensor]]
@@ -43,7 +43,7 @@ class Decoder(nn.Module):
         return [(self.queries(index, of_type[each.source]), of_type[each.target]) for index, each in relations]
 
 
-class Fame(nn.Module):
+class PopularityBias(nn.Module):
     """Adds a node's number of training links to its embedding, so that a model starts from the popularity baseline.
 
     A mean over neighbours does not tell how many there are.
@@ -61,7 +61,9 @@ class Fame(nn.Module):
                 counts += np.bincount(nodes + graph.target_starts[end], minlength=len(counts))
         self.logs = nn.Buffer(torch.tensor(1 + np.log1p(counts))[:, None], persistent=False)
         # The decoder divides by the root of the width.
-        self.direction = nn.Parameter(torch.full((width,), is_on * FIRST_FAME * width**-0.25), requires_grad=is_on)
+        self.direction = nn.Parameter(
+            torch.full((width,), is_on * INITIAL_POPULARITY * width**-0.25), requires_grad=is_on
+        )
 
     def forward(self, embeddings: Tensor, rows: np.ndarray) -> Tensor:
         logs = self.logs if len(rows) == len(self.logs) else self.logs[torch.from_numpy(rows)]
@@ -74,10 +76,10 @@ def popularity(graph: Graph) -> Towers:
     return [(torch.ones(each.shape[0], 1), torch.tensor(each.sum(axis=0)).float()[:, None]) for each in links]
 
 
-class LinkJudge:
+class LinkEvaluator:
     """Scores towers on held-out links. Each figure is a mean over the relations that have any."""
 
-    def __init__(self, graph: Graph, held_out: Labelled, known: Labelled) -> None:
+    def __init__(self, graph: Graph, held_out: Examples, known: Examples) -> None:
         """`known` links are neither negatives nor candidates."""
         self.by_two_hops = graph.manifest.target.negatives == "two_hop"
         self.relations = [
@@ -120,7 +122,7 @@ def top_targets(
 
 
 class _Relation:
-    def __init__(self, graph: Graph, index: int, held_out: Labelled, known: Labelled) -> None:
+    def __init__(self, graph: Graph, index: int, held_out: Examples, known: Examples) -> None:
         self.index, self.links = index, pairs_of(held_out, index, linked=True)
         self.excluded = no_candidates(graph, known, index)
         self.wanted = known_links(graph, held_out, index)

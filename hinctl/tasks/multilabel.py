@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
 
 from hinctl.artifacts.card import Calibration
-from hinctl.tasks.task import LEAST_SCALE, Task, minimise, unexplained
+from hinctl.tasks.task import MIN_SCALE, Task, minimise, unexplained
 
 
 class Multilabel(Task):
@@ -33,7 +33,7 @@ class Multilabel(Task):
         fitted = minimise(
             lambda point: self.soft_losses(logits * point[:count] + point[count:], targets).mean(),
             np.repeat([1.0, 0.0], count),
-            np.repeat([LEAST_SCALE, -np.inf], count),
+            np.repeat([MIN_SCALE, -np.inf], count),
         )
         calibration = Calibration(scale=(fitted[:count] / spread).tolist(), shift=fitted[count:].tolist())
         calibration.thresholds = best_thresholds(self.probabilities(other_logits, calibration)).tolist()

@@ -12,7 +12,7 @@ from torch import Tensor
 from hinctl.artifacts.card import Calibration
 
 # Calibration may flatten logits, but never turn their order round.
-LEAST_SCALE = 1e-3
+MIN_SCALE = 1e-3
 
 
 class NodeTask(ABC):

@@ -6,17 +6,17 @@ from typing import Any
 
 from hinctl.compiler.build import write_graph
 from hinctl.compiler.labels import read_label
-from hinctl.compiler.loading import load_tables
 from hinctl.compiler.plan import Plan
-from hinctl.compiler.sql import open_database
+from hinctl.data.loading import load_tables
+from hinctl.data.sql import open_workspace
+from hinctl.data.store import is_graph
 from hinctl.errors import InputError, quoted, suggestion
 from hinctl.files import PathLike, check_folder, check_output, replacing
-from hinctl.graph.store import is_graph
-from hinctl.inference.infer import complete_schema, infer_schema
 from hinctl.leaks.check import refuse_leaks
 from hinctl.progress import log
 from hinctl.schema.models import Schema, Split, Task, read_schema, split_target, table_named
 from hinctl.schema.strict import parse_settings
+from hinctl.schema_inference.infer import complete_schema, infer_schema
 from hinctl.verbs.options import check_seed
 
 
@@ -47,12 +47,12 @@ def atomize(
     changes = {name: value for name, value in (("seed", seed), ("unseen", unseen)) if value is not None}
     parse_settings(Split, changes, "--")
     check_output(output, schema_path, kind=None if is_graph(output) else "graph")
-    with replacing(output) as draft, open_database(draft, threads, memory_limit) as database:
+    with replacing(output) as draft, open_workspace(draft, threads, memory_limit) as workspace:
         if written:
-            staged = load_tables(database, folder, written)
+            staged = load_tables(workspace, folder, written)
             description = complete_schema(written.with_split(changes), staged)
         else:
-            inferred = infer_schema(database, folder, target or "", changes=changes)
+            inferred = infer_schema(workspace, folder, target or "", changes=changes)
             staged, description = inferred.tables, inferred.schema()
             log.info("The schema was inferred. To read or edit it: hinctl init %s --target %s", folder, target)
         check_output(output, *(file for table in staged.values() for file in table.source.files))
@@ -60,7 +60,7 @@ def atomize(
         if description.task.predict:
             label = read_label(plan)
             refuse_leaks(plan, label)
-        manifest = write_graph(database, plan, label, device)
+        manifest = write_graph(workspace, plan, label, device)
     return {
         "output": str(output),
         "nodes": manifest.node_counts(),

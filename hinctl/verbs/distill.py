@@ -10,15 +10,15 @@ import torch
 from hinctl.artifacts.card import Card, read_card
 from hinctl.artifacts.refined import DEFAULT_PATH, choose_selection
 from hinctl.artifacts.weights import save_model
-from hinctl.deploy.probes import costs
+from hinctl.device import computing
 from hinctl.distillation.hg2m import lessons
 from hinctl.distillation.student import Student, StudentSettings, with_defaults
-from hinctl.engine.device import computing
 from hinctl.errors import InputError, listed, quoted
 from hinctl.files import PathLike, check_output, file_fingerprint
 from hinctl.graph.hin import Graph
 from hinctl.graph.load import load_graph
 from hinctl.progress import log
+from hinctl.runtime.probes import costs
 from hinctl.schema.strict import parse_settings
 from hinctl.verbs.models import load_teacher, teacher_costs
 from hinctl.verbs.options import check_seed, options_given

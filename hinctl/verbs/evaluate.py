@@ -7,11 +7,11 @@ import numpy as np
 import torch
 
 from hinctl.artifacts.card import Calibration, Card, read_card
-from hinctl.engine.device import computing
+from hinctl.data.store import read_manifest
+from hinctl.device import computing
 from hinctl.files import PathLike
-from hinctl.graph.hin import Graph, Labelled
+from hinctl.graph.hin import Examples, Graph
 from hinctl.graph.load import load_for_evaluation, load_graph
-from hinctl.graph.store import read_manifest
 from hinctl.progress import log
 from hinctl.tasks import NODE_TASKS, confusion
 from hinctl.timing import median_seconds, timed_rows
@@ -41,9 +41,9 @@ def evaluate(
         network, parts = load_model(path, card, graph, chosen), _parts(graph, test, hin)
         last, rivals = "test" if "test" in parts else "valid", {}
         if graph.has_links:
-            towers, judges = network.towers(graph), {name: link_judge(graph, name, parts) for name in parts}
-            metrics = {name: judge.metrics(towers) for name, judge in judges.items()}
-            counts = confusion.of_links(*judges[last].scores(towers))
+            towers, evaluators = network.towers(graph), {name: link_judge(graph, name, parts) for name in parts}
+            metrics = {name: evaluator.metrics(towers) for name, evaluator in evaluators.items()}
+            counts = confusion.of_links(*evaluators[last].scores(towers))
         else:
             exam = _Exam(graph, load_graph(hin) if graph.seen != graph.sizes else graph, parts)
             logits = exam.logits(network)
@@ -64,7 +64,7 @@ def evaluate(
     }
 
 
-def _parts(graph: Graph, test: Labelled, hin: Path) -> dict[str, Labelled]:
+def _parts(graph: Graph, test: Examples, hin: Path) -> dict[str, Examples]:
     parts = {"valid": graph.valid, "test": test}
     if not (test.classes.any() if graph.has_links else len(test)):
         log.info("%s has no labelled test rows.", hin)
@@ -83,7 +83,7 @@ def _parts(graph: Graph, test: Labelled, hin: Path) -> dict[str, Labelled]:
 class _Exam:
     """Seen rows are scored on the graph that models are trained on; unseen rows are attached to it."""
 
-    def __init__(self, whole: Graph, trained_on: Graph, parts: dict[str, Labelled]) -> None:
+    def __init__(self, whole: Graph, trained_on: Graph, parts: dict[str, Examples]) -> None:
         self.whole, self.trained_on, self.parts = whole, trained_on, parts
 
     def logits(self, model: Scorer) -> dict[str, np.ndarray]:
@@ -102,9 +102,9 @@ class _Exam:
 
 
 def _baselines(exam: _Exam, beside: Card, seed: int, device: torch.device) -> dict[str, Any]:
-    from hinctl.baselines.boosting import best_boosting  # These are slow to import.
-    from hinctl.deploy.probes import costs
     from hinctl.distillation.storage import student_from
+    from hinctl.models.boosting import best_boosting  # These are slow to import.
+    from hinctl.runtime.probes import costs
     from hinctl.verbs.students import plain_mlp
 
     graph, results = exam.trained_on, {}

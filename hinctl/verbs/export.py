@@ -14,16 +14,16 @@ from torch import Tensor, nn
 from hinctl.artifacts.card import read_card
 from hinctl.artifacts.refined import choose_selection
 from hinctl.artifacts.student_file import StudentFile
-from hinctl.deploy import check, graphs
-from hinctl.deploy.predictor import Predictor, as_column, serialised
+from hinctl.data.store import is_database, read_manifest
+from hinctl.device import computing
 from hinctl.distillation.student import Student
-from hinctl.engine.device import computing
 from hinctl.errors import InputError, quoted, suggestion
+from hinctl.exporters import check, graphs
 from hinctl.files import PathLike, check_output, is_kind, replacing
 from hinctl.graph.hin import Graph
 from hinctl.graph.load import load_graph
-from hinctl.graph.store import is_database, read_manifest
-from hinctl.teachers import Teacher
+from hinctl.models.registry import Teacher
+from hinctl.runtime.predictor import Predictor, as_column, serialised
 from hinctl.verbs.models import load_model
 from hinctl.verbs.options import check_seed
 

@@ -6,14 +6,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from hinctl.compiler.sql import open_database
+from hinctl.data.sql import open_workspace
 from hinctl.errors import InputError
 from hinctl.example.shop import generate
 from hinctl.files import PathLike, check_folder, check_new_folder, check_output, replacing
-from hinctl.inference.infer import infer_schema
 from hinctl.schema.models import read_schema
 from hinctl.schema.reader import ReaderSettings
 from hinctl.schema.strict import parse_settings
+from hinctl.schema_inference.infer import infer_schema
 
 
 def init(
@@ -44,8 +44,8 @@ def init(
         raise InputError(f"{output} exists, and may hold your edits. Give -o another name, or replace it with --force.")
     check_output(output)
     encoding = parse_settings(ReaderSettings, {"encoding": encoding}, "--").encoding
-    with TemporaryDirectory() as scratch, open_database(Path(scratch, "work"), threads, memory_limit) as database:
-        inferred = infer_schema(database, folder, target, encoding)
+    with TemporaryDirectory() as scratch, open_workspace(Path(scratch, "work"), threads, memory_limit) as workspace:
+        inferred = infer_schema(workspace, folder, target, encoding)
     check_output(output, *(file for table in inferred.tables.values() for file in table.source.files))
     with replacing(output) as draft:
         draft.write_text(inferred.yaml(), encoding="utf-8")

@@ -5,9 +5,9 @@ from typing import Any
 
 from hinctl.artifacts.card import read_card
 from hinctl.artifacts.refined import open_refined
+from hinctl.data.store import is_database, read_manifest
 from hinctl.errors import InputError
 from hinctl.files import PathLike, file_fingerprint, is_kind
-from hinctl.graph.store import is_database, read_manifest
 
 
 def inspect(file: PathLike) -> dict[str, Any]:
@@ -20,7 +20,7 @@ def inspect(file: PathLike) -> dict[str, Any]:
         counts = {"nodes": manifest.node_counts(), "edges": manifest.edge_counts(), "split": manifest.target.split}
         return {"artifact": "graph", **counts, **manifest.model_dump()}
     if path.suffix.lower() == ".onnx":
-        from hinctl.deploy.predictor import load  # Slow to import.
+        from hinctl.runtime.predictor import load  # Slow to import.
 
         predictor = load(path)
         return {

@@ -11,16 +11,16 @@ from hinctl.artifacts.student_file import StudentFile
 from hinctl.artifacts.weights import load_weights
 from hinctl.distillation.storage import student_from
 from hinctl.distillation.student import Student
-from hinctl.graph.hin import Graph, Labelled
+from hinctl.graph.hin import Examples, Graph
+from hinctl.models.config import ModelConfig
+from hinctl.models.registry import Teacher
 from hinctl.progress import log
 from hinctl.tasks import NODE_TASKS
-from hinctl.tasks.link import LinkJudge, popularity
-from hinctl.teachers import Teacher
-from hinctl.teachers.design import Design
+from hinctl.tasks.link import LinkEvaluator, popularity
 from hinctl.timing import median_seconds, timed_rows
 
 # A multi-label task's thresholds are found on this many rows at most.
-MOST_THRESHOLD_ROWS = 50_000
+MAX_THRESHOLD_ROWS = 50_000
 
 Metrics = dict[str, dict[str, float]]
 
@@ -38,7 +38,7 @@ def load_model(path: Path, card: Card, graph: Graph, device: torch.device) -> Te
 
 
 def load_teacher(path: Path, card: Card, graph: Graph, device: torch.device) -> Teacher:
-    teacher = Design.named(card.model).changed(card.settings, f"{path}: ").build(graph, card.selection)
+    teacher = ModelConfig.named(card.model).changed(card.settings, f"{path}: ").build(graph, card.selection)
     load_weights(path, card, teacher)
     return teacher.to(device)
 
@@ -64,14 +64,14 @@ def calibrate(model: Any, graph: Graph) -> tuple[Calibration, Metrics]:
     logits = others = logits_of(model, graph, valid.rows)
     if kind == "multilabel":
         rows = np.delete(np.arange(graph.target_count), graph.train.rows)
-        others = logits_of(model, graph, rows[:: -(-len(rows) // MOST_THRESHOLD_ROWS)])
+        others = logits_of(model, graph, rows[:: -(-len(rows) // MAX_THRESHOLD_ROWS)])
     calibration = NODE_TASKS[kind].calibrate(logits, valid.classes, others)
     if not any(calibration.scale):
         log.warning("The model found nothing that holds on the validation rows, and predicts their mean for every row.")
     return calibration, {"valid": NODE_TASKS[kind].metrics(logits, valid.classes, calibration)}
 
 
-def baseline(graph: Graph, parts: dict[str, Labelled]) -> dict[str, object]:
+def baseline(graph: Graph, parts: dict[str, Examples]) -> dict[str, object]:
     """What needs no model at all, and its metrics on each part."""
     if graph.has_links:
         towers = popularity(graph)
@@ -84,5 +84,5 @@ def baseline(graph: Graph, parts: dict[str, Labelled]) -> dict[str, object]:
     return {"name": task.BASELINE, "metrics": metrics}
 
 
-def link_judge(graph: Graph, part: str, parts: dict[str, Labelled]) -> LinkJudge:
-    return LinkJudge(graph, parts[part], graph.train if part == "valid" else graph.known)
+def link_judge(graph: Graph, part: str, parts: dict[str, Examples]) -> LinkEvaluator:
+    return LinkEvaluator(graph, parts[part], graph.train if part == "valid" else graph.known)

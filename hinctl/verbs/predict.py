@@ -12,16 +12,16 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from hinctl.artifacts.card import read_card
-from hinctl.compiler.sql import open_database
-from hinctl.deploy.predictor import is_onnx, load
+from hinctl.data.sql import open_workspace
 from hinctl.errors import InputError, quoted
 from hinctl.files import PathLike, check_output, replacing
 from hinctl.progress import log
+from hinctl.runtime.predictor import is_onnx, load
 from hinctl.verbs.options import check_count, check_seed
 
 WRITERS = {".csv": pyarrow.csv.CSVWriter, ".parquet": pyarrow.parquet.ParquetWriter}
 ANSWERS = ({"prediction"}, {"embedding"}, {"relation", "source", "target", "score"})
-LEAST_MEGABYTES, MEGABYTES_FOR_A_THREAD = 2000, 500
+MIN_MEGABYTES, MEGABYTES_FOR_A_THREAD = 2000, 500
 
 
 def predict(
@@ -59,15 +59,15 @@ def predict(
     if output.exists() and output.stat().st_size and not _holds_answers(output):
         raise InputError(f"{output} exists, and holds no predictions. Give -o another name, or delete it.")
     cores = threads or os.cpu_count() or 1
-    memory_limit = memory_limit or f"{max(LEAST_MEGABYTES, MEGABYTES_FOR_A_THREAD * cores)}MB"
-    with replacing(output) as draft, open_database(draft.with_name("rows"), threads, memory_limit) as database:
+    memory_limit = memory_limit or f"{max(MIN_MEGABYTES, MEGABYTES_FOR_A_THREAD * cores)}MB"
+    with replacing(output) as draft, open_workspace(draft.with_name("rows"), threads, memory_limit) as workspace:
         if predictor:
-            reader = predictor.reader(database, rows, device)
+            reader = predictor.reader(workspace, rows, device)
             count, unknown = _write(predictor.scored(reader, cores), draft, output), predictor.unknown
         else:
             from hinctl.verbs.predict_on_graph import on_graph  # A student's rows are scored without torch.
 
-            reader, table, unknown = on_graph(path, Path(hin), database, rows, top, device, threads)
+            reader, table, unknown = on_graph(path, Path(hin), workspace, rows, top, device, threads)
             count = _write([table], draft, output)
         check_output(output, *reader.files)
     for relation, times in unknown.items():

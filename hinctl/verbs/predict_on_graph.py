@@ -9,27 +9,27 @@ from scipy import sparse
 from hinctl.artifacts.card import Card, read_card
 from hinctl.artifacts.student_file import StudentFile
 from hinctl.compiler.new_rows import RowReader, explained
-from hinctl.compiler.sql import Database
-from hinctl.compiler.staging import Staged
+from hinctl.data.sql import Workspace
+from hinctl.data.staging import Staged
+from hinctl.data.store import read_manifest
+from hinctl.device import computing
 from hinctl.distillation.storage import links_of
-from hinctl.engine.device import computing
 from hinctl.errors import InputError, quoted
 from hinctl.graph.attach import attach, places_of
 from hinctl.graph.hin import Graph
 from hinctl.graph.load import load_graph
 from hinctl.graph.pairs import no_candidates
-from hinctl.graph.store import read_manifest
+from hinctl.models.registry import Teacher
 from hinctl.progress import log
 from hinctl.schema.models import Table
 from hinctl.tasks import TASKS
 from hinctl.tasks.link import Towers, pair_scores, top_targets
 from hinctl.tasks.regress import Regress
-from hinctl.teachers import Teacher
 from hinctl.verbs.models import load_teacher, logits_of
 
 
 def on_graph(
-    path: Path, hin: Path, database: Database, rows: Path, top: int | None, device: str, threads: int | None
+    path: Path, hin: Path, workspace: Workspace, rows: Path, top: int | None, device: str, threads: int | None
 ) -> tuple[RowReader, pa.Table, dict[str, int]]:
     """The reader, the answers, and each relation's count of unknown keys."""
     card = read_card(path)
@@ -39,13 +39,13 @@ def on_graph(
         if card.role == "student":
             student = StudentFile.read(path)
             keys, towers, excluded = links_of(student)
-            reader = RowReader(database, student.manifest, keys, rows, device)
+            reader = RowReader(workspace, student.manifest, keys, rows, device)
             return reader, _links(towers, excluded, reader, top), {}
         card.check_graph(path, read_manifest(hin), hin)
         graph = load_graph(hin)
         teacher, reader = (
             load_teacher(path, card, graph, chosen),
-            RowReader(database, graph.manifest, graph.keys, rows, device),
+            RowReader(workspace, graph.manifest, graph.keys, rows, device),
         )
         if not graph.has_links:
             return reader, *_nodes(teacher, card, graph, reader)

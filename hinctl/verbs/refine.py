@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hinctl.artifacts.refined import write_refined
-from hinctl.engine.device import computing
+from hinctl.device import computing
 from hinctl.errors import InputError, quoted, suggestion
 from hinctl.files import PathLike, check_output
 from hinctl.graph.load import load_graph
@@ -16,9 +16,9 @@ from hinctl.progress import log
 from hinctl.search.clock import Clock
 from hinctl.search.cluster import RayWorkers
 from hinctl.search.journal import Journal
-from hinctl.search.search import Plan, Search
+from hinctl.search.runner import TrialRunner
+from hinctl.search.search import Search, SearchConfig
 from hinctl.search.strategies import STRATEGIES
-from hinctl.search.trainer import Trainer
 from hinctl.search.workers import LocalWorkers, Workers
 from hinctl.verbs.models import baseline
 from hinctl.verbs.options import check_count, check_seed, parse_seconds
@@ -51,11 +51,11 @@ def refine(
     check_seed(seed)
     if strategy not in STRATEGIES:
         raise InputError(f"--strategy {quoted(strategy)} is not known. {suggestion(str(strategy), STRATEGIES)}")
-    plan = Plan(int(budget), int(seed), strategy, exact, int(tune), model, dict(settings or {}))
+    plan = SearchConfig(int(budget), int(seed), strategy, exact, int(tune), model, dict(settings or {}))
     check_output(output, hin, kind="selection")
     with computing(device, threads) as chosen:
         graph = load_graph(hin)
-        plan.design(graph)
+        plan.config(graph)
         journal = Journal(output, graph.manifest.fingerprint)
         if journal.path.exists():
             log.info("Going on from %s. Delete it to start afresh.", journal.path)
@@ -65,7 +65,7 @@ def refine(
         workers: Workers = LocalWorkers(graph, chosen) if ray is None else RayWorkers(graph, ray, device)
         with closing(workers):
             try:
-                found = Search(graph, plan, Trainer(workers, journal, clock), chosen).run()
+                found = Search(graph, plan, TrialRunner(workers, journal, clock), chosen).run()
             except KeyboardInterrupt:
                 log.warning("Stopped. The same command goes on from here.")
                 raise

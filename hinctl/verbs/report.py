@@ -7,18 +7,18 @@ from typing import Any
 from hinctl.artifacts.card import read_card
 from hinctl.artifacts.refined import choose_selection, open_refined
 from hinctl.artifacts.student_file import StudentFile
-from hinctl.deploy.probes import costs
+from hinctl.data.store import read_manifest
+from hinctl.device import computing
 from hinctl.distillation.storage import student_from
-from hinctl.engine.device import computing
 from hinctl.errors import InputError
 from hinctl.files import PathLike, check_output, file_fingerprint, replacing
 from hinctl.graph.load import load_graph
-from hinctl.graph.store import read_manifest
 from hinctl.pipeline.record import record_in
 from hinctl.progress import log
-from hinctl.reporting.columns import column_worth
 from hinctl.reporting.findings import Findings
+from hinctl.reporting.importance import column_importance
 from hinctl.reporting.page import page_of
+from hinctl.runtime.probes import costs
 from hinctl.verbs.evaluate import evaluate
 from hinctl.verbs.models import load_teacher, teacher_costs
 
@@ -84,7 +84,7 @@ def write_report(
             measured["teacher"] = teacher_costs(load_teacher(path, cards["teacher"], graph, chosen), graph, path)
         if path := models.get("student"):
             student = StudentFile.read(path)
-            measured["student"], worth = costs(student), column_worth(student_from(student).to(chosen), graph)
+            measured["student"], worth = costs(student), column_importance(student_from(student).to(chosen), graph)
     # The picture shows what the models were really trained on.
     selections = [each.selection for each in cards.values()]
     searched = choose_selection(refined or "vanilla", graph.manifest, hin)[0]

@@ -6,7 +6,7 @@ import torch
 
 from hinctl.artifacts.card import Card
 from hinctl.artifacts.student_file import StudentFile
-from hinctl.distillation.hg2m import Lessons, from_labels
+from hinctl.distillation.hg2m import DistillationSet, from_labels
 from hinctl.distillation.storage import arrays_of
 from hinctl.distillation.student import Student, StudentSettings
 from hinctl.distillation.teaching import fit_student
@@ -27,7 +27,7 @@ def origin_of(teacher: Card, seed: int) -> dict[str, Any]:
     return teacher.model_dump(include={"graph", "task", "classes", "selection", "refit", "baseline"}) | {"seed": seed}
 
 
-def taught(student: Student, graph: Graph, lessons: Lessons, origin: dict[str, Any], title: str) -> StudentFile:
+def taught(student: Student, graph: Graph, lessons: DistillationSet, origin: dict[str, Any], title: str) -> StudentFile:
     fit = fit_student(student, lessons, title)
     calibration, metrics = calibrate(student, graph)
     card = Card(
@@ -51,4 +51,4 @@ def plain_mlp(graph: Graph, beside: Card, seed: int, device: torch.device) -> St
     mlp = new_student(graph, graph.train.classes.shape[1], PLAIN_MLP, seed, device)
     if mlp.is_blind:
         return None
-    return taught(mlp, graph, Lessons(graph, from_labels(graph)), origin_of(beside, seed), "plain MLP")
+    return taught(mlp, graph, DistillationSet(graph, from_labels(graph)), origin_of(beside, seed), "plain MLP")

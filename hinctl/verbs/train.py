@@ -9,19 +9,19 @@ from typing import Any
 import torch
 
 from hinctl.artifacts.card import Card
-from hinctl.artifacts.refined import DEFAULT_PATH, Advice, choose_selection
+from hinctl.artifacts.refined import DEFAULT_PATH, RecommendedConfig, choose_selection
 from hinctl.artifacts.weights import save_model, weights_of
-from hinctl.engine.device import computing
+from hinctl.device import computing
 from hinctl.errors import InputError
 from hinctl.files import PathLike, check_output
 from hinctl.graph.hin import Graph
 from hinctl.graph.load import load_graph
 from hinctl.graph.selection import DEFAULT_DEPTH
+from hinctl.models.config import ModelConfig, default_models
+from hinctl.models.ensemble import blended
+from hinctl.models.registry import Teacher
+from hinctl.models.trees import may_help
 from hinctl.progress import log
-from hinctl.teachers import Teacher
-from hinctl.teachers.average import blended
-from hinctl.teachers.design import Design, default_models
-from hinctl.teachers.trees import may_help
 from hinctl.verbs.models import baseline, calibrate
 from hinctl.verbs.options import check_seed, options_given
 
@@ -67,29 +67,29 @@ def make_teacher(
     refit: bool = False,
     automatic: bool = False,
 ) -> Card:
-    asked = None if model is None else Design.named(model, graph.has_links)
+    asked = None if model is None else ModelConfig.named(model, graph.has_links)
     selection, advice = choose_selection(source, graph.manifest, hin, asked.depth if asked else DEFAULT_DEPTH)
-    design = _advised(graph, advice, asked, f"{source or DEFAULT_PATH}, teacher: ").changed(settings)
-    design = design.sized(graph, selection, device)
-    for name, each in design.members.items():
+    config = _advised(graph, advice, asked, f"{source or DEFAULT_PATH}, teacher: ").changed(settings)
+    config = config.sized(graph, selection, device)
+    for name, each in config.members.items():
         if getattr(each, "mode", "full") != "full":
             log.info("%s trains in batches (mode=%s).", name, getattr(each, "mode", ""))
-    teachers = design.fit(graph, selection, (graph.train, graph.valid), seed, device, "teacher")
+    teachers = config.fit(graph, selection, (graph.train, graph.valid), seed, device, "teacher")
     if len(teachers) > 1 and model is None and advice.model is None and len(graph.valid) >= ROWS_TO_CHOOSE_BY:
         losses = {name: each.held_out_loss(graph, graph.valid) for name, each in teachers.items()}
-        design = design.only(min(losses, key=losses.__getitem__))
+        config = config.only(min(losses, key=losses.__getitem__))
         log.info("Validation loss: %s.", "; ".join(f"{name} {loss:.4f}" for name, loss in losses.items()))
-    teacher = teachers[design.name]
+    teacher = teachers[config.name]
     if model is None and (advice.trees or advice.model is None):
-        teacher, design = _with_trees(teacher, design, graph, seed, device)
+        teacher, config = _with_trees(teacher, config, graph, seed, device)
     (calibration, metrics), curve = calibrate(teacher, graph), teacher.curve
     if refit:
         torch.manual_seed(seed)
         teacher = teacher.refitted(graph, "refit")
     card = Card(
         role="teacher",
-        model=design.name,
-        settings=design.settings(),
+        model=config.name,
+        settings=config.settings(),
         seed=seed,
         graph=graph.manifest.fingerprint,
         task=graph.manifest.target.kind,
@@ -111,26 +111,26 @@ def make_teacher(
 
 
 def _with_trees(
-    teacher: Teacher, design: Design, graph: Graph, seed: int, device: torch.device
-) -> tuple[Teacher, Design]:
-    if "trees" in design.members or len(graph.valid) < ROWS_TO_CHOOSE_BY or not may_help(graph):
-        return teacher, design
-    added = Design.named("trees")
+    teacher: Teacher, config: ModelConfig, graph: Graph, seed: int, device: torch.device
+) -> tuple[Teacher, ModelConfig]:
+    if "trees" in config.members or len(graph.valid) < ROWS_TO_CHOOSE_BY or not may_help(graph):
+        return teacher, config
+    added = ModelConfig.named("trees")
     trees = added.fit(graph, teacher.selection, (graph.train, graph.valid), seed, device)["trees"]
     if together := blended(teacher, trees, graph):
         log.info("Boosted trees lower the validation loss, and join the teacher.")
-        return together, Design(design.members | added.members)
-    return teacher, design
+        return together, ModelConfig(config.members | added.members)
+    return teacher, config
 
 
-def _advised(graph: Graph, advice: Advice, asked: Design | None, where: str) -> Design:
+def _advised(graph: Graph, advice: RecommendedConfig, asked: ModelConfig | None, where: str) -> ModelConfig:
     """The model asked for, else the one advised, with the advised settings of each of its members."""
     try:
-        design = asked or Design.named(advice.model or default_models(graph), graph.has_links)
+        config = asked or ModelConfig.named(advice.model or default_models(graph), graph.has_links)
         tuned = [
-            Design.named(name, graph.has_links).changed(each, "").members for name, each in advice.settings.items()
+            ModelConfig.named(name, graph.has_links).changed(each, "").members for name, each in advice.settings.items()
         ]
     except InputError as error:
         raise InputError(f"{where}{error}") from error
     known = {name: settings for members in tuned for name, settings in members.items()}
-    return Design({name: known.get(name, settings) for name, settings in design.members.items()})
+    return ModelConfig({name: known.get(name, settings) for name, settings in config.members.items()})

@@ -9,16 +9,16 @@ from torch.nn.functional import kl_div
 import hinctl
 from hinctl.artifacts.card import read_card
 from hinctl.distillation.hg2m import lessons
-from hinctl.distillation.made_up import MadeUpRows
-from hinctl.distillation.metapaths import MOST_NEIGHBOURS, Walk, default_metapaths
-from hinctl.distillation.pairs import PairJudge
+from hinctl.distillation.metapaths import MAX_NEIGHBOURS, Walk, default_metapaths
+from hinctl.distillation.pairs import PairClassifier
 from hinctl.distillation.reliable import reliable_nodes
 from hinctl.distillation.student import Student, StudentSettings
-from hinctl.graph.hin import Labelled
+from hinctl.distillation.synthetic import SyntheticRows
+from hinctl.graph.hin import Examples
 from hinctl.graph.reads import reads_of
 from hinctl.graph.selection import atomic, vanilla
+from hinctl.models.config import ModelConfig
 from hinctl.tasks import TASKS
-from hinctl.teachers.design import Design
 from hinctl.verbs.models import load_teacher
 from tests.support import graph_of
 
@@ -27,7 +27,7 @@ CLASSIFY = TASKS["classify"]
 
 def test_reliable_nodes_are_right_or_confident():
     soft = np.array([[0.9, 0.1], [0.9, 0.1], [0.55, 0.45], [0.48, 0.52], [0.99, 0.01]])
-    train = Labelled(np.array([0, 1]), np.eye(2, dtype=bool))
+    train = Examples(np.array([0, 1]), np.eye(2, dtype=bool))
     assert reliable_nodes(CLASSIFY, soft, soft > 0.5, train, 0.6).tolist() == [True, False, False, True, True]
 
 
@@ -41,8 +41,8 @@ def test_folded_loss_has_the_gradient_of_the_pairwise_loss(count, fitted):
     label, is_train = np.arange(count) % 2, np.arange(count) % 3 > 0
     soft = softmax(np.eye(2)[label] * 2 + draw.normal(size=(count, 2)), axis=1)
     inputs, reliable = draw.normal(size=(count, 4)).astype(np.float32), draw.random(count) < 0.8
-    judge = PairJudge(CLASSIFY, [inputs], soft, reliable, graph.train)
-    targets, report = judge.fold(Walk(graph, ("t", "g", "t"), draw), np.arange(count))
+    evaluator = PairClassifier(CLASSIFY, [inputs], soft, reliable, graph.train)
+    targets, report = evaluator.fold(Walk(graph, ("t", "g", "t"), draw), np.arange(count))
 
     # The paper's equation 5, pair by pair.
     paths, unit = membership @ membership.T, inputs / np.linalg.norm(inputs, axis=1, keepdims=True)
@@ -70,7 +70,7 @@ def test_a_hub_makes_few_pairs():
     count = 20_000
     graph = graph_of({"t": count, "hub": 1}, {"in": ("t", "hub", np.ones((count, 1)))})
     walk = Walk(graph, ("t", "hub", "t"), np.random.default_rng(0))
-    assert sum(counts.nnz for _, counts in walk.pairs(np.arange(count))) == count * MOST_NEIGHBOURS
+    assert sum(counts.nnz for _, counts in walk.pairs(np.arange(count))) == count * MAX_NEIGHBOURS
 
 
 def test_metapaths_go_through_child_tables(shop):
@@ -91,10 +91,10 @@ def test_a_student_reads_linked_keys_but_no_row_its_own(shop):
 
 @pytest.mark.parametrize("model", ["ridge", "srgcn", "rsage"])
 def test_made_up_rows_change_no_real_row(shop, model):
-    teacher, rows = Design.named(model).build(shop, atomic(shop.manifest, 2)), np.arange(shop.target_count)
+    teacher, rows = ModelConfig.named(model).build(shop, atomic(shop.manifest, 2)), np.arange(shop.target_count)
     for weights in teacher.parameters():
         torch.nn.init.normal_(weights, std=0.1)
-    ((larger, _),) = MadeUpRows(shop, rows, 3000, np.random.default_rng(0)).for_teacher()
+    ((larger, _),) = SyntheticRows(shop, rows, 3000, np.random.default_rng(0)).for_teacher()
     scores = teacher.scores(larger, np.arange(larger.target_count))
     torch.testing.assert_close(scores[: len(rows)], teacher.scores(shop, rows), atol=1e-4, rtol=1e-3)
     assert len(scores.unique(dim=0)) > 2 * len(rows)

@@ -1,6 +1,6 @@
 import numpy as np
 
-from hinctl.graph.field import Field
+from hinctl.graph.receptive_field import ReceptiveField
 from hinctl.graph.selection import Selection, atomic, vanilla
 from tests.support import graph_of
 
@@ -24,6 +24,6 @@ def test_dead_switches_are_cleared(shop):
 
 def test_a_field_holds_only_what_can_reach_its_rows():
     chain = graph_of({"t": 6}, {"next": ("t", "t", np.eye(6, k=1))})
-    field = Field(chain, Selection(("t",), ("next",), 2), np.array([1]))
+    field = ReceptiveField(chain, Selection(("t",), ("next",), 2), np.array([1]))
     assert field.members["t"].tolist() == [0, 1, 2, 3]
     assert field.within == [1, 3, 4]

@@ -18,10 +18,10 @@ from tests.support import QUICK, InlineWorkers
 
 
 def by_formula(trial):
-    settings = trial.design.settings()
+    settings = trial.config.settings()
     loss = 0.5 + zlib.crc32(repr(trial.selection).encode()) % 1000 / 1e4 + trial.fold / 100
     loss += abs(settings.get("dropout", settings.get("srgcn.dropout", 0.5)) - 0.5)
-    return {name: loss + 0.05 * (name == "ridge") for name in (trial.design.name, *trial.design.members)}
+    return {name: loss + 0.05 * (name == "ridge") for name in (trial.config.name, *trial.config.members)}
 
 
 @pytest.fixture(scope="module")
@@ -72,20 +72,20 @@ def test_exact_trains_every_candidate_at_full_size(faked):
     search = hinctl.refine(budget=60, exact=True, tune=0, model="srgcn")["search"]
     assert search["sieved"] == 0
     assert search["trained"] == len({trial.selection for trial in trials}) > 40
-    assert {trial.design.settings()["width"] for trial in trials} == {128}
+    assert {trial.config.settings()["width"] for trial in trials} == {128}
 
 
 def test_another_model_is_searched_for(faked):
     trials = faked()
     assert hinctl.refine(budget=8, model="ridge")["teacher"] == {"model": "ridge", "settings": {}, "trees": False}
-    assert {trial.design.name for trial in trials} == {"ridge"}
+    assert {trial.config.name for trial in trials} == {"ridge"}
 
 
 def test_vanilla_stands_when_the_finals_prefer_it(faked, shop):
     baseline = vanilla(shop.manifest).live(shop.manifest)
 
     def losses(trial):
-        sign = -1 if len(trial.design.members) > 1 else 1
+        sign = -1 if len(trial.config.members) > 1 else 1
         return {name: loss + sign * 0.2 * (trial.selection == baseline) for name, loss in by_formula(trial).items()}
 
     faked(losses)
@@ -117,7 +117,7 @@ def test_failures_in_the_finals(faked, shop):
     def failing(is_doomed, advantage):
         def losses(trial):
             bonus = advantage * (trial.selection == baseline)
-            is_final = len(trial.design.members) > 1
+            is_final = len(trial.config.members) > 1
             return {} if is_final and is_doomed(trial) else {name: x - bonus for name, x in by_formula(trial).items()}
 
         return faked(losses)
@@ -126,7 +126,7 @@ def test_failures_in_the_finals(faked, shop):
     assert hinctl.refine(budget=20)["selection"] == baseline.as_json()
     trials = failing(lambda trial: False, advantage=-0.3)
     hinctl.refine(budget=20)
-    finalists = {trial.selection for trial in trials if len(trial.design.members) > 1} - {baseline}
+    finalists = {trial.selection for trial in trials if len(trial.config.members) > 1} - {baseline}
     failing(lambda trial: trial.selection in finalists, advantage=-0.3)
     assert hinctl.refine(budget=20)["selection"] not in [each.as_json() for each in (baseline, *finalists)]
 

@@ -1,8 +1,8 @@
 import torch
 
 from hinctl.graph.selection import Selection
+from hinctl.search.importance import removal_costs
 from hinctl.search.sieve import Sieve
-from hinctl.search.worth import removal_costs
 
 CPU = torch.device("cpu")
 

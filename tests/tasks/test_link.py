@@ -10,7 +10,7 @@ from hinctl import InputError
 from hinctl.graph.load import load_for_evaluation
 from hinctl.graph.pairs import known_links, no_candidates
 from hinctl.tasks import link
-from hinctl.tasks.link import LinkJudge
+from hinctl.tasks.link import LinkEvaluator
 
 SCHEMA = """
 tables:
@@ -32,7 +32,7 @@ def test_metrics_by_hand(build, monkeypatch):
     towers = [(torch.ones(2, 1), torch.tensor([[9.0], [5], [4], [1], [4]]))]
     # Links score 5, 1 and 4, and the other pairs 4, 9, 4 and 1. v's link is behind one pair and ties with another.
     expected = {"roc_auc": (3 + 0.5 + 2) / 12, "mrr": (1 + 1 / 2.5) / 2, "recall_at_20": (0.5 + 0) / 2}
-    assert LinkJudge(graph, graph.valid, graph.train).metrics(towers) == pytest.approx(expected)
+    assert LinkEvaluator(graph, graph.valid, graph.train).metrics(towers) == pytest.approx(expected)
 
 
 def tastes(seed):
@@ -46,7 +46,7 @@ def test_two_hop_negatives_are_two_hops_away_and_no_links(build):
     friends = "a,b\n" + "".join(f"u{user},u{(user + 1) % 120}\n" for user in range(120))
     table = "friend: {edge: [a, b], columns: {a: {type: category, as: user}, b: {type: category, as: user}}}"
     graph = build(SCHEMA.format(table, "link: likes, negatives: two_hop"), likes=tastes(0), friend=friends).graph()
-    (relation,) = LinkJudge(graph, graph.valid, graph.train).relations
+    (relation,) = LinkEvaluator(graph, graph.valid, graph.train).relations
     assert len(relation.others) == len(relation.links)
     assert not known_links(graph, graph.known, 0)[tuple(relation.others.T)].any()
     users, items = (np.array([int(key[1:]) for key in graph.keys[name].to_pylist()]) for name in ("user", "item"))

@@ -8,7 +8,7 @@ import pytest
 import hinctl
 from hinctl import InputError
 from hinctl.compiler.new_rows import RowReader
-from hinctl.compiler.sql import open_database
+from hinctl.data.sql import open_workspace
 from hinctl.graph.attach import attach, places_of
 from hinctl.graph.load import load_for_evaluation
 from tests.support import QUICK, SHOP, TASK, as_dense, with_task, write_tables
@@ -20,8 +20,8 @@ def read(path="predictions.csv"):
 
 
 def test_attached_rows_are_encoded_as_compiled_ones(shop, shop_hin, tmp_path):
-    with open_database(tmp_path / "rows") as database:
-        attached = attach(shop, RowReader(database, shop.manifest, shop.keys, SHOP, "cpu").nodes()[0])[0]
+    with open_workspace(tmp_path / "rows") as workspace:
+        attached = attach(shop, RowReader(workspace, shop.manifest, shop.keys, SHOP, "cpu").nodes()[0])[0]
     compiled = load_for_evaluation(shop_hin)[0]
     assert attached.sizes == compiled.sizes != shop.sizes
     places = {name: places_of(keys, attached.keys[name]) for name, keys in compiled.keys.items()}
@@ -78,9 +78,9 @@ def test_ambiguous_cells_are_read_as_in_training(build, tmp_path):
     blocks = []
     for name, row in (("usual", '02/10/2020,"1,234"'), ("plain", "2020-10-02,1.2340")):
         (tmp_path / f"{name}.csv").write_text(f"id,d,n\nz,{row}\n")
-        with open_database(tmp_path / name) as database:
+        with open_workspace(tmp_path / name) as workspace:
             blocks.append(
-                RowReader(database, graph.manifest, graph.keys, tmp_path / f"{name}.csv", "cpu")
+                RowReader(workspace, graph.manifest, graph.keys, tmp_path / f"{name}.csv", "cpu")
                 .nodes()[0]
                 .blocks["t/numbers"]
             )
@@ -92,6 +92,8 @@ def test_a_grandchild_is_attached_whatever_the_order_of_tables(build, tmp_path):
     schema = "tables: {t: {key: id, columns: {}}, p: {key: id, columns: {t: {ref: t}, o: {ref: o}, v: category}}, "
     graph = build(schema + "o: {key: id, columns: {t: {ref: t}}}}\n" + TASK, **tables).graph()
     write_tables(tmp_path / "new", {"t": "id\n9\n", "p": "id,t,o,v\n9,,9,x\n", "o": "id,t\n9,9\n"})
-    with open_database(tmp_path / "rows") as database:
-        attached = attach(graph, RowReader(database, graph.manifest, graph.keys, tmp_path / "new", "cpu").nodes()[0])[0]
+    with open_workspace(tmp_path / "rows") as workspace:
+        attached = attach(graph, RowReader(workspace, graph.manifest, graph.keys, tmp_path / "new", "cpu").nodes()[0])[
+            0
+        ]
     assert next(arc for arc in attached.arcs if arc.relation.name == "p.v").weights.toarray().tolist() == [[1], [1]]

@@ -34,7 +34,7 @@ def test_the_mlp_sees_no_other_table(in_shop):
 
 def test_the_mode_follows_the_memory(in_shop, monkeypatch):
     def trained(gigabytes, **settings):
-        monkeypatch.setattr("hinctl.teachers.sizing.free_bytes", lambda device: gigabytes * 1e9)
+        monkeypatch.setattr("hinctl.models.memory.free_bytes", lambda device: gigabytes * 1e9)
         return hinctl.train(model="rgat", settings={"epochs": 1, "batch_size": 16, "fan_out": 2, **settings})[
             "settings"
         ]["mode"]

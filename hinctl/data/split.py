@@ -1,0 +1,115 @@
+"""Which rows are for training, validation and test, and which rows no stage may see before `evaluate`."""
+
+from dataclasses import dataclass
+
+from hinctl.data.cells import Cells
+from hinctl.data.keys import ForeignKey, joined, key_of
+from hinctl.data.sql import literals
+from hinctl.data.staging import Staged
+from hinctl.data.store import PARTS
+from hinctl.progress import log
+from hinctl.schema.models import Split
+
+SPELLINGS = {
+    "train": ("train", "training"),
+    "valid": ("valid", "val", "validation", "dev"),
+    "test": ("test", "testing"),
+}
+SPARE_VALIDATION_SHARE = 0.2
+PART_TYPE = f"ENUM({literals(PARTS)})"
+
+
+@dataclass(frozen=True)
+class Parts:
+    """A table's split, as SQL."""
+
+    staged: Staged
+    split: Split
+    # The text that a row is drawn by.
+    identity: str
+    # Whether several rows can have the same identity.
+    is_grouped: bool = False
+
+    def rows(self, where: str = "true") -> str:
+        """A query for the rows that meet `where`, each with its `id`, `digest` and `part`, which may be NULL."""
+        # SHA-1, unlike DuckDB's own hash, is the same in every release. Its hex digits are a fraction from 0 to 1.
+        digest = f"sha1('{self.split.seed}:' || {self.identity})"
+        digested = f"SELECT rowid::INT AS id, {digest} AS digest, * FROM {self.staged.sql} WHERE {where}"
+        return f"SELECT {self._part()} AS part, * FROM ({digested})"
+
+    def _part(self) -> str:
+        train, valid, test = (f"'{part}'::{PART_TYPE}" for part in PARTS)
+        if not self.split.column:
+            first, second = _fraction(self.split.random[0]), _fraction(1 - self.split.random[2])
+            return f"CASE WHEN digest < {first} THEN {train} WHEN digest < {second} THEN {valid} ELSE {test} END"
+        cells = self.staged[self.split.column]
+        part = named_part(cells)
+        if self.staged.remember(("has validation rows", part), lambda: _has_validation_rows(cells)):
+            return part
+        return (
+            f"CASE WHEN {part} = {train} AND digest < {_fraction(SPARE_VALIDATION_SHARE)} THEN {valid} ELSE {part} END"
+        )
+
+
+def split_rows(target: Staged, split: Split, attributes: list[str]) -> Parts:
+    """`attributes` are a row's parsed values, which identify a row that has neither group nor key."""
+    by_key = target.table.key or not attributes or split.copies == "apart"
+    own = key_of(target) if by_key else f"to_json(row({', '.join(attributes)}))::VARCHAR"
+    group = joined([target[name].text for name in split.group]) if split.group else "NULL"
+    return Parts(target, split, f"coalesce({group}, {own})", bool(split.group) or not by_key)
+
+
+def named_part(cells: Cells) -> str:
+    """The part that a cell of a split column names, or NULL."""
+    cases = (f"WHEN lower({cells.text}) IN ({literals(SPELLINGS[part])}) THEN '{part}'::{PART_TYPE}" for part in PARTS)
+    return f"CASE {' '.join(cases)} END"
+
+
+def store_split(parts: Parts, label: Cells) -> None:
+    """Create `parted`: each target row's `id`, `part`, whether it is `unseen`, its group, and its label's cell."""
+    # The digest's second half is a draw of its own.
+    unseen = f"CASE WHEN part = 'test' THEN digest[21:] < {_fraction(parts.split.unseen)} ELSE false END"
+    group = "('0x' || digest[:15])::BIGINT" if parts.is_grouped else "NULL::BIGINT"
+    query = f"SELECT id, part, {unseen} AS unseen, {group} AS together, {label.sql} FROM ({parts.rows()})"
+    parts.staged.workspace.run(f"CREATE OR REPLACE TEMP TABLE parted AS {query}")
+
+
+def hide_unseen(target: Staged, foreign_keys: list[ForeignKey]) -> None:
+    """Mark the unseen target rows, and with them every row of another table that descends from one."""
+    for link in foreign_keys:
+        link.child.unseen = "false"
+    target.unseen = "false"
+    changed = [target] if _hide(target, "SELECT id FROM parted WHERE unseen") else []
+    while changed:
+        parent = changed.pop()
+        for link in foreign_keys:
+            if link.parent is parent and (child := link.child) is not target:
+                hidden_keys = f"SELECT {key_of(parent)} FROM {parent.sql} WHERE {parent.unseen}"
+                orphaned = (
+                    f"SELECT rowid FROM {child.sql} WHERE NOT {child.unseen} AND ({link.value}) IN ({hidden_keys})"
+                )
+                changed += [child] if _hide(child, orphaned) else []
+
+
+def _hide(staged: Staged, ids: str) -> int:
+    """Add to a table's unseen rows, and return how many were added. Updating a flag in place is many times slower."""
+    workspace, listing = staged.workspace, f"{staged.sql}_unseen"
+    if staged.unseen == "false":
+        workspace.run(f"CREATE OR REPLACE TEMP TABLE {listing} (id BIGINT)")
+    if added := workspace.value(f"INSERT INTO {listing} {ids}"):
+        staged.unseen = f"(rowid IN (FROM {listing}))"
+    return added
+
+
+def _fraction(share: float) -> str:
+    """A text that `share` of all digests come before."""
+    return "'g'" if share >= 1 else f"'{int(share * 16**10):010x}'"
+
+
+def _has_validation_rows(cells: Cells) -> bool:
+    part = named_part(cells)
+    cells.refuse(f"{part} IS NULL", "is not a part of a split. Write train, valid or test, or leave the cell empty.")
+    if cells.any(f"{part} = 'valid'"):
+        return True
+    log.info("%s marks no validation rows, so a fifth of the training rows serve for that.", cells.table.source.label)
+    return False

@@ -1,1 +1,0 @@
-"""Sparse operators, the choice of device, and the one training loop."""

@@ -1,0 +1,1 @@
+"""What `export` writes: networks, embeddings, features and graphs for other libraries."""

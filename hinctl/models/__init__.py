@@ -1,0 +1,1 @@
+"""The models that learn from a graph: networks, ridge, trees and their ensembles."""

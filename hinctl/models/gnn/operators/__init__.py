@@ -1,0 +1,1 @@
+"""Sparse products, attention and dropout, on a CPU or a GPU."""

@@ -1,0 +1,107 @@
+"""What the networks with weights for each relation share: inputs, a stack of layers, and a linear output."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from pydantic import Field, model_validator
+from torch import Tensor, nn
+
+from hinctl.graph.hin import Graph
+from hinctl.graph.selection import Selection
+from hinctl.models.gnn.inputs import SharedInput
+from hinctl.models.gnn.network import Teacher, TeacherSettings
+from hinctl.models.gnn.operators.bipartite import States
+from hinctl.models.gnn.operators.dropout import Dropout
+from hinctl.models.gnn.operators.layers import EdgeType, Layer, TypedReceptiveField, edge_types_within
+from hinctl.models.gnn.operators.node_inputs import Features
+from hinctl.schema.strict import invalid
+
+
+class RelationalSettings(TeacherSettings):
+    """HG2M's defaults."""
+
+    width: int = Field(128, ge=1, le=8192)
+    dropout: float = Field(0.2, ge=0, lt=1)
+    validate_every: int = Field(1, ge=1)
+
+
+class AttentionSettings(RelationalSettings):
+    # They share the width.
+    heads: int = Field(4, ge=1, le=64)
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> Self:
+        if self.width % self.heads:
+            raise invalid(f"the heads share the width, so {self.heads} must divide {self.width}.", "heads")
+        return self
+
+
+@dataclass(frozen=True)
+class View:
+    features: dict[str, Features]
+    layers: list[Layer]
+
+
+class Relational(Teacher[View]):
+    Settings: ClassVar[type[TeacherSettings]] = RelationalSettings
+    DEPTH = 2
+    NARROW: ClassVar[dict[str, Any]] = {"width": 32, "epochs": 60, "patience": 8}
+    CHOICES: ClassVar[dict[str, tuple[Any, ...]]] = {
+        "lr": (0.001, 0.003, 0.01, 0.03),
+        "weight_decay": (0.0, 0.01, 0.1, 1.0),
+        "dropout": (0.0, 0.2, 0.5, 0.7),
+        "averaging": (0.0, 0.9),
+    }
+    FIRST_TRIES: ClassVar[list[dict[str, Any]]] = [{"lr": 0.003, "dropout": 0.7}, {"lr": 0.003, "averaging": 0.9}]
+    # Whether every type listens to itself, as one more relation.
+    LOOPS: ClassVar[bool] = False
+    # Whether a layer leaves its ReLU to be done together with dropout.
+    RECTIFIED: ClassVar[bool] = False
+
+    def __init__(self, graph: Graph, selection: Selection, settings: RelationalSettings) -> None:
+        super().__init__(graph, selection, settings)
+        self.targets = graph.targets
+        self.inputs = SharedInput(graph, selection, settings.width)
+        widths = [self.inputs.width] + [settings.width] * selection.depth
+        self.layers = nn.ModuleList(self.layer(*each) for each in zip(self._channels(graph), widths, strict=False))
+        self.dropout, self.output = Dropout(settings.dropout), nn.Linear(widths[-1], self.outputs)
+
+    def layer(self, edge_types: list[EdgeType], in_width: int) -> nn.Module:
+        """A module from the states of each type, and a `Layer`, to the next states, activated unless `RECTIFIED`."""
+        raise NotImplementedError
+
+    def view(self, graph: Graph, rows: np.ndarray) -> View:
+        field, depth = TypedReceptiveField(graph, self.selection, rows, self.device), self.selection.depth
+        layers = [field.layer(each, depth - at - 1, depth - at) for at, each in enumerate(self._channels(graph))]
+        for relations in layers[0].values() if layers else ():
+            for relation in relations:
+                relation.is_fixed = self.inputs.is_fixed
+        return View({name: self.inputs.features(graph, name, nodes) for name, nodes in field.nodes.items()}, layers)
+
+    def forward(self, view: View) -> Tensor:
+        states = self.convolve({name: self.inputs(each) for name, each in view.features.items()}, view.layers)
+        return self.output(torch.cat([states[name] for name in self.targets]))
+
+    def convolve(self, states: States, layers: list[Layer]) -> States:
+        finish = self.dropout.after_relu if self.RECTIFIED else self.dropout
+        for module, layer in zip(self.layers, layers, strict=True):
+            states = {name: finish(each) for name, each in module(states, layer).items()}
+        return states
+
+    def _channels(self, graph: Graph) -> list[list[EdgeType]]:
+        hops = reversed(range(self.selection.depth))
+        return [edge_types_within(graph, self.selection, each, self.LOOPS) for each in hops]
+
+
+def linear_for_each(names: list[str], in_width: int, out_width: int, bias: bool = False) -> nn.ModuleDict:
+    maps = nn.ModuleDict({name: nn.Linear(in_width, out_width, bias) for name in names})
+    for each in maps.values():
+        nn.init.xavier_uniform_(each.get_parameter("weight"))
+    return maps
+
+
+def firsts_by_type(edge_types: list[EdgeType]) -> list[str]:
+    """The first channel into each type. Its name keys that type's own weights, as a type's name may hold a dot."""
+    return list({edge_type.receiver: edge_type.name for edge_type in reversed(edge_types)}.values())

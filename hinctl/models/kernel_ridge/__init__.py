@@ -1,0 +1,1 @@
+"""Kernel ridge regression on meta-path features, which the ridge model and the sieve share."""

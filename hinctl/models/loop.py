@@ -1,0 +1,116 @@
+"""The training loop that teachers, search candidates and students share."""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from hinctl.errors import InputError
+from hinctl.models.adamw import AdamW
+from hinctl.progress import progress
+from hinctl.schema.strict import Strict
+
+
+class Training(Strict):
+    """Settings of the loop. A model's settings extend these."""
+
+    lr: float = Field(0.01, gt=0)
+    weight_decay: float = Field(0.0, ge=0)
+    epochs: int = Field(300, ge=1)
+    # Epochs without a better validation loss after which training stops.
+    patience: int = Field(30, ge=1)
+    validate_every: int = Field(2, ge=1)
+    # The weights that are validated and kept are a running mean, in which each epoch keeps this share of the last.
+    averaging: float = Field(0.0, ge=0, lt=1)
+
+
+@dataclass(frozen=True)
+class Fit:
+    epochs: int
+    best_epoch: int
+    valid_loss: float
+    seconds: float
+    # Each validation's epoch and loss.
+    curve: list[tuple[int, float]]
+
+
+def optimiser_for(model: nn.Module, settings: Training) -> AdamW:
+    return AdamW(model, settings.lr, settings.weight_decay)
+
+
+def train_epoch(model: nn.Module, optimiser: AdamW, losses: Callable[[], Iterable[Tensor]]) -> None:
+    model.train()
+    for loss in losses():
+        loss.backward()
+        optimiser.step()
+    model.eval()
+
+
+def fit(
+    model: nn.Module,
+    losses: Callable[[], Iterable[Tensor]],
+    validate: Callable[[], float],
+    settings: Training,
+    title: str | None = None,
+) -> Fit:
+    """Train until `validate` stops falling, and leave `model` with its best weights.
+
+    `losses` yields the loss of each batch of one epoch.
+    """
+    started = time.perf_counter()
+    optimiser = optimiser_for(model, settings)
+    best_loss, best_epoch = math.inf, 0
+    curve = []
+    weights: list[Tensor] = list(model.parameters())
+    best_weights = [each.detach().clone() for each in weights]
+    means = [each.clone() for each in best_weights] if settings.averaging else []
+    with progress(title, settings.epochs) as advance:
+        for epoch in range(1, settings.epochs + 1):
+            train_epoch(model, optimiser, losses)
+            if means:
+                _approach(means, weights, max(1 - settings.averaging, 3 / (epoch + 2)))
+            if epoch % settings.validate_every == 0 or epoch == settings.epochs:
+                with torch.no_grad(), _swapped_in(weights, means):
+                    if (loss := validate()) < best_loss:
+                        best_loss, best_epoch = loss, epoch
+                        _copy(weights, best_weights)
+                curve += [(epoch, round(loss, 5))] * math.isfinite(loss)
+                if epoch - best_epoch >= settings.patience:
+                    break
+            advance(f"best validation loss {best_loss:.4f}" if best_epoch else "")
+    if not best_epoch:
+        raise InputError(
+            f"Training diverged: the loss is not finite at lr={settings.lr}. Lower it with --set lr=VALUE."
+        )
+    _copy(best_weights, weights)
+    return Fit(epoch, best_epoch, best_loss, time.perf_counter() - started, curve)
+
+
+@contextmanager
+def _swapped_in(weights: list[Tensor], others: list[Tensor]) -> Iterator[None]:
+    """For the block, `weights` have the values of `others`, if there are any."""
+
+    def swap() -> None:
+        for mine, other in zip(weights, others, strict=False):
+            mine.data, other.data = other.data, mine.data
+
+    swap()
+    yield
+    swap()
+
+
+@torch.no_grad()
+def _approach(means: list[Tensor], weights: list[Tensor], share: float) -> None:
+    for mean, current in zip(means, weights, strict=True):
+        mean.lerp_(current, share)
+
+
+@torch.no_grad()
+def _copy(sources: Iterable[Tensor], targets: Iterable[Tensor]) -> None:
+    for source, target in zip(sources, targets, strict=True):
+        target.copy_(source)

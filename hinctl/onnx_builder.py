@@ -1,0 +1,72 @@
+"""Writing an ONNX graph as ordinary calls."""
+
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+# StringSplit needs opset 20, which ONNX Runtime has from 1.18.
+OPSETS = {"": 20, "ai.onnx.ml": 4, "com.microsoft": 1}
+DOMAINS = {"LabelEncoder": "ai.onnx.ml", "Tokenizer": "com.microsoft"}
+IR_VERSION = 9
+
+
+def ints(*values: int) -> np.ndarray:
+    return np.array(values, np.int64)
+
+
+class OnnxBuilder:
+    """`sketch("Add", x, np.float32(1))` adds a node. A text names a tensor, and anything else is a constant."""
+
+    def __init__(self) -> None:
+        self.model = helper.make_model(
+            helper.make_graph([], "student", [], []),
+            opset_imports=[helper.make_opsetid(*each) for each in OPSETS.items()],
+            ir_version=IR_VERSION,
+            producer_name="hinctl",
+        )
+        self._graph, self._count = self.model.graph, 0
+
+    def __call__(self, operator: str, *inputs: Any, outputs: int = 1, **attributes: Any) -> str:
+        """Gives the node's first output."""
+        names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
+        results = [self._new_name() for _ in range(outputs)]
+        self._graph.node.append(helper.make_node(operator, names, results, domain=DOMAINS.get(operator), **attributes))
+        return results[0]
+
+    def constant(self, value: Any) -> str:
+        self._graph.initializer.append(numpy_helper.from_array(np.asarray(value), name := self._new_name()))
+        return name
+
+    def text(self, *values: str) -> str:
+        return self.constant(np.array(values, object))
+
+    def joined(self, parts: list[str], axis: int) -> str:
+        return parts[0] if len(parts) == 1 else self("Concat", *parts, axis=axis)
+
+    def cast(self, value: str, dtype: type) -> str:
+        return self("Cast", value, to=_element(dtype))
+
+    def input(self, name: str, dtype: type, shape: list[str | int], meaning: str) -> None:
+        self._graph.input.append(helper.make_tensor_value_info(name, _element(dtype), shape, meaning))
+
+    def output(self, name: str, value: str, dtype: type, shape: list[str | int]) -> None:
+        self._graph.node.append(helper.make_node("Identity", [value], [name]))
+        self._graph.output.append(helper.make_tensor_value_info(name, _element(dtype), shape))
+
+    def finished(self, metadata: dict[str, str]) -> onnx.ModelProto:
+        used = {node.domain for node in self._graph.node} | {""}
+        for unused in [each for each in self.model.opset_import if each.domain not in used]:
+            self.model.opset_import.remove(unused)
+        helper.set_model_props(self.model, metadata)
+        return self.model
+
+    def _new_name(self) -> str:
+        self._count += 1
+        # No column's name starts with a blank.
+        return f" {self._count}"
+
+
+def _element(dtype: type) -> int:
+    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))

@@ -1,0 +1,165 @@
+"""run: a recipe, from tables to a checked model."""
+
+import shutil
+import time
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from hinctl.errors import GateFailure, InputError, quoted, suggestion
+from hinctl.files import PathLike, replacing
+from hinctl.pipeline.cache import Cache, Entry
+from hinctl.pipeline.folder import CACHE, PUBLISHED, REPORT, claimed, publish, write_record
+from hinctl.pipeline.gates import Gate, Scores, verdicts
+from hinctl.pipeline.recipe import read_recipe
+from hinctl.pipeline.record import RECORD, Record, Step, read_record
+from hinctl.pipeline.stages import Stages, Trained
+
+
+def run(
+    recipe: PathLike,
+    *,
+    data: PathLike | None = None,
+    output: PathLike | None = None,
+    settings: Mapping[str, Any] | None = None,
+    seed: int | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+) -> dict[str, Any]:
+    """Run the stages of `recipe` that the run folder has not cached, and publish the model if it meets the gates.
+
+    `data` replaces the recipe's tables, `seed` its seeds, and `settings` any entry, as in {"refine.budget": 64}.
+    A failed gate raises `GateFailure`, whose `result` is what would have been returned.
+    """
+    started, path = time.perf_counter(), Path(recipe)
+    file, plan = read_recipe(path, {**(settings or {}), **({} if seed is None else {"seeds": seed})})
+    if not data and not plan.tables:
+        raise InputError(f"{path} does not say where its tables are. Give --data DIR. {plan.source or ''}".strip())
+    tables = Path(data) if data else path.parent / (plan.tables or "")
+    if not tables.exists():
+        raise InputError(f"There are no tables at {tables}. Give their place with --data. {plan.source or ''}".strip())
+    name = path.resolve().parent.name if path.stem == "recipe" else path.stem
+    folder = Path(output or Path("runs", name))
+    with claimed(folder):
+        cache = Cache(folder / CACHE)
+        stages = Stages(file, plan, tables, cache, {"device": device, "threads": threads})
+        record = Record(
+            name=name,
+            started=datetime.now(UTC).isoformat(timespec="seconds"),
+            versions=cache.versions,
+            recipe=plan.model_dump(mode="json", exclude_defaults=True),
+            seeds=plan.seeds,
+        )
+        # Should this run die, the last one's verdict must not pass for its own.
+        write_record(folder, record)
+        (folder / REPORT).unlink(missing_ok=True)
+        try:
+            earlier = _checked(stages, folder)
+            files = _run_stages(stages, record, folder)
+        except InputError as error:
+            write_record(folder, record.model_copy(update={"error": str(error)}))
+            raise
+        record.gates = [
+            verdict
+            for gate, before in zip(plan.gates, earlier, strict=True)
+            for verdict in verdicts(gate, record.scores, record.costs, before)
+        ]
+        failed = [each for each in record.gates if each.outcome == "failed"]
+        record.status, record.seconds = "failed" if failed else "passed", time.perf_counter() - started
+        if not failed:
+            record.published = [each.name for each in files]
+            publish(folder, record, files)
+        write_record(folder, record)
+        cache.tidy()
+    result = {"output": str(folder), **record.model_dump(mode="json")}
+    if failed:
+        lines = [f"Gate failed: {each.gate}: {each.message}." for each in failed]
+        stays = f"; {folder / PUBLISHED} is an earlier run's" * (folder / PUBLISHED).exists()
+        raise GateFailure("\n".join([*lines, f"Nothing was published{stays}."]), result)
+    return result
+
+
+def _run_stages(stages: Stages, record: Record, folder: Path) -> list[Path]:
+    """Fills in the record, and gives the files to publish."""
+    plan, target = stages.recipe, stages.manifest.target
+    by_seed = [stages.trained(seed) for seed in plan.seeds]
+    first = by_seed[0]
+    files = {"graph": stages.graph.output, **{role: each.output for role, each in first.models.items()}}
+    if first.selection and plan.search:
+        files["selection"] = first.selection
+    if student := first.models.get("student"):
+        network = stages.network(student)
+        files["network"] = network.output
+        record.costs = _costs(student, network, any(gate.metric == "latency_us" for gate in plan.gates))
+    if plan.report:
+        with replacing(folder / REPORT) as draft:
+            shutil.copyfile(stages.report(first).output, draft)
+    evaluation = first.evaluations["student" if student else "teacher"].result
+    record.graph, record.task = stages.manifest.fingerprint, target.title
+    record.rows, record.metrics, record.scores = evaluation["rows"], evaluation["metrics"], _scores(by_seed)
+    record.settings = {
+        role: {name: each.result[name] for name in ("model", "selection", "settings")}
+        for role, each in first.models.items()
+    }
+    record.files = {role: each.relative_to(folder).as_posix() for role, each in files.items()}
+    record.stages = [Step.model_validate(each, from_attributes=True) for each in stages.cache.used.values()]
+    published = ("student", "network", "selection") if student else ("teacher", "graph", "selection")
+    return [files[role] for role in published if role in files]
+
+
+def _checked(stages: Stages, folder: Path) -> list[Scores | None]:
+    """Before any training, refuse what this graph cannot serve. Gives the scores that each gate's drop is from."""
+    plan, manifest = stages.recipe, stages.manifest
+    if plan.export.tower not in (None, *manifest.targets):
+        hint = suggestion(plan.export.tower or "", manifest.targets)
+        raise stages.file.error(("export", "tower"), f"the student does not embed this type. {hint}")
+    for index, gate in enumerate(plan.gates):
+        if reason := gate.misfit(manifest.target):
+            raise stages.file.error(("gates", index), reason)
+    return [_earlier(gate, stages, folder) for gate in plan.gates]
+
+
+def _earlier(gate: Gate, stages: Stages, folder: Path) -> Scores | None:
+    path = stages.beside(gate.since) if gate.since else folder
+    # The run folder's own record is about to become this run's.
+    path = folder if path.resolve() == (folder / RECORD).resolve() else path
+    if path.is_dir():
+        path = path / RECORD if path.name == PUBLISHED else path / PUBLISHED / RECORD
+    if gate.drop is None or (not gate.since and not path.exists()):
+        return None
+    record, model, task = read_record(path), gate.judged(bool(stages.recipe.distill)), stages.manifest.target.title
+    remedy = "Name another run in 'since'." if gate.since else "To start afresh, delete it or give -o another folder."
+    if record.status != "passed":
+        raise InputError(f"{path} is of a run that did not pass, so no drop is measured from it. {remedy}")
+    if record.task != task:
+        raise InputError(
+            f"{path} is about {quoted(record.task)}, not {quoted(task)}, so 'drop' has no meaning. {remedy}"
+        )
+    if gate.metric not in record.scores.get(model, {}).get(gate.split or "", {}):
+        raise InputError(f"{path} has no {gate.split} {gate.metric} of a {model} to measure a drop from. {remedy}")
+    return record.scores
+
+
+def _scores(by_seed: list[Trained]) -> Scores:
+    scores: Scores = {}
+    for trained in by_seed:
+        teacher = trained.evaluations["teacher"].result
+        results = {role: each.result for role, each in reversed(trained.evaluations.items())}
+        results |= teacher.get("baselines", {}) | {teacher["baseline"]["name"]: teacher["baseline"]}
+        for model, result in results.items():
+            for part, metrics in result["metrics"].items():
+                for metric, value in metrics.items():
+                    scores.setdefault(model, {}).setdefault(part, {}).setdefault(metric, []).append(value)
+    return scores
+
+
+def _costs(student: Entry, network: Entry, is_gated: bool) -> dict[str, float]:
+    """A gate gets a new timing: a cached one may be from another machine, or from a busy moment."""
+    latency = student.result["comparison"]["student"]["latency_us"]
+    if is_gated:
+        from hinctl.artifacts.student_file import StudentFile  # These are slow to import.
+        from hinctl.runtime.probes import costs
+
+        latency = costs(StudentFile.read(student.output), network.output.read_bytes())["latency_us"]
+    return {"latency_us": latency, "size": network.result["bytes"]}

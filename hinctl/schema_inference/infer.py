@@ -1,0 +1,180 @@
+"""Inference from start to finish: for a folder with no schema, or for the tables whose columns a schema leaves out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hinctl.compiler.labels import known_labels, read_label
+from hinctl.compiler.plan import Plan
+from hinctl.data.keys import is_unique
+from hinctl.data.sources.catalog import Entry
+from hinctl.data.sql import Workspace
+from hinctl.data.staging import Staged
+from hinctl.leaks.check import Leak, find_leaks
+from hinctl.progress import log
+from hinctl.schema.models import Schema, Task
+from hinctl.schema_inference.columns import choose_type, find_separator, share_node_types
+from hinctl.schema_inference.draft import LEAK, Choice, Draft, commented
+from hinctl.schema_inference.edge_tables import infer_edge_table, make_edge_table
+from hinctl.schema_inference.folder import open_folder
+from hinctl.schema_inference.foreign_keys import adopt_declared, infer_composite_foreign_keys, infer_foreign_keys
+from hinctl.schema_inference.keys import infer_composite_key, infer_single_key
+from hinctl.schema_inference.split import find_split_column, infer_random_split
+
+HEADING = "# Inferred by 'hinctl init'. Each comment gives the evidence for its line: check them, and edit freely."
+
+
+@dataclass
+class Inferred:
+    drafts: dict[str, Draft]
+    # The task's settings.
+    task: dict[str, Choice]
+
+    @property
+    def tables(self) -> dict[str, Staged]:
+        return {name: draft.staged for name, draft in self.drafts.items()}
+
+    def schema(self, settled_only: bool = False) -> Schema:
+        tables = {name: draft.table(settled_only) for name, draft in self.drafts.items()}
+        return Schema(tables=tables, task=Task.model_validate({name: each.reading for name, each in self.task.items()}))
+
+    def yaml(self) -> str:
+        tables = [line for draft in self.drafts.values() for line in draft.yaml_lines()]
+        return "\n".join([HEADING, "tables:", *tables, "task:", *commented(self.task, indent=2), ""])
+
+
+def infer_schema(
+    workspace: Workspace, folder: Path, target: str, encoding: str | None = None, changes: dict[str, Any] | None = None
+) -> Inferred:
+    """`changes` are settings of the split."""
+    drafts, entries, main, label = open_folder(workspace, folder, target, encoding)
+    split_column = find_split_column(main, label)
+    withheld = {
+        name: set(filter(None, [label, split_column])) if draft is main else set() for name, draft in drafts.items()
+    }
+
+    _find_keys(drafts, entries, withheld)
+    _find_columns(drafts, entries, withheld)
+    referred_to = {parent for draft in drafts.values() for parent in draft.parents()}
+    for draft in drafts.values():
+        if draft is not main and draft.name not in referred_to:
+            infer_edge_table(draft)
+
+    if label is None:
+        make_edge_table(main, main.name in referred_to)
+        split = ({"column": split_column} if split_column else {}) | (changes or {})
+        return Inferred(drafts, {"link": Choice(main.name, "")} | ({"split": Choice(split, "")} if split else {}))
+    inferred = Inferred(drafts, {"predict": Choice(f"{main.name}.{label}", "")})
+
+    def choose_split() -> None:
+        named = Choice({"column": split_column}, "it names each row's part") if split_column else None
+        split = named or infer_random_split(main, label) or Choice({}, "")
+        split.reading |= changes or {}
+        inferred.task.pop("split", None)
+        inferred.task |= {"split": split} if split.reading else {}
+
+    _settle_task(inferred, choose_split)
+    return inferred
+
+
+def complete_schema(schema: Schema, tables: dict[str, Staged]) -> Schema:
+    """The schema with the columns inferred for each table that lists none."""
+    if all(table.columns is not None for table in schema.tables.values()):
+        return schema
+    drafts = {name: Draft(tables[name], table) for name, table in schema.tables.items()}
+    withheld = {
+        name: {tables[name][column].name for column in (*schema.task_columns(name), *filter(None, [table.weight]))}
+        for name, table in schema.tables.items()
+    }
+    _find_columns(drafts, {}, withheld)
+    task = {name: Choice(value, "") for name, value in schema.task.model_dump(exclude_defaults=True).items()}
+    inferred = Inferred(drafts, task)
+    if schema.task.predict:
+        _settle_task(inferred)
+    return inferred.schema()
+
+
+def _find_keys(drafts: dict[str, Draft], entries: dict[str, Entry], withheld: dict[str, set[str]]) -> None:
+    for name, draft in drafts.items():
+        if (declared := entries[name].declared) and declared.key:
+            # Where every reference is to some other unique columns, those are what identifies a row.
+            links = [link for other in entries.values() if other.declared for link in other.declared.foreign_keys]
+            used = {tuple(to or declared.key) for _, parent, to in links if parent.casefold() == name.casefold()}
+            key = list(used.pop()) if len(used) == 1 else declared.key
+            is_other = sorted(key) != sorted(declared.key) and is_unique([draft.staged[column] for column in key])
+            draft.set_key(key if is_other else declared.key, "declared")
+        else:
+            infer_single_key(draft, [other for other in drafts.values() if other is not draft], withheld[name])
+
+
+def _find_columns(drafts: dict[str, Draft], entries: dict[str, Entry], withheld: dict[str, set[str]]) -> None:
+    everything, open_drafts = list(drafts.values()), [draft for draft in drafts.values() if draft.is_open]
+    undeclared = []
+    for draft in open_drafts:
+        entry = entries.get(draft.name)
+        if entry and entry.declared and entry.declared.foreign_keys:
+            file = draft.staged.source.files
+            siblings = {
+                entries[each.name].stem.casefold(): each for each in everything if each.staged.source.files == file
+            }
+            adopt_declared(draft, entry.declared, siblings)
+            for column in withheld[draft.name]:
+                draft.columns.pop(column, None)
+        else:
+            undeclared.append(draft)
+        infer_foreign_keys(draft, everything, withheld[draft.name])
+        if entry and not draft.key:
+            infer_composite_key(draft, withheld[draft.name])
+    for draft in undeclared:
+        infer_composite_foreign_keys(draft, everything)
+    for draft in open_drafts:
+        _type_the_rest(draft, withheld[draft.name])
+        for column, choice in draft.columns.items():
+            if choice.is_notable:
+                log.warning("%s.%s: %s", draft.name, column, choice.why)
+    share_node_types(open_drafts)
+
+
+def _type_the_rest(draft: Draft, withheld: set[str]) -> None:
+    ends = {draft.staged[name].name: name for name in draft.given.edge or []}
+    for name, profile in draft.profiles.items():
+        if ends and name not in ends:
+            draft.columns.pop(name, None)
+        elif name not in draft.columns and name not in withheld and (ends or [name] != draft.key):
+            draft.columns[name] = Choice("category", "an end of the edge") if ends else choose_type(profile)
+
+
+def _settle_task(inferred: Inferred, choose_split: Callable[[], None] | None = None) -> None:
+    """Decide the task's kind, and leave out leaks. Leaving one out can move rows between parts, so this repeats.
+
+    `choose_split` is None where the user wrote the task.
+    """
+    while True:
+        if choose_split:
+            choose_split()
+        plan = Plan(inferred.schema(settled_only=True), inferred.tables)
+        if choose_split and "kind" not in inferred.task:
+            label = read_label(plan)
+            sep = find_separator(known_labels(plan)) if label.kind == "classify" else None
+            inferred.task["kind"] = Choice("multilabel" if sep else label.kind, "from the training and validation rows")
+            if sep:
+                inferred.task["sep"] = Choice(sep, "")
+            plan.schema = inferred.schema(settled_only=True)
+        found = find_leaks(plan, read_label(plan))
+        # What the user wrote is for the user to change: the compiler will ask.
+        leaks = [leak for leak in found if (draft := inferred.drafts[leak.table.name]).is_open and not draft.given.edge]
+        if not leaks:
+            return
+        for leak in leaks:
+            _leave_out(inferred.drafts[leak.table.name], leak)
+
+
+def _leave_out(draft: Draft, leak: Leak) -> None:
+    log.warning("Left out %s.%s: %s.", draft.name, leak.column, leak.reason)
+    draft.columns[leak.column] = Choice("ignore", LEAK + leak.reason)
+    weight = draft.settings.pop("weight", None)
+    if weight and weight.reading != leak.column:
+        draft.columns[weight.reading] = Choice("number", "every value is a number")
+    if not weight or weight.reading != leak.column:
+        draft.settings.pop("edge", None)
