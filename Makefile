@@ -27,6 +27,7 @@ lint: .venv/.dev
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
+	"$(BIN)/lint-imports"
 
 .venv/.hinctl: pyproject.toml
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv

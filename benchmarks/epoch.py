@@ -10,9 +10,9 @@ import hinctl
 from benchmarks.common import machine
 from benchmarks.dgl_srgcn import DglSRGCN
 from benchmarks.timing import epoch_seconds
-from hinctl.graph.load import load_graph
 from hinctl.graph.selection import Selection
 from hinctl.models.gnn.srgcn import SRGCN, SRGCNSettings
+from hinctl.tasks import load_task
 
 # The schema that the Atomic HINs paper found for IMDb.
 NODES = ("director", "word", "movie.language", "movie.country", "movie.content_rating", "movie/numbers")
@@ -26,12 +26,12 @@ MODELS = {
 }
 
 
-def srgcn_seconds(graph, depth, settings, epochs):
+def srgcn_seconds(task, depth, settings, epochs):
     """The time of an epoch for hinctl, plain DGL and tuned DGL."""
-    edges = tuple(relation.name for relation in graph.manifest.relations if relation.name not in EDGES_OFF)
+    edges = tuple(relation.name for relation in task.graph.manifest.relations if relation.name not in EDGES_OFF)
     torch.manual_seed(0)
-    ours = SRGCN(graph, Selection(NODES, edges, depth), settings)
-    return epoch_seconds(graph, ours, [DglSRGCN(ours, graph, tuned) for tuned in (False, True)], epochs)
+    ours = SRGCN(task, Selection(NODES, edges, depth), settings)
+    return epoch_seconds(task, ours, [DglSRGCN(ours, task.graph, tuned) for tuned in (False, True)], epochs)
 
 
 def main():
@@ -41,11 +41,11 @@ def main():
     arguments = parser.parse_args()
     with TemporaryDirectory() as folder:
         hinctl.atomize(arguments.tables, output=Path(folder, "imdb.hin"))
-        graph = load_graph(Path(folder, "imdb.hin"))
+        task = load_task(Path(folder, "imdb.hin"))
     print(machine("torch", "dgl"))
     print("| Model | Layers, width x heads | hinctl | DGL | Ratio | DGL, tuned | Ratio |\n" + "|---" * 7 + "|")
     for name, (depth, settings) in MODELS.items():
-        ours, *theirs = srgcn_seconds(graph, depth, settings, arguments.epochs)
+        ours, *theirs = srgcn_seconds(task, depth, settings, arguments.epochs)
         others = " | ".join(f"{seconds:.2f} s | {seconds / ours:.1f}" for seconds in theirs)
         print(f"| {name} | {depth}, {settings.width} x {settings.heads} | {ours:.3f} s | {others} |", flush=True)
 

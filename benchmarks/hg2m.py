@@ -18,15 +18,13 @@ import hinctl
 from benchmarks.common import machine, spread
 from hinctl.artifacts.card import read_card
 from hinctl.device import computing
-from hinctl.distillation.hg2m import lessons
-from hinctl.distillation.student import StudentSettings
+from hinctl.distillation.hg2m import distillation_set
+from hinctl.distillation.student import Student, StudentSettings
 from hinctl.distillation.targets import Targets
-from hinctl.distillation.teaching import epoch_losses
-from hinctl.graph.load import load_graph
 from hinctl.models.loop import optimiser_for, train_epoch
+from hinctl.models.teacher import load_teacher
 from hinctl.runtime.predictor import as_column
-from hinctl.verbs.models import load_teacher
-from hinctl.verbs.students import new_student
+from hinctl.tasks import load_task
 
 SCHEMA = Path(__file__).parent.parent / "schemas" / "tmdb-hg2m.yaml"
 STUDENTS = {
@@ -70,15 +68,15 @@ def noise(tables, seeds):
 def speed(tables, seeds):
     """HG2M+ by the paper's recipe and by hinctl's: the same network, first weights, pairs and pair weights."""
     hinctl.atomize(tables, schema=SCHEMA)
-    graph, figures = load_graph(Path("atomic.hin")), defaultdict(list)
+    task, figures = load_task(Path("atomic.hin")), defaultdict(list)
     for seed in range(seeds):
         path = Path(hinctl.train(model="rsage", seed=seed)["output"])
         with computing("cpu", None) as device:
             card = read_card(path)
-            teacher = load_teacher(path, card, graph, device)
+            teacher = load_teacher(path, card, task, device)
             for name, recipe in (("paper", pairwise), ("hinctl", folded)):
-                figures[name].append(race(recipe, graph, teacher, card, seed))
-                figures[f"{name}, no pairs"].append(race(recipe, graph, teacher, card, seed, with_pairs=False))
+                figures[name].append(race(recipe, teacher, card, seed))
+                figures[f"{name}, no pairs"].append(race(recipe, teacher, card, seed, with_pairs=False))
     for name, runs in figures.items():
         print(f"{name}: an epoch takes {spread([1e3 * median(np.diff(times)) for times, _ in runs])} ms")
     for slack in (0.02, 0.01, 0.005):
@@ -89,22 +87,24 @@ def speed(tables, seeds):
         print(f"To {100 * slack:g} below the paper's recipe's best, by seed: {np.round(ratios, 1)} times as soon")
 
 
-def race(recipe, graph, teacher, card, seed, with_pairs=True):
+def race(recipe, teacher, card, seed, with_pairs=True):
     """The training time until the end of each epoch, and the validation accuracy then."""
     settings = StudentSettings(inputs="features", plus=True, reliable_paths=with_pairs)
-    student = new_student(graph, teacher.outputs, settings, seed, "cpu")
+    task, graph = teacher.task, teacher.task.graph
+    torch.manual_seed(seed)
+    student = Student(task, card.selection, settings)
     losses, optimiser = recipe(graph, teacher, card, student, seed), optimiser_for(student, settings)
-    valid, times, accuracy = student.view(graph, student.inputs(graph), graph.valid.rows), [], []
+    valid, times, accuracy = student.view(graph, student.inputs(graph), task.valid.rows), [], []
     for _ in range(settings.epochs if with_pairs else 20):
         started = time.perf_counter()
         train_epoch(student, optimiser, losses)
         times.append(time.perf_counter() - started)
-        accuracy.append(np.mean(student(valid).argmax(dim=1).numpy() == graph.valid.classes.argmax(axis=1)))
+        accuracy.append(np.mean(student(valid).argmax(dim=1).numpy() == task.valid.labels.argmax(axis=1)))
     return np.cumsum(times), np.array(accuracy)
 
 
 def folded(graph, teacher, card, student, seed):
-    return epoch_losses(student, graph, student.inputs(graph), lessons(graph, teacher, card, student, seed).targets)
+    return student.epoch_losses(graph, student.inputs(graph), distillation_set(teacher, card, student, seed).targets)
 
 
 def pairwise(graph, teacher, card, student, seed):
@@ -113,7 +113,7 @@ def pairwise(graph, teacher, card, student, seed):
         patch.object(Targets, "add_pairs", autospec=True, side_effect=Targets.add_pairs) as pairs,
         patch.object(Targets, "add_mean", autospec=True, side_effect=Targets.add_mean) as nodes,
     ):
-        paths = lessons(graph, teacher, card, student, seed).report["metapaths"]
+        paths = distillation_set(teacher, card, student, seed).report["metapaths"]
     _, _, rows, soft_labels = nodes.call_args_list[0].args
     terms = [(rows, soft_labels, np.full(len(rows), 1 / len(rows)))]
     kept = dict(zip(dict.fromkeys(id(each.args[0]) for each in pairs.call_args_list), paths, strict=True))

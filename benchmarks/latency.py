@@ -14,15 +14,13 @@ import torch
 
 import hinctl
 from benchmarks.common import machine, run_hinctl
-from hinctl.artifacts.card import Calibration, Card
-from hinctl.artifacts.weights import save_model
-from hinctl.distillation.storage import arrays_of
-from hinctl.distillation.student import StudentSettings, with_defaults
-from hinctl.graph.load import load_graph
+from hinctl.artifacts.card import FORMAT_VERSION, Card, save_model
+from hinctl.columns.plain import NotPlain
+from hinctl.distillation.student import Student, StudentSettings, with_defaults
 from hinctl.graph.prepropagation import prepropagate
 from hinctl.graph.selection import vanilla
-from hinctl.runtime.plain import NotPlain
-from hinctl.verbs.students import new_student
+from hinctl.tasks import load_task
+from hinctl.tasks.task import Calibration
 
 ROWS, CALLS, WIDTH, LAYERS = 5, 2000, 128, 2
 
@@ -30,8 +28,9 @@ ROWS, CALLS, WIDTH, LAYERS = 5, 2000, 128, 2
 class DglTeacher(torch.nn.Module):
     """HG2M's RSAGE with every neighbour, as that paper times it. Its speed does not depend on its weights."""
 
-    def __init__(self, graph):
+    def __init__(self, task):
         super().__init__()
+        graph = task.graph
         os.environ.setdefault("DGLBACKEND", "pytorch")
         import dgl
         from dgl.nn import HeteroGraphConv, SAGEConv
@@ -51,7 +50,7 @@ class DglTeacher(torch.nn.Module):
             HeteroGraphConv({name: SAGEConv(width, WIDTH, "gcn") for _, name, _ in edges}, "mean")
             for width in [graph.sizes[origin]] + [WIDTH] * (LAYERS - 1)
         )
-        self.output = torch.nn.Linear(WIDTH, graph.train.classes.shape[1])
+        self.output = torch.nn.Linear(WIDTH, task.outputs)
 
     @torch.no_grad()
     def forward(self, rows):
@@ -82,17 +81,18 @@ def main():
     print(machine("torch", "dgl", "onnxruntime"))
     with TemporaryDirectory() as folder, chdir(folder):
         hinctl.atomize(tables, schema=schema)
-        graph, draw = load_graph(Path("atomic.hin")), np.random.default_rng(0)
+        task = load_task(Path("atomic.hin"))
+        graph, draw = task.graph, np.random.default_rng(0)
         described = graph.manifest.settings["tables"]
         sources = {name: tables / each.get("source", f"{name}.parquet") for name, each in described.items()}
         rows = torch.tensor(np.array([draw.choice(graph.target_count, ROWS, replace=False) for _ in range(220)]))
-        slow = percentiles(DglTeacher(graph).eval(), rows)
+        slow = percentiles(DglTeacher(task).eval(), rows)
         print("| Five rows | p50, µs | p99, µs | Ratio at p50 |\n|---|---|---|---|")
         print(f"| DGL teacher | {slow[0]:,.0f} | {slow[1]:,.0f} | |", flush=True)
         table = pq.read_table(sources[graph.target])
         chosen = table.take(np.concatenate([draw.choice(len(table), ROWS, replace=False) for _ in range(CALLS)]))
         for inputs in ("features", "keys"):
-            student = untrained(graph, inputs)
+            student = untrained(task, inputs)
             time_student(inputs, student, batches_of(student, chosen, sources), slow[0])
         if arguments.million:
             million = table.take(draw.integers(len(table), size=1_000_000))
@@ -100,15 +100,17 @@ def main():
             time_predict(folder)
 
 
-def untrained(graph, inputs):
+def untrained(task, inputs):
     """A student of the default size, exported. Like the teacher's, its speed does not depend on its weights."""
-    settings = StudentSettings(inputs=inputs, **with_defaults(graph, inputs, {}))
-    student = new_student(graph, graph.train.classes.shape[1], settings, 0, "cpu")
-    manifest, task = graph.manifest, {"task": "classify", "classes": graph.manifest.target.classes}
-    origin = {"seed": 0, "graph": manifest.fingerprint, "selection": vanilla(manifest), "manifest": manifest}
+    manifest = task.graph.manifest
+    settings = StudentSettings(inputs=inputs, **with_defaults(task.KIND, inputs, {}))
+    torch.manual_seed(0)
+    student = Student(task, vanilla(manifest), settings)
+    about = {"format_version": FORMAT_VERSION, "task": "classify", "classes": manifest.target.classes}
+    origin = {"seed": 0, "graph": manifest.fingerprint, "selection": student.selection, "manifest": manifest}
     blank = {"calibration": Calibration(scale=[1]), "metrics": {}, "epochs": 0}
-    card = Card(role="student", model="mlp", settings=settings.model_dump(), **task, **origin, **blank)
-    save_model(Path("student.model"), arrays_of(student, graph), card)
+    card = Card(role="student", model="mlp", settings=settings.model_dump(), **about, **origin, **blank)
+    save_model(Path("student.model"), student.save(), card)
     return hinctl.load(hinctl.export("student.model", output=f"{inputs}.onnx")["output"])
 
 

@@ -30,9 +30,9 @@ def evaluations(seed):
 
 def in_dgl_epochs(hin, seconds):
     from benchmarks.epoch import SEARCH_MODEL, srgcn_seconds
-    from hinctl.graph.load import load_graph
+    from hinctl.tasks import load_task
 
-    _, plain, tuned = srgcn_seconds(load_graph(hin), *SEARCH_MODEL, epochs=3)
+    _, plain, tuned = srgcn_seconds(load_task(hin), *SEARCH_MODEL, epochs=3)
     for name, epoch in (("DGL", plain), ("tuned DGL", tuned)):
         print(f"refine takes {fmean(seconds) / epoch:.1f} epochs of the paper's search model on {name} ({epoch:.2f} s)")
 

@@ -12,9 +12,9 @@ from benchmarks.generated import write_tables
 from benchmarks.relational_peers import OnDgl, OnPyg
 from benchmarks.timing import epoch_seconds
 from hinctl.device import computing
-from hinctl.graph.load import load_graph
 from hinctl.graph.selection import vanilla
 from hinctl.models.config import ModelConfig
+from hinctl.tasks import load_task
 
 # Of ogbn-mag's size: two million edges.
 SCALE = 0.1
@@ -30,18 +30,18 @@ def main():
         if not arguments.hin:
             write_tables(folder, scale=SCALE)
             hinctl.atomize(folder, output=Path(folder, "generated.hin"))
-        graph = load_graph(arguments.hin or Path(folder, "generated.hin"))
+        task = load_task(arguments.hin or Path(folder, "generated.hin"))
     with computing(arguments.device, None) as device:
         # DGL 1.1.3 has no CUDA.
         peers = {"PyG": OnPyg} if device.type == "cuda" else {"DGL": OnDgl, "PyG": OnPyg}
         print(machine("torch", "torch-geometric"), torch.cuda.get_device_name(device) if device.type == "cuda" else "")
         print(f"| Model | hinctl | {' | '.join(peers)} | Ratio to the faster |\n" + "|---" * (3 + len(peers)) + "|")
         for kind in ("rsage", "rgcn", "rgat"):
-            config = ModelConfig.named(kind)
+            config = ModelConfig.named(kind, task.KIND)
             torch.manual_seed(0)
-            ours = config.build(graph, vanilla(graph.manifest, config.depth)).to(device)
+            ours = config.build(task, vanilla(task.graph.manifest, config.depth)).on(device)
             mine, *theirs = epoch_seconds(
-                graph, ours, [peer(kind, ours, graph) for peer in peers.values()], arguments.epochs
+                task, ours, [peer(kind, ours, task.graph) for peer in peers.values()], arguments.epochs
             )
             cells = " | ".join(f"{seconds:.3f} s" for seconds in (mine, *theirs))
             print(f"| {kind} | {cells} | {min(theirs) / mine:.1f} |", flush=True)

@@ -11,7 +11,6 @@ from scipy.stats import spearmanr
 
 from benchmarks.common import machine, spread
 from hinctl.device import computing
-from hinctl.graph.load import load_graph
 from hinctl.search.clock import Clock
 from hinctl.search.journal import Journal
 from hinctl.search.rungs import cross_validate, spread_out
@@ -19,6 +18,7 @@ from hinctl.search.runner import TrialRunner
 from hinctl.search.search import FIRST_RUNG, Search, SearchConfig
 from hinctl.search.strategies import STRATEGIES, explore
 from hinctl.search.workers import LocalWorkers
+from hinctl.tasks import load_task
 
 RANDOM_CANDIDATES, IN_FINALS = 16, 8
 
@@ -62,10 +62,10 @@ def main():
     arguments = parser.parse_args()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     print(machine("torch", "optuna"))
-    graph = load_graph(arguments.hin)
-    with computing("cpu", None) as cpu, TemporaryDirectory() as folder, closing(LocalWorkers(graph, cpu)) as workers:
+    task = load_task(arguments.hin)
+    with computing("cpu", None) as cpu, TemporaryDirectory() as folder, closing(LocalWorkers(task, cpu)) as workers:
         runner = TrialRunner(workers, Journal(Path(folder, "none")), Clock(None))
-        search = Search(graph, SearchConfig(arguments.budget, seed=0), runner, cpu)
+        search = Search(task, SearchConfig(arguments.budget, seed=0), runner, cpu)
         print(
             "| Candidates | Sieve, first | Sieve, second | First, other folds | Second, finals | Losses in the finals |"
         )

@@ -6,19 +6,18 @@ from statistics import median
 import torch
 
 from hinctl.models.loop import optimiser_for, train_epoch
-from hinctl.tasks import TASKS
 
 WARM_UP = 2
 
 
-def epoch_seconds(graph, ours, peers, epochs):
+def epoch_seconds(task, ours, peers, epochs):
     """The median time of each, ours first. They are checked to give the same logits, and take turns."""
-    rows, classes = graph.train.rows, torch.tensor(graph.train.classes, device=ours.device).float()
-    contenders = [(ours.eval(), ours.view(graph, rows)), *((peer.eval(), torch.tensor(rows)) for peer in peers)]
+    rows, classes = task.train.rows, torch.tensor(task.train.labels, device=ours.device).float()
+    contenders = [(ours.eval(), ours.view(task.graph, rows)), *((peer.eval(), torch.tensor(rows)) for peer in peers)]
     with torch.no_grad():
         for model, view in contenders[1:]:
             torch.testing.assert_close(model(view), ours(contenders[0][1]), atol=1e-3, rtol=1e-3)
-    loss = TASKS[graph.manifest.target.kind].teacher_loss
+    loss = task.training_loss
     optimisers = [optimiser_for(model, ours.settings) for model, _ in contenders]
     times = [[] for _ in contenders]
     for _ in range(WARM_UP + epochs):

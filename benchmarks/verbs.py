@@ -41,7 +41,7 @@ def words(argument, options):
 
 def from_python(verbs):
     """Imports are not counted."""
-    for name in ("hinctl.models.boosting", "sklearn.linear_model"):
+    for name in ("lightgbm", "sklearn.linear_model"):
         __import__(name)
     functions, seconds = {verb: getattr(hinctl, verb) for verb in verbs}, {}
     for verb, function in functions.items():

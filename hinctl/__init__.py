@@ -7,7 +7,7 @@ from hinctl.errors import GateFailure, InputError
 
 if TYPE_CHECKING:
     from hinctl.pipeline.run import run
-    from hinctl.runtime.predictor import load
+    from hinctl.runtime.student import load
     from hinctl.verbs.atomize import atomize
     from hinctl.verbs.distill import distill
     from hinctl.verbs.evaluate import evaluate
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from hinctl.verbs.train import train
 
 __version__ = "0.1.0"
-_HOMES = {"load": "hinctl.runtime.predictor", "run": "hinctl.pipeline.run"}
+_HOMES = {"load": "hinctl.runtime.student", "run": "hinctl.pipeline.run"}
 __all__ = [
     "GateFailure",
     "InputError",

@@ -3,13 +3,19 @@
 import hashlib
 import json
 import os
+import pickletools
+import re
 import shutil
 import time
-from collections.abc import Iterator
+import zipfile
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
+import yaml
 from filelock import FileLock, Timeout
 
 from hinctl.errors import InputError
@@ -19,19 +25,9 @@ PathLike = str | os.PathLike[str]
 SCRATCH_PREFIX = ".hinctl-"
 # A scratch folder this young may belong to a run that has not locked it yet.
 SECONDS_TO_LOCK = 5
-# How each kind of file is told: by the end of its name, where only hinctl uses that, or by a mark near its start.
-KINDS = {
-    "graph": (".hin", None),
-    "selection": ("refined.yaml", b"depth:"),
-    "model": (None, b'{"hinctl":'),
-    "teacher": (None, rb"\"role\":\"teacher"),
-    "student": (None, rb"\"role\":\"student"),
-    "network": (None, b"\x12\x06hinctl"),
-    "report": (None, b'name="generator" content="hinctl'),
-    "table of embeddings": ("embeddings.parquet", None),
-    "DGL graph": (".dgl", None),
-    "PyG graph": (None, b"hinctl"),
-}
+FEATURES_MARK = {b"hinctl": b"features"}
+HEAD_BYTES = 1 << 12
+DGL_MAGIC = (0xDD2E4FF046B4A13F).to_bytes(8, "little")
 
 
 def check_folder(tables: PathLike) -> Path:
@@ -56,9 +52,55 @@ def check_output(path: Path, *inputs: Path, kind: str | None = None) -> None:
 
 
 def is_kind(path: Path, kind: str) -> bool:
-    ending, mark = KINDS[kind]
-    with path.open("rb") as file:
-        return bool(ending and path.name.endswith(ending)) or bool(mark and mark in file.read(1 << 16))
+    """By the file's structure. A word that it merely holds proves nothing."""
+    with suppress(Exception), path.open("rb") as file:  # Each parser has errors of its own.
+        return KINDS[kind](path, file.read(HEAD_BYTES))
+    return False
+
+
+def _has_role(head: bytes, role: str) -> bool:
+    """A safetensors file starts with its description, so one that was cut short can be replaced too."""
+    start = rb'(?s).{8}\{"__metadata__":\{"hinctl":"\{\\"format_version\\":\d+,\\"role\\":\\"'
+    return re.match(start + role.encode(), head) is not None
+
+
+def _is_selection(path: Path, head: bytes) -> bool:
+    """One that a slip of the hand has broken is still known by the first line that refine wrote."""
+    if head.startswith(b"# The schema that 'hinctl refine' chose."):
+        return True
+    return path.stat().st_size < 1 << 24 and {"depth", "nodes"} <= yaml.safe_load(path.read_bytes()).keys()
+
+
+def _parquet_schema(path: Path) -> Any:
+    import pyarrow.parquet  # Slow to import.
+
+    return pyarrow.parquet.read_schema(path)
+
+
+def _is_pyg(path: Path, head: bytes) -> bool:
+    """Lists the pickle's first texts, and runs none of it."""
+    with zipfile.ZipFile(path) as archive:
+        pickled = archive.open(next(name for name in archive.namelist() if name.endswith("/data.pkl")))
+        texts = (value for _, value, _ in pickletools.genops(pickled) if isinstance(value, str))
+        return list(islice(texts, 3)) == ["_global_store", "generator", "hinctl"]
+
+
+KINDS: dict[str, Callable[[Path, bytes], bool]] = {
+    # A whole one is told by its manifest. This lets a damaged one be replaced.
+    "graph": lambda path, head: path.suffix == ".hin",
+    "selection": _is_selection,
+    "model": lambda path, head: _has_role(head, ""),
+    "teacher": lambda path, head: _has_role(head, "teacher"),
+    "student": lambda path, head: _has_role(head, "student"),
+    "network": lambda path, head: head[2:].startswith(b"\x12\x06hinctl"),
+    "report": lambda path, head: (
+        head.lower().startswith(b"<!doctype html>") and b'<meta name="generator" content="hinctl' in head
+    ),
+    "table of embeddings": lambda path, head: _parquet_schema(path).names == ["type", "key", "embedding"],
+    "table of features": lambda path, head: FEATURES_MARK.items() <= _parquet_schema(path).metadata.items(),
+    "DGL graph": lambda path, head: head.startswith(DGL_MAGIC),
+    "PyG graph": _is_pyg,
+}
 
 
 def file_fingerprint(path: Path) -> str:

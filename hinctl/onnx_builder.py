@@ -1,6 +1,7 @@
 """Writing an ONNX graph as ordinary calls."""
 
-from typing import Any
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
 
 import numpy as np
 import onnx
@@ -12,12 +13,11 @@ DOMAINS = {"LabelEncoder": "ai.onnx.ml", "Tokenizer": "com.microsoft"}
 IR_VERSION = 9
 
 
-def ints(*values: int) -> np.ndarray:
-    return np.array(values, np.int64)
+Result = TypeVar("Result")
 
 
 class OnnxBuilder:
-    """`sketch("Add", x, np.float32(1))` adds a node. A text names a tensor, and anything else is a constant."""
+    """`op("Add", x, np.float32(1))` adds a node. A text names a tensor, and anything else is a constant."""
 
     def __init__(self) -> None:
         self.model = helper.make_model(
@@ -26,14 +26,19 @@ class OnnxBuilder:
             ir_version=IR_VERSION,
             producer_name="hinctl",
         )
-        self._graph, self._count = self.model.graph, 0
+        self._graph = self.model.graph
+        self._count = 0
+        self._made: dict[tuple[Any, ...], Any] = {}
 
     def __call__(self, operator: str, *inputs: Any, outputs: int = 1, **attributes: Any) -> str:
         """Gives the node's first output."""
-        names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
-        results = [self._new_name() for _ in range(outputs)]
+        return self.all_outputs(operator, outputs, *inputs, **attributes)[0]
+
+    def all_outputs(self, operator: str, count: int, *inputs: Any, **attributes: Any) -> list[str]:
+        names = [given if isinstance(given, str) else self.constant(given) for given in inputs]
+        results = [self._new_name() for _ in range(count)]
         self._graph.node.append(helper.make_node(operator, names, results, domain=DOMAINS.get(operator), **attributes))
-        return results[0]
+        return results
 
     def constant(self, value: Any) -> str:
         self._graph.initializer.append(numpy_helper.from_array(np.asarray(value), name := self._new_name()))
@@ -41,6 +46,21 @@ class OnnxBuilder:
 
     def text(self, *values: str) -> str:
         return self.constant(np.array(values, object))
+
+    def look_up(self, texts: str, entries: dict[str, int], default: int) -> str:
+        arrays = np.array(list(entries), object), np.array(list(entries.values()), np.int64), np.array([default])
+        keys, values, otherwise = map(numpy_helper.from_array, arrays)
+        return self("LabelEncoder", texts, keys_tensor=keys, values_tensor=values, default_tensor=otherwise)
+
+    def filled(self, shape: str, value: np.generic) -> str:
+        return self("ConstantOfShape", shape, value=numpy_helper.from_array(np.array([value])))
+
+    def once(self, make: Callable[..., Result], *inputs: Hashable, key: Hashable = None) -> Result:
+        """`make(self, *inputs)`, whose nodes are added only the first time. `key` names a `make` that is made anew."""
+        call = key or make, *inputs
+        if call not in self._made:
+            self._made[call] = make(self, *inputs)
+        return self._made[call]
 
     def joined(self, parts: list[str], axis: int) -> str:
         return parts[0] if len(parts) == 1 else self("Concat", *parts, axis=axis)

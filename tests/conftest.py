@@ -4,7 +4,7 @@ import pytest
 from hypothesis import settings
 
 import hinctl
-from hinctl.graph.load import load_graph
+from hinctl.tasks import load_task
 from tests.support import DATA, SHOP, Compiled, InlineWorkers
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=30)
@@ -32,8 +32,13 @@ def shop_hin(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def shop(shop_hin):
-    return load_graph(shop_hin)
+def shop_task(shop_hin):
+    return load_task(shop_hin)
+
+
+@pytest.fixture(scope="session")
+def shop(shop_task):
+    return shop_task.graph
 
 
 @pytest.fixture

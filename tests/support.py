@@ -12,11 +12,13 @@ import pyarrow.parquet as pq
 from scipy import sparse
 
 import hinctl
+from hinctl.data.database import Database
+from hinctl.data.examples import Examples
 from hinctl.data.manifest import Manifest, NodeType, Relation, Target
 from hinctl.data.store import read_manifest
-from hinctl.graph.hin import Arc, Examples, Graph
-from hinctl.graph.load import load_graph
+from hinctl.graph.hin import Graph
 from hinctl.search.trial import run_trial
+from hinctl.tasks import TASKS, load_task
 
 ROOT = Path(__file__).parent.parent
 SHOP = ROOT / "examples" / "shop"
@@ -31,13 +33,13 @@ class InlineWorkers:
 
     count, run = 1, staticmethod(run_trial)
 
-    def __init__(self, graph, device):
-        self.graph = graph
+    def __init__(self, task, device):
+        self.task = task
 
     def submit(self, trial):
         future = Future()
         try:
-            future.set_result(self.run(self.graph, trial, "cpu"))
+            future.set_result(self.run(self.task, trial, "cpu"))
         except OSError as error:
             future.set_exception(error)
         return future
@@ -108,8 +110,11 @@ class Compiled:
         table = self.manifest.target.table
         return dict(self.query("SELECT key, part FROM split JOIN nodes USING (id) WHERE type = ?", table))
 
+    def task(self):
+        return load_task(self.path)
+
     def graph(self):
-        return load_graph(self.path)
+        return self.task().graph
 
 
 def graph_of(sizes, relations, dense=(), classes=2):
@@ -118,21 +123,26 @@ def graph_of(sizes, relations, dense=(), classes=2):
         NodeType(name=name, kind="dense" if name in dense else "rows", role="entity", count=count)
         for name, count in sizes.items()
     ]
-    described, arcs = [], []
+    described, cells = [], {}
     for name, (source, target, matrix) in relations.items():
         matrix, kind = np.asarray(matrix, np.float32), "dense" if target in dense else "pair"
         relation = Relation(name=name, source=source, target=target, kind=kind, count=matrix.size, weighted=True)
         convert = np.asarray if target in dense else sparse.csr_array
         described.append(relation)
-        arcs += [Arc(relation, True, convert(matrix)), Arc(relation, False, convert(matrix.T))]
+        cells[name] = convert(matrix)
     task = Target(
         table=types[0].name, column="y", kind="classify", classes=list("abcdef"[:classes]), split={"unseen": 0}
     )
     manifest = Manifest(fingerprint="", node_types=types, relations=described, encoders=[], target=task, settings={})
-    rows = np.arange(types[0].count)
-    labelled = Examples(rows, np.eye(classes, dtype=bool)[rows % classes])
     keys = {name: pa.chunked_array([[str(key) for key in range(count)]], pa.string()) for name, count in sizes.items()}
-    return Graph(manifest, keys, arcs, labelled.take(rows % 3 > 0), labelled.take(rows % 3 == 0))
+    return Graph.of(Database(manifest, keys, cells))
+
+
+def task_on(graph):
+    """The classes take turns, and every third row is for validation."""
+    rows, classes = np.arange(graph.target_count), len(graph.manifest.target.classes)
+    examples = Examples(rows, np.eye(classes, dtype=bool)[rows % classes])
+    return TASKS["classify"](graph, examples.take(rows % 3 > 0), examples.take(rows % 3 == 0))
 
 
 def random_graph(seed):
@@ -153,6 +163,10 @@ def random_graph(seed):
         "td": edges("t", "d", 1),
     }
     return graph_of(sizes, relations, dense={"d"}, classes=3)
+
+
+def logits_of(model, graph):
+    return model.predict(graph, np.arange(graph.target_count))
 
 
 def as_dense(matrix):

@@ -9,27 +9,22 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save
 
 from hinctl.artifacts.refined import RecommendedConfig
 from hinctl.data.manifest import Manifest
 from hinctl.errors import InputError
+from hinctl.files import replacing
 from hinctl.graph.selection import Selection
+from hinctl.tasks.task import Calibration
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_KEY = "hinctl"
 
 
-class Calibration(BaseModel):
-    """Probabilities come from `logits * scale + shift`. A multi-label class is predicted above its threshold."""
-
-    scale: list[float]
-    shift: list[float] = []
-    thresholds: list[float] = []
-
-
 class Card(BaseModel):
-    format_version: int = FORMAT_VERSION
+    # An exported network leaves defaults out, so one that states no version has the first.
+    format_version: int = 1
     role: Literal["teacher", "student"]
     model: str
     settings: dict[str, Any]
@@ -61,12 +56,15 @@ class Card(BaseModel):
     teacher: str | None = None
     # For a student: its graph's, which says how raw columns are read.
     manifest: Manifest | None = None
+    # The names of the features that its trees or its student read, the most telling first.
+    features: list[str] = []
     # Of the file's tensors.
     checksum: int | None = None
 
     def summary(self) -> dict[str, Any]:
         return self.model_dump(
-            mode="json", include={"model", "settings", "selection", "epochs", "refit", "metrics", "baseline"}
+            mode="json",
+            include={"model", "features", "settings", "selection", "epochs", "refit", "metrics", "baseline"},
         )
 
     def command(self, path: Path, hin: Path) -> str:
@@ -105,3 +103,11 @@ def read_arrays(path: Path, card: Card) -> dict[str, np.ndarray]:
     if card.checksum not in (None, checksum_of(arrays)):
         raise InputError(f"The weights in {path} are damaged. Copy the file again, or make it again.")
     return arrays
+
+
+def save_model(path: Path, arrays: dict[str, np.ndarray], card: Card) -> None:
+    description = card.model_copy(update={"checksum": checksum_of(arrays)}).model_dump_json()
+    with replacing(path) as draft:
+        draft.write_bytes(
+            save({name: np.ascontiguousarray(arrays[name]) for name in arrays}, {METADATA_KEY: description})
+        )

@@ -93,6 +93,12 @@ def open_refined(path: Path) -> tuple[YamlFile, Refined]:
     return file, file.parse(Refined)
 
 
+def default_selections(manifest: Manifest) -> dict[str, Selection]:
+    """The built-in ones that differ, by name."""
+    names = {make(manifest).live(manifest): name for name, make in BUILT_IN.items()}
+    return {name: selection for selection, name in names.items()}
+
+
 def choose_selection(
     source: PathLike | None, manifest: Manifest, hin: Path, depth: int = DEFAULT_DEPTH
 ) -> tuple[Selection, RecommendedConfig]:

@@ -1,8 +1,10 @@
 """A student's `.model` as NumPy arrays. It holds the keys that it looks up, and so needs no graph."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -10,16 +12,72 @@ import pyarrow as pa
 from hinctl.artifacts.card import Card, read_arrays, read_card
 from hinctl.data.manifest import Manifest
 from hinctl.errors import InputError
-from hinctl.graph.reads import Read, reads_of
+from hinctl.features.encoded import EncodedFeatures
+from hinctl.features.feature import as_array, from_array
+from hinctl.features.inputs import Input, inputs_in, inputs_of
+from hinctl.graph.selection import Selection
 
 Arrays = dict[str, np.ndarray]
 
 
-def packed(name: str, texts: pa.Array) -> Arrays:
-    """Texts as their bytes end to end, and where each starts."""
-    encoded = [text.encode() for text in texts.to_pylist()]
-    starts = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
-    return {f"{name}.text": np.frombuffer(b"".join(encoded), np.uint8).copy(), f"{name}.starts": starts}
+@dataclass(frozen=True)
+class TowerInputs:
+    """All that a student reads about a node of one type."""
+
+    node_type: str
+    inputs: list[Input]
+    # For each type that it looks up, the keys in the order of their vectors.
+    keys: dict[str, pa.Array]
+    encoded: EncodedFeatures
+
+    @classmethod
+    def stored(cls, node_type: str, inputs: list[Input], arrays: Arrays) -> Self:
+        keys = {path.end: texts(arrays, f"keys.{node_type}.{path.end}") for path in inputs if path.is_bag}
+        if "features" not in arrays:
+            return cls(node_type, inputs, keys, EncodedFeatures())
+        encoded = EncodedFeatures(from_array(arrays["features"]), arrays["knots"], arrays["centres"])
+        parent_keys = {name: texts(arrays, f"parent_keys.{name}") for name in encoded.parent_features}
+        parent_values = {name: arrays[f"parent_values.{name}"] for name in parent_keys}
+        return cls(node_type, inputs, keys, replace(encoded, parent_keys=parent_keys, parent_values=parent_values))
+
+    def arrays(self) -> Arrays:
+        parts: dict[str, Any] = {f"keys.{self.node_type}.{name}": keys for name, keys in self.keys.items()}
+        encoded = self.encoded
+        if encoded.features:
+            parts |= {"features": as_array(encoded.features), "knots": encoded.knots, "centres": encoded.centres}
+            parts |= {f"parent_keys.{name}": keys for name, keys in encoded.parent_keys.items()}
+            parts |= {f"parent_values.{name}": values for name, values in encoded.parent_values.items()}
+        return packed(parts)
+
+
+def inputs_for(manifest: Manifest, node_type: str, setting: str, selection: Selection) -> list[Input]:
+    """What `--inputs` means."""
+    if setting == "auto":
+        # A link teacher has learned from the predicted links, even where they carry no messages.
+        predicted = (relation.name for relation in manifest.predicted)
+        return inputs_in(manifest, node_type, replace(selection, edges=(*selection.edges, *predicted)))
+    return inputs_of(manifest, node_type, with_keys=setting == "keys")
+
+
+def packed(parts: Mapping[str, Any]) -> Arrays:
+    """Arrow arrays of text become their bytes end to end, and where each starts."""
+    arrays = {}
+    for name, part in parts.items():
+        if isinstance(part, np.ndarray):
+            arrays[name] = part
+        else:
+            encoded = [text.encode() for text in part.to_pylist()]
+            arrays[f"{name}.text"] = np.frombuffer(b"".join(encoded), np.uint8)
+            arrays[f"{name}.starts"] = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    return arrays
+
+
+def texts(arrays: Arrays, name: str) -> pa.Array:
+    starts = arrays[f"{name}.starts"]
+    buffers = pa.py_buffer(starts), pa.py_buffer(arrays[f"{name}.text"])
+    array = pa.LargeStringArray.from_buffers(len(starts) - 1, *buffers)
+    array.validate(full=True)
+    return array.cast(pa.string())
 
 
 @dataclass(frozen=True)
@@ -34,8 +92,7 @@ class StudentFile:
             raise InputError(f"{path} is a teacher, which needs its graph. Run: hinctl distill --teacher {path}")
         student = cls(card, read_arrays(path, card))
         try:
-            for tower in student.manifest.targets:
-                student.keys(tower)
+            _ = student.towers
         except (KeyError, ValueError) as error:
             raise InputError(f"The keys in {path} are damaged. Distil it again.") from error
         return student
@@ -46,18 +103,14 @@ class StudentFile:
             raise KeyError("manifest")
         return self.card.manifest
 
-    def reads(self, tower: str) -> list[Read]:
-        return reads_of(self.manifest, tower, self.card.settings["inputs"] == "keys")
+    @cached_property
+    def towers(self) -> dict[str, TowerInputs]:
+        choice = self.card.settings["inputs"], self.card.selection
+        return {
+            name: TowerInputs.stored(name, inputs_for(self.manifest, name, *choice), self.arrays)
+            for name in self.manifest.targets
+        }
 
-    def weight(self, tower: str, name: str) -> np.ndarray:
-        return self.arrays[f"nets.{self.manifest.targets.index(tower)}.{name}"]
-
-    def keys(self, tower: str) -> dict[str, pa.Array]:
-        """For each type that a tower looks up, in the order of its vectors."""
-        return {read.sender: self.texts(f"keys.{tower}.{read.sender}") for read in self.reads(tower) if read.is_bag}
-
-    def texts(self, name: str) -> pa.Array:
-        text, starts = self.arrays[f"{name}.text"], self.arrays[f"{name}.starts"]
-        array = pa.LargeStringArray.from_buffers(len(starts) - 1, pa.py_buffer(starts), pa.py_buffer(text))
-        array.validate(full=True)
-        return array.cast(pa.string())
+    def weights(self, tower: str) -> Arrays:
+        prefix = f"nets.{self.manifest.targets.index(tower)}."
+        return {name.removeprefix(prefix): self.arrays[name] for name in self.arrays if name.startswith(prefix)}

@@ -204,7 +204,11 @@ def train(
     model: Model = None,
     selection: Annotated[
         str | None,
-        Option(metavar="vanilla|atomic|FILE", help="The schema.", show_default="refined.yaml if there, else vanilla"),
+        Option(
+            metavar="auto|vanilla|atomic|FILE",
+            help="The schema. auto tries vanilla and atomic.",
+            show_default="refined.yaml if there, else auto",
+        ),
     ] = None,
     settings: Settings = None,
     refit: Annotated[bool, Option("--refit", help="Then learn from the validation labels too, to deploy.")] = False,
@@ -241,8 +245,11 @@ def distill(
         Path | None, Option(metavar="FILE", help="The teacher.", show_default="teacher.model, trained if absent")
     ] = None,
     inputs: Annotated[
-        str, Option(metavar="keys|features", help="Whether the student reads keys as well as plain features.")
-    ] = "keys",
+        str,
+        Option(
+            metavar="auto|keys|features", help="What the student reads: features; keys too; with auto, aggregates too."
+        ),
+    ] = "auto",
     settings: Settings = None,
     seed: Seed = 0,
     device: Device = "auto",
@@ -332,7 +339,7 @@ def export(
         str | None,
         Option(
             "--format",
-            metavar="onnx|embeddings|parquet|dgl|pyg",
+            metavar="onnx|embeddings|features|parquet|dgl|pyg",
             help="What to write.",
             show_default="onnx for a model, parquet for a .hin",
         ),
@@ -340,7 +347,9 @@ def export(
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="PATH", help="Where to write.", show_default="beside FILE's name")
     ] = None,
-    hin: Annotated[Path, Option(metavar="FILE", help="For embeddings: the model's graph.")] = Path("atomic.hin"),
+    hin: Annotated[Path, Option(metavar="FILE", help="For embeddings and features: the model's graph.")] = Path(
+        "atomic.hin"
+    ),
     selection: Annotated[str, Option(metavar="vanilla|atomic|FILE", help="For a graph: the part to write.")] = "atomic",
     tower: Annotated[
         str | None, Option(metavar="TYPE", help="For a link student: the end to embed.", show_default="the source")
@@ -350,7 +359,7 @@ def export(
     threads: Threads = None,
     as_json: Json = False,
 ) -> None:
-    """Write a student as ONNX, a model's node embeddings, or a graph for other libraries.
+    """Write a student as ONNX, a model's embeddings or features, or a graph for other libraries.
 
     Example: hinctl export student.model --format onnx
     """

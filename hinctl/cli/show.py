@@ -80,6 +80,7 @@ def refined(result: Result) -> Lines:
 def trained(result: Result) -> Lines:
     yield from _selection(result["selection"])
     yield f"Model: {result['model']}"
+    yield from _features(result)
     yield _metrics("rows", _with_baseline(result["metrics"], result))
     yield from _refit(result)
     yield _wrote(result)
@@ -94,6 +95,7 @@ def distilled(result: Result) -> Lines:
         for name, each in result["comparison"].items()
     }
     yield _metrics("validation", _with_baseline({}, result) | rows)
+    yield from _features(result)
     yield "µs: five rows, from raw values on ONNX Runtime; for the teacher, from its loaded graph."
     yield from _refit(result)
     yield _wrote(result)
@@ -112,7 +114,7 @@ def reported(result: Result) -> Lines:
 
 
 def ran(result: Result) -> Lines:
-    from hinctl.pipeline.record import Record  # --help has no need of these.
+    from hinctl.artifacts.record import Record  # --help has no need of these.
     from hinctl.pipeline.summary import REFITTED, score_rows
 
     yield _table(*score_rows(Record.model_validate(result)))
@@ -135,6 +137,9 @@ def exported(result: Result) -> Lines:
     if "inputs" in result:
         yield from _inputs(result)
         yield f"Checked with the student on {result['checked_rows']} rows: they differ by {result['difference']:.1e}."
+    if "features" in result:
+        yield f"Rows: {result['rows']:,}"
+        yield from _features(result)
     if "nodes" in result:
         yield _table(("node type", "nodes"), result["nodes"].items())
     if "edges" in result:
@@ -178,6 +183,7 @@ def _model(result: Result) -> Lines:
     yield f"Task: {result['task']}" + (f", {_classes(result['classes'])}" if result["classes"] else "")
     if result["role"] == "teacher":
         yield from _selection(result["selection"])
+    yield from _features(result)
     yield "Settings: " + " ".join(f"{name}={value}" for name, value in result["settings"].items())
     yield _metrics("rows", _with_baseline(result["metrics"], result))
     yield from _refit(result)
@@ -191,6 +197,11 @@ def _network(result: Result) -> Lines:
 def _inputs(result: Result) -> Lines:
     rows = ((each["name"], each["type"], " x ".join(map(str, each["shape"]))) for each in result["inputs"])
     yield _table(("input", "type", "shape"), rows)
+
+
+def _features(result: Result) -> Lines:
+    if result["features"]:
+        yield f"Features: {some(result['features'], 6)}"
 
 
 def _selection(selection: Result) -> Lines:

@@ -1,24 +1,33 @@
-"""One atomizer for each column type. Each says, in SQL, what a cell turns into."""
+"""The column types, one file each, with all of a type's forms: in SQL, from Python values, and in ONNX."""
 
-from collections.abc import Callable
+from hinctl.columns.base import ColumnType
+from hinctl.columns.category import Category, Reference
+from hinctl.columns.date import Date
+from hinctl.columns.duration import Duration
+from hinctl.columns.number import Number
+from hinctl.columns.sets import Set
+from hinctl.columns.text import Text
+from hinctl.columns.vector import EncodedText, Vector
+from hinctl.schema.models import COLUMN_SETTINGS, Reading
 
-from hinctl.columns.atoms import Atoms
-from hinctl.columns.category import atomize_category
-from hinctl.columns.date import atomize_date
-from hinctl.columns.duration import atomize_duration
-from hinctl.columns.number import atomize_number
-from hinctl.columns.sets import atomize_set
-from hinctl.columns.text import atomize_text
-from hinctl.columns.vector import atomize_vector
-from hinctl.data.cells import Cells
-from hinctl.schema.models import Reading
-
-ATOMIZERS: dict[str, Callable[[Cells, Reading], Atoms]] = {
-    "category": atomize_category,
-    "set": atomize_set,
-    "text": atomize_text,
-    "number": atomize_number,
-    "date": atomize_date,
-    "duration": atomize_duration,
-    "vector": atomize_vector,
+COLUMN_TYPES: dict[str, ColumnType] = {
+    "category": Category(),
+    "ref": Reference(),
+    "set": Set(),
+    "text": Text(),
+    "number": Number(),
+    "date": Date(),
+    "duration": Duration(),
+    "vector": Vector(),
 }
+_ENCODED_TEXT = EncodedText()
+
+
+def register(name: str, column_type: ColumnType, settings: set[str]) -> None:
+    """Offer another type to schemas. `settings` are those of a reading that it takes."""
+    COLUMN_TYPES[name] = column_type
+    COLUMN_SETTINGS[name] = settings
+
+
+def type_of(reading: Reading) -> ColumnType:
+    return _ENCODED_TEXT if reading.encoder else COLUMN_TYPES[reading.type]

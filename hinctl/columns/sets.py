@@ -1,16 +1,72 @@
 """One node for each distinct item of a list. Empty items are dropped, and a repeated item counts once."""
 
-from hinctl.columns.atoms import MISSING, Atoms
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hinctl.columns.base import MISSING, NO_ENTRY, Atoms, Column, ColumnType
+from hinctl.columns.plain import NotPlain, is_missing, plain_text
 from hinctl.data.cells import Cells, as_text
+from hinctl.data.manifest import Encoder
 from hinctl.data.sql import literal, trimmed
 from hinctl.schema.models import Reading
 
+if TYPE_CHECKING:
+    from hinctl.onnx_builder import OnnxBuilder
 
-def atomize_set(cells: Cells, reading: Reading) -> Atoms:
-    values = _pieces(cells, reading.sep)
-    if reading.missing == "node":
-        values = f"CASE WHEN list_count({values}) > 0 THEN {values} ELSE [{MISSING}] END"
-    return Atoms(f"list_sort(list_distinct({values}))", values=values)
+MAX_EXAMPLE_ITEMS = 8
+
+
+class Set(ColumnType):
+    FORM = "items"
+    MEANING = "Items with {sep!r} between them."
+
+    def atomize(self, cells: Cells, reading: Reading) -> Atoms:
+        values = _pieces(cells, reading.sep)
+        if reading.missing == "node":
+            values = f"CASE WHEN list_count({values}) > 0 THEN {values} ELSE [{MISSING}] END"
+        return Atoms(f"list_sort(list_distinct({values}))", values=values)
+
+    def input_sql(self, atoms: Atoms, column: Column) -> str:
+        return f"coalesce(array_to_string({atoms.values}, {literal(column.sep or ' ')}), '')"
+
+    def from_python(self, values: Sequence[Any], column: Column) -> np.ndarray:
+        return np.array([_joined(value, column) for value in values], object)
+
+    def onnx_entries(self, op: "OnnxBuilder", given: str, column: Column, entries: dict[str, int], unknown: int) -> str:
+        spaced = {f" {key}": entry for key, entry in entries.items()} if column.sep in (",", ";") else {}
+        is_node = column.reading.missing == "node"
+        texts = op("StringConcat", given, op.text(column.sep)) if is_node else given
+        pieces = op("StringSplit", texts, delimiter=column.sep, outputs=2)
+        found = op.look_up(pieces, spaced | entries | {"": NO_ENTRY, " ": NO_ENTRY}, unknown)
+        if not is_node:
+            return found
+        is_empty = op("Equal", op("ReduceMax", found, [1]), NO_ENTRY)
+        return op.joined([found, op("Where", is_empty, entries.get("", unknown), NO_ENTRY)], axis=1)
+
+    def example(self, draw: np.random.Generator, column: Column, keys: list[str], encoder: Encoder | None) -> Any:
+        drawn = draw.choice(keys or [""], draw.integers(1, MAX_EXAMPLE_ITEMS)).tolist()
+        return (column.sep or " ").join([*drawn, drawn[0]])
+
+
+def _joined(value: Any, column: Column) -> str:
+    sep = column.sep
+    if type(value) is str:
+        if sep != column.reading.sep:
+            raise NotPlain
+        text = plain_text(value)
+        # Most cells need no look at their items.
+        if text.isprintable() and f" {sep}" not in text and f"{sep} " not in text:
+            return text
+        value = text.split(sep)
+    if type(value) is list:
+        texts = [plain_text(item, null="") for item in value]
+        if not any(sep in text for text in texts):
+            return sep.join(texts)
+    if is_missing(value):
+        return ""
+    raise NotPlain
 
 
 def listing(cells: Cells) -> str:

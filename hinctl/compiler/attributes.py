@@ -1,9 +1,11 @@
 """The columns that become attribute nodes, each with its name in the graph."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
-from hinctl.columns import ATOMIZERS
-from hinctl.columns.atoms import Atoms
+from hinctl.columns import type_of
+from hinctl.columns.base import Atoms
+from hinctl.compiler.sentences import encoder_identity
 from hinctl.data.manifest import Encoder
 from hinctl.data.staging import Staged
 from hinctl.schema.models import Reading, Table
@@ -28,10 +30,14 @@ class Attribute:
     def is_entity(self) -> bool:
         return bool(self.table.table.edge) if self.reading.entity is None else self.reading.entity
 
-    def encoder(self, relation: str, **fitted: list[float]) -> Encoder:
+    def encoder(self, relation: str, outliers: int = 0, **fitted: list[float]) -> Encoder:
         settings = self.reading.model_dump(include={"sep", "missing", "invalid", "encoder"}, exclude_defaults=True)
         if spelling := self.table.spellings.get(self.table[self.column].name.casefold()):
             settings["spelling"] = spelling
+        if self.reading.encoder and Path(self.reading.encoder).is_dir():
+            settings["encoder_files"] = encoder_identity(self.reading.encoder)
+        if outliers:
+            settings["outliers"] = outliers
         return Encoder(
             table=self.table.name,
             column=self.column,
@@ -51,7 +57,7 @@ def relation_name(name: str, table: Table, column: str, reading: Reading) -> str
 def attributes_of(staged: Staged) -> list[Attribute]:
     table = staged.table
     return [
-        Attribute(staged, name, reading, ATOMIZERS[reading.type](staged[name], reading), relation)
+        Attribute(staged, name, reading, type_of(reading).atomize(staged[name], reading), relation)
         for name, reading in table.readings
         if reading.type != "ref" and (table.edge is None or name in table.edge)
         for relation in [relation_name(staged.name, table, name, reading)]

@@ -1,7 +1,6 @@
 """Numbers and vectors: dense blocks of raw values, their scales, and quantile atoms."""
 
 import math
-from itertools import pairwise
 
 import numpy as np
 
@@ -9,42 +8,42 @@ from hinctl.compiler.attributes import Attribute
 from hinctl.compiler.sentences import encode_column
 from hinctl.compiler.writer import Writer
 from hinctl.data.keys import key_of
+from hinctl.data.manifest import numbers_of, quantiles_of
 from hinctl.data.sql import double
 from hinctl.data.staging import Staged
 
 # Scales and quantiles are fitted on about this many of a column's entries.
 SAMPLE_NUMBERS = 200_000
 SAMPLE_VECTORS = 20_000
+# An outlier is this many median deviations from the median: about 20 standard deviations of a normal column.
+OUTLIER_DISTANCE = 30
 
 
 def write_numbers(writer: Writer, staged: Staged, attributes: list[Attribute]) -> None:
     """A table's numbers in both forms: one node for each column, and one for each quantile of each column."""
-    name = f"{staged.name}/numbers"
+    name = numbers_of(staged.name)
     slots = [f"v{index}" for index in range(len(attributes))]
     columns = ", ".join(f"{each.atoms.number} AS {slot}" for each, slot in zip(attributes, slots, strict=True))
     query = f"SELECT rowid::INT AS source, {columns} FROM {staged.sql}"
     writer.add_listed_nodes(name, [attribute.column for attribute in attributes], kind="dense", role="feature")
     writer.add_block(name, query, f"[{', '.join(slots)}]", len(slots), source=staged.name, target=name)
 
+    block = writer.edges(writer.relations[-1])
     atoms: list[str] = []
     edges = []
     for attribute, slot in zip(attributes, slots, strict=True):
         sample = _sample(attribute, f"{attribute.atoms.number}", SAMPLE_NUMBERS)
         cuts = _cuts(sample, attribute.reading.bins)
-        mean, scale = _standardiser(sample[:, None])
-        writer.encoders.append(attribute.encoder(name, mean=mean, scale=scale, cuts=cuts))
+        mean, scale, outliers = _standardiser(sample[:, None])
+        writer.encoders.append(attribute.encoder(name, outliers, mean=mean, scale=scale, cuts=cuts))
         if len(sample):
             atom = " + ".join([str(len(atoms)), *(f"({slot} > {double(cut)})::INT" for cut in cuts)])
-            edges.append(f"SELECT source, {atom} AS target FROM {writer.latest_edges} WHERE {slot} IS NOT NULL")
-            atoms += quantile_keys(attribute.column, cuts)
+            edges.append(f"SELECT source, {atom} AS target FROM {block} WHERE {slot} IS NOT NULL")
+            atoms += writer.encoders[-1].quantile_keys
     if atoms:
-        name = f"{staged.name}/quantiles"
+        name = quantiles_of(staged.name)
         writer.add_listed_nodes(name, atoms, kind="values", role="derived")
         writer.add_edges(name, " UNION ALL ".join(edges), source=staged.name, target=name, kind="attribute")
-
-
-def quantile_keys(column: str, cuts: list[float]) -> list[str]:
-    return [f"{low!r} < {column} <= {high!r}" for low, high in pairwise([-np.inf, *cuts, np.inf])]
 
 
 def vector_of(attribute: Attribute, device: str) -> tuple[str, int]:
@@ -64,10 +63,10 @@ def write_vector(writer: Writer, attribute: Attribute, device: str) -> None:
     writer.add_listed_nodes(name, [str(index) for index in range(width)], kind="dense", role="feature")
     writer.add_block(name, query, "v0", width, source=staged.name, target=name)
     sample = _sample(attribute, vector, SAMPLE_VECTORS).reshape(-1, width)
-    mean, scale = _standardiser(sample)
+    mean, scale, outliers = _standardiser(sample)
     # One scale for all dimensions keeps the angles between vectors.
     shared_scale = [math.sqrt(np.mean(np.square(scale)))] * width
-    writer.encoders.append(attribute.encoder(name, mean=mean, scale=shared_scale))
+    writer.encoders.append(attribute.encoder(name, outliers, mean=mean, scale=shared_scale))
 
 
 def _sample(attribute: Attribute, value: str, size: int) -> np.ndarray:
@@ -82,15 +81,21 @@ def _sample(attribute: Attribute, value: str, size: int) -> np.ndarray:
     return np.ma.filled(staged.workspace.connection.sql(query).fetchnumpy()["entry"], np.nan)
 
 
-def _standardiser(sample: np.ndarray) -> tuple[list[float], list[float]]:
-    """The mean and standard deviation of each column's finite entries: 0 and 1 where those say nothing."""
+def _standardiser(sample: np.ndarray) -> tuple[list[float], list[float], int]:
+    """Each column's mean and standard deviation, or 0 and 1 where it says nothing; and the outliers left out."""
     finite = np.ma.masked_invalid(sample)
     if not finite.count():
-        return [0.0] * sample.shape[1], [1.0] * sample.shape[1]
+        return [0.0] * sample.shape[1], [1.0] * sample.shape[1], 0
+    # Among distinct values a sentinel such as 9999-12-31 is one outlier, however many rows have it.
+    halves = np.unique(finite.compressed()) / 2
+    centre = np.median(halves)
+    # A masked array's division by 2 would mask the largest numbers.
+    is_outlier = np.abs(finite * 0.5 - centre) / OUTLIER_DISTANCE > np.median(np.abs(halves - centre))
+    finite = np.ma.masked_where(is_outlier, finite)
     # Dividing first keeps the squares of huge numbers finite.
     size = float(np.abs(finite).max()) or 1.0
     mean, deviation = ((finite / size).mean(axis=0) * size).filled(0), ((finite / size).std(axis=0) * size).filled(0)
-    return mean.tolist(), np.where(deviation > 1e-12 * size, deviation, size).tolist()
+    return mean.tolist(), np.where(deviation > 1e-12 * size, deviation, size).tolist(), int(is_outlier.sum())
 
 
 def _cuts(sample: np.ndarray, bins: int) -> list[float]:

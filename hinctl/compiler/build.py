@@ -56,7 +56,7 @@ def _write_columns(writer: Writer, plan: Plan, staged: Staged, device: str) -> N
 
 
 def _check_metapaths(manifest: Manifest) -> None:
-    steps = [(relation.source, relation.target) for relation in manifest.relations if relation.kind != "dense"]
+    steps = [(relation.source, relation.target) for relation in manifest.relations if not relation.is_dense]
     steps += [(target, source) for source, target in steps]
     for path in manifest.target.metapaths or []:
         if path[0] != manifest.target.table or path[-1] != manifest.target.table:

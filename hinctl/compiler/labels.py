@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass
 
-from hinctl.columns.sets import items
 from hinctl.compiler.plan import Plan
 from hinctl.data.cells import Cells
 from hinctl.data.manifest import Target
@@ -12,6 +11,9 @@ from hinctl.data.spelling.numbers import decimal_marks, parse_number
 from hinctl.data.store import PARTS
 from hinctl.errors import listed
 from hinctl.progress import log
+from hinctl.tasks import TASKS
+from hinctl.tasks.classes import ClassTask
+from hinctl.tasks.rows import RowTask
 
 MAX_CLASSES = 10_000
 # Whole numbers with more distinct values than this are a quantity, unless their name says that they are codes.
@@ -19,44 +21,51 @@ MAX_NUMBERED_CLASSES = 20
 CODE_NAME = re.compile(r"(?i:(^|[^a-z])(id|class|label|category|code|type))$|[a-z](Id|ID|Class|Code|Type)$")
 
 
+KNOWN_ROWS = "FROM parted WHERE part <> 'test'"
+
+
 @dataclass(frozen=True)
 class Label:
     cells: Cells
-    kind: str
+    task: type[RowTask]
     # SQL for a row's label: a text, a list of texts or a DOUBLE.
     parsed: str
 
     @property
-    def each(self) -> str:
-        return f"unnest({self.parsed})" if self.kind == "multilabel" else self.parsed
+    def has_classes(self) -> bool:
+        return issubclass(self.task, ClassTask)
+
+    def items(self, label: str) -> str:
+        """SQL that gives a row for each of a label's classes or values."""
+        return f"unnest({label})" if self.task.IS_LIST else label
 
 
 def read_label(plan: Plan) -> Label:
-    task, cells = plan.schema.task, _cells(plan)
+    cells = _cells(plan)
+    task = TASKS[plan.schema.task.kind or _inferred_kind(plan)]
+    assert issubclass(task, RowTask)
+    return Label(cells, task, task.label_sql(cells, KNOWN_ROWS, plan.schema.task.sep))
+
+
+def _inferred_kind(plan: Plan) -> str:
+    cells = _cells(plan)
     is_listed = cells.is_list or not _any_known(cells, f"NOT regexp_full_match({cells.text}, '(?s)\\[.*\\]')")
-    if task.kind == "multilabel" or (task.kind is None and (task.sep or is_listed)):
-        return Label(cells, "multilabel", f"list_sort({items(cells, task.sep)})")
-    if task.kind == "regress" or (task.kind is None and _is_quantity(plan)):
-        return Label(cells, "regress", parse_number(cells))
-    text, whole = cells.text, r"'-?(0|[1-9]\d*)(\.0+)?'"
-    if _any_known(cells, f"NOT regexp_full_match({text}, {whole}) AND {is_present(cells)}"):
-        return Label(cells, "classify", text)
-    # Among numbered classes, 1.0 is 1 and NA is no label.
-    number = f"CASE WHEN regexp_full_match({text}, {whole}) THEN split_part({text}, '.', 1) ELSE {text} END"
-    return Label(cells, "classify", f"(CASE WHEN {is_present(cells)} THEN {number} END)")
+    if plan.schema.task.sep or is_listed:
+        return "multilabel"
+    return "regress" if _is_quantity(plan) else "classify"
 
 
 def known_labels(plan: Plan) -> Cells:
     """The label column in the training and validation rows alone: only those may decide anything."""
     cells = _cells(plan)
-    return cells.table.derive(cells, f"SELECT {cells.sql} FROM parted WHERE part <> 'test'")
+    return cells.table.derive(cells, f"SELECT {cells.sql} {KNOWN_ROWS}")
 
 
 def write_labels(plan: Plan, label: Label) -> Target:
     """Create `split`, and `labels` and `test_labels` with one row for each node and class or value."""
     schema, cells, workspace = plan.schema, label.cells, label.cells.table.workspace
-    each = "unnest(label)" if label.kind == "multilabel" else "label"
-    labels = f"FROM (SELECT id, {each} AS label FROM data.targets WHERE part {{}} 'test') WHERE label IS NOT NULL"
+    items = label.items("label")
+    labels = f"FROM (SELECT id, {items} AS label FROM data.targets WHERE part {{}} 'test') WHERE label IS NOT NULL"
     workspace.run(
         f"""CREATE TABLE data.targets AS SELECT id, part, unseen, together, {label.parsed} AS label FROM parted;
         CREATE VIEW split AS SELECT id, part, unseen FROM data.targets WHERE part IS NOT NULL;
@@ -74,8 +83,8 @@ def write_labels(plan: Plan, label: Label) -> Target:
     return Target(
         table=schema.target[0],
         column=schema.target[1],
-        kind=label.kind,
-        classes=[] if label.kind == "regress" else _classes(cells),
+        kind=label.task.KIND,
+        classes=_classes(cells) if label.has_classes else [],
         split={part: sizes.get(part, 0) for part in PARTS} | {"unseen": unseen},
         metapaths=schema.task.metapaths,
     )
@@ -98,7 +107,7 @@ def _cells(plan: Plan) -> Cells:
 
 
 def _any_known(cells: Cells, condition: str) -> bool:
-    return bool(cells.table.workspace.rows(f"SELECT 1 FROM parted WHERE part <> 'test' AND {condition} LIMIT 1"))
+    return bool(cells.table.workspace.rows(f"SELECT 1 {KNOWN_ROWS} AND {condition} LIMIT 1"))
 
 
 def _is_quantity(plan: Plan) -> bool:

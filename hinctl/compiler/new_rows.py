@@ -7,15 +7,17 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from hinctl.columns.vector import vectors_as_block
 from hinctl.compiler.attributes import Attribute, attributes_of, relation_name
-from hinctl.compiler.blocks import quantile_keys, vector_of
+from hinctl.compiler.blocks import vector_of
 from hinctl.compiler.links import edge_weight
 from hinctl.compiler.pairs import is_link
+from hinctl.compiler.sentences import encoder_identity
 from hinctl.compiler.values import mentions
 from hinctl.data.cells import Cells
 from hinctl.data.keys import check_key, joined, key_of, referring_text
 from hinctl.data.loading import load_table
-from hinctl.data.manifest import Manifest
+from hinctl.data.manifest import Manifest, numbers_of, quantiles_of
 from hinctl.data.sources.catalog import list_tables
 from hinctl.data.sources.source import Source
 from hinctl.data.sql import Workspace
@@ -154,26 +156,32 @@ class RowReader:
             self._read_numbers(staged, numbers, new)
 
     def _read_numbers(self, staged: Staged, attributes: list[Attribute], new: NewRows) -> None:
-        name, columns = (
-            f"{staged.name}/numbers",
-            self.select(staged, ", ".join(f"{each.atoms.number}" for each in attributes)),
-        )
-        new.blocks[name] = block = np.column_stack([column.to_numpy() for column in columns.columns])
-        encoders, parts = [each for each in self.manifest.encoders if each.relation == name], []
+        """A column that is not among `attributes` is missing throughout."""
+        given = {(attribute.column, attribute.reading.type): attribute.atoms.number for attribute in attributes}
+        encoders = self.manifest.encoders_of(self.manifest.relation(numbers_of(staged.name)))
+        numbers = (given.get((encoder.column, encoder.type)) or "NULL::DOUBLE" for encoder in encoders)
+        block = np.column_stack([column.to_numpy() for column in self.select(staged, ", ".join(numbers)).columns])
+        new.blocks[numbers_of(staged.name)] = block
+        parts = []
         for encoder, values in zip(encoders, block.T, strict=True):
             rows = np.flatnonzero(np.isfinite(values))
-            atoms = pa.array(quantile_keys(encoder.column, encoder.cuts)).take(
-                np.searchsorted(encoder.cuts, values[rows])
-            )
-            parts.append(
-                pa.table({"source": new.keys[staged.name].take(rows), "target": atoms, "weight": np.ones(len(rows))})
-            )
-        if (quantiles := f"{staged.name}/quantiles") in self.sizes:
-            new.edges[quantiles] = pa.concat_tables(parts)
+            atoms = pa.array(encoder.quantile_keys).take(np.searchsorted(encoder.cuts, values[rows]))
+            sources = new.keys[staged.name].take(rows)
+            parts.append(pa.table({"source": sources, "target": atoms, "weight": np.ones(len(rows))}))
+        if quantiles_of(staged.name) in self.sizes:
+            new.edges[quantiles_of(staged.name)] = pa.concat_tables(parts)
 
     def vector(self, attribute: Attribute) -> str:
         """SQL for a row's vector, which has to be as wide as the model's."""
-        (vector, width), wanted = vector_of(attribute, self.device), self.sizes[attribute.name]
+        (encoder,) = self.manifest.encoders_of(self.manifest.relation(attribute.name))
+        folder = attribute.reading.encoder
+        trained = encoder.settings.get("encoder_files")
+        if folder and trained and attribute.atoms.sentence and encoder_identity(folder) != trained:
+            raise InputError(
+                f"The sentence encoder in {folder} has changed since training. Restore it, or train again."
+            )
+        vector, width = vector_of(attribute, self.device)
+        wanted = self.sizes[attribute.name]
         if width not in (0, wanted):
             raise attribute.table[attribute.column].error(f"has vectors of {width} entries. Give the model's {wanted}.")
         return vector
@@ -198,14 +206,3 @@ class RowReader:
         name = self.workspace.new_name("keys")
         self.workspace.connection.register(name, pa.table({"key": self.keys.get(table, pa.array([], pa.string()))}))
         return Staged(self.workspace, table, Table(), Source(table, f"FROM {name}", ["key"], []), None).columns[0]
-
-
-def vectors_as_block(column: pa.ChunkedArray, width: int, dtype: type) -> np.ndarray:
-    """NaN where a vector is missing."""
-    vectors = column.combine_chunks()
-    entries = vectors.flatten().to_numpy(zero_copy_only=False).reshape(-1, width).astype(dtype, copy=False)
-    if not vectors.null_count:
-        return entries
-    block = np.full((len(vectors), width), np.nan, entries.dtype)
-    block[vectors.is_valid().to_numpy(zero_copy_only=False)] = entries
-    return block

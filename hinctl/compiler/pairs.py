@@ -10,10 +10,10 @@ from hinctl.data.sql import literal
 from hinctl.data.staging import Staged
 from hinctl.data.store import PARTS
 from hinctl.errors import InputError, listed
-from hinctl.schema.models import Task
+from hinctl.schema.models import TaskSettings
 
 
-def is_link(staged: Staged, task: Task) -> str:
+def is_link(staged: Staged, task: TaskSettings) -> str:
     """SQL for whether a row is a real link, and not one of the task's fixed negative pairs."""
     if not task.label or staged.name not in task.link:
         return "true"
@@ -23,7 +23,7 @@ def is_link(staged: Staged, task: Task) -> str:
     return f"coalesce({truth}, true)"
 
 
-def write_pairs(writer: Writer, task: Task, tables: list[tuple[Staged, list[End]]]) -> Target:
+def write_pairs(writer: Writer, task: TaskSettings, tables: list[tuple[Staged, list[End]]]) -> Target:
     """Create `pairs` and `test_pairs`, and take the held-out links out of every relation."""
     workspace, queries = writer.workspace, []
     for staged, ends in tables:

@@ -52,7 +52,7 @@ class CachedEncoder:
             os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "hinctl"
         )
         Path(home).mkdir(parents=True, exist_ok=True)
-        self.cache = sqlite3.connect(Path(home, f"sentences-{_identity(name)}.sqlite"), timeout=60)
+        self.cache = sqlite3.connect(Path(home, f"sentences-{encoder_identity(name)}.sqlite"), timeout=60)
         self.cache.execute("CREATE TABLE IF NOT EXISTS vectors (digest BLOB PRIMARY KEY, vector BLOB)")
 
     def encode(self, texts: list[str]) -> np.ndarray:
@@ -83,7 +83,7 @@ class CachedEncoder:
             raise InputError(f"Cannot load the sentence encoder {quoted(self.name)}. {remedy}") from error
 
 
-def _identity(name: str) -> str:
+def encoder_identity(name: str) -> str:
     """A model in a folder is known by its files, so that retraining it in place cannot bring back old vectors."""
     files = sorted(path for path in Path(name).rglob("*") if path.is_file()) if Path(name).is_dir() else []
     digest = hashlib.sha256(b"" if files else name.encode())

@@ -48,14 +48,13 @@ class Writer:
         """Delete, from every relation between two types and in either direction, the edges that `pairs` lists."""
         for index, relation in enumerate(self.relations):
             for types, columns in ((ends, "source, target"), (ends[::-1], "target, source")):
-                if (relation.source, relation.target) == types and relation.kind != "dense":
+                if (relation.source, relation.target) == types and not relation.is_dense:
                     relation.count -= self.workspace.value(
                         f"DELETE FROM {edge_table(index)} WHERE ({columns}) IN ({pairs})"
                     )
 
-    @property
-    def latest_edges(self) -> str:
-        return edge_table(len(self.relations) - 1)
+    def edges(self, relation: Relation) -> str:
+        return edge_table(self.relations.index(relation))
 
     def finish(self, manifest: Manifest) -> None:
         """Store the manifest, and views that show all nodes and all edges under their names."""

@@ -1,10 +1,23 @@
 """What a `.hin` file holds, apart from the nodes and edges themselves."""
 
+from itertools import pairwise
 from typing import Any, Literal
 
+import numpy as np
 from pydantic import BaseModel
 
 FORMAT_VERSION = 1
+# A standardised number is held within this many deviations, so that one outlier cannot drown a row.
+MAX_DEVIATION = 5.0
+
+
+def numbers_of(table: str) -> str:
+    """The name of the relation, and of the node type, that a table's numbers and dates share."""
+    return f"{table}/numbers"
+
+
+def quantiles_of(table: str) -> str:
+    return f"{table}/quantiles"
 
 
 class NodeType(BaseModel):
@@ -28,6 +41,26 @@ class Relation(BaseModel):
     # Whether the vanilla schema passes messages along it.
     structural: bool = False
 
+    @property
+    def is_foreign_key(self) -> bool:
+        return self.kind == "link"
+
+    @property
+    def is_edge_table(self) -> bool:
+        return self.kind == "pair"
+
+    @property
+    def is_dense(self) -> bool:
+        return self.kind == "dense"
+
+    @property
+    def holds_numbers(self) -> bool:
+        return self.name == numbers_of(self.source)
+
+    @property
+    def holds_quantiles(self) -> bool:
+        return self.name == quantiles_of(self.source)
+
 
 class Encoder(BaseModel):
     """How one reading of a column becomes edges. The vocabulary of a value type is its nodes' keys."""
@@ -42,6 +75,10 @@ class Encoder(BaseModel):
     scale: list[float] = []
     # For numbers and dates: the upper bounds of every quantile atom but the last.
     cuts: list[float] = []
+
+    @property
+    def quantile_keys(self) -> list[str]:
+        return [f"{low!r} < {self.column} <= {high!r}" for low, high in pairwise([-np.inf, *self.cuts, np.inf])]
 
 
 class Target(BaseModel):
@@ -79,13 +116,37 @@ class Manifest(BaseModel):
     @property
     def targets(self) -> list[str]:
         """The types whose nodes a model scores or embeds."""
-        names = {end for relation in self.predicted for end in (relation.source, relation.target)} or {
-            self.target.table
-        }
+        ends = {end for relation in self.predicted for end in (relation.source, relation.target)}
+        names = ends or {self.target.table}
         return [node_type.name for node_type in self.node_types if node_type.name in names]
 
     def node_counts(self) -> dict[str, int]:
         return {node_type.name: node_type.count for node_type in self.node_types}
+
+    def relation(self, name: str) -> Relation:
+        return next(relation for relation in self.relations if relation.name == name)
+
+    def seen_counts(self) -> dict[str, int]:
+        return {node_type.name: node_type.count - node_type.unseen for node_type in self.node_types}
+
+    def encoders_of(self, relation: Relation) -> list[Encoder]:
+        """The readings that make a relation. A table's quantiles are a second form of its numbers."""
+        name = numbers_of(relation.source) if relation.holds_quantiles else relation.name
+        return [encoder for encoder in self.encoders if encoder.relation == name]
+
+    def weight_column(self, relation: Relation) -> str | None:
+        """An edge table's. Without one, an edge's weight is the number of its rows."""
+        return self.settings["tables"][relation.name].get("weight") if relation.is_edge_table else None
+
+    def scales(self, relation: Relation) -> np.ndarray:
+        """A dense block's means, and its deviations: [2, width]."""
+        return np.concatenate([[encoder.mean, encoder.scale] for encoder in self.encoders_of(relation)], axis=1)
+
+    def standardised(self, relation: Relation, raw: np.ndarray) -> np.ndarray:
+        """Rows of a dense block as networks read them. A missing value is the mean."""
+        mean, scale = self.scales(relation)
+        deviations = (raw / scale - mean / scale).clip(-MAX_DEVIATION, MAX_DEVIATION)
+        return np.where(np.isfinite(raw), deviations, 0).astype(np.float32)
 
     def edge_counts(self) -> dict[str, int]:
         counts: dict[str, int] = {}

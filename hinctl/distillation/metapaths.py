@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from hinctl.graph.hin import Graph
+from hinctl.graph.metapaths import MetaPath, extended, steps_of
 from hinctl.graph.selection import Selection
 
 # At each step a node leads on to at most this many others, drawn at random. So pairs grow with rows, not their square.
@@ -15,36 +16,34 @@ MAX_NEIGHBOURS = 32
 BLOCK_NUMBERS = 1 << 21
 MAX_BLOCK_ROWS = 2048
 
-MetaPath = tuple[str, ...]
+# The node types along a meta-path, which is how users write one.
+NodeTypes = tuple[str, ...]
 
 
-def default_metapaths(graph: Graph, selection: Selection) -> list[MetaPath]:
+def default_metapaths(graph: Graph, selection: Selection) -> list[NodeTypes]:
     """Out and back along each relation that the teacher uses at the target.
 
     A child row leads back to its own parent only, so a path through a child table goes on to what the child links to.
     """
-    arcs = [arc for arc in graph.arcs if not arc.is_dense]
-    kept = [arc for arc in arcs if arc.relation.name in selection.edges]
-    arcs = kept or [arc for arc in arcs if arc.relation.structural]
-    target = graph.target
-    paths: list[MetaPath] = []
-    for arc in (arc for arc in arcs if arc.receiver == target):
-        if arc.sender == target:
-            paths.append((target, target))
-        elif arc.relation.kind == "link" and not arc.to_source:
-            onward = (
-                step for step in arcs if step.receiver == arc.sender and step.to_source and not step.reverses(arc)
-            )
-            paths += [(target, arc.sender, step.sender, arc.sender, target) for step in onward]
-        else:
-            paths.append((target, arc.sender, target))
-    return list(dict.fromkeys(paths))
+    steps = steps_of(relation for relation in graph.manifest.relations if not relation.is_dense)
+    kept = [step for step in steps if step.name in selection.edges]
+    steps = kept or [step for step in steps if step.relation.structural]
+    paths = []
+    for path in extended([MetaPath(graph.target)], steps):
+        (first,) = path.steps
+        if path.end == graph.target:
+            paths.append(path)
+            continue
+        onwards = [step for step in steps if step.to_source and step != first.reverse]
+        halves = extended([path], onwards) if first.leads_to_children else [path]
+        paths += [half.then(*half.backwards().steps) for half in halves]
+    return list(dict.fromkeys(path.node_types for path in paths))
 
 
 class Walk:
     """Follows one meta-path. Each step takes every relation between its two types."""
 
-    def __init__(self, graph: Graph, path: MetaPath, generator: np.random.Generator) -> None:
+    def __init__(self, graph: Graph, path: NodeTypes, generator: np.random.Generator) -> None:
         self._generator = generator
         classes = len(graph.manifest.target.classes)
         self._block_rows = min(MAX_BLOCK_ROWS, BLOCK_NUMBERS // (MAX_NEIGHBOURS * classes))

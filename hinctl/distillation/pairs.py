@@ -8,12 +8,13 @@ import torch
 from scipy import sparse
 from scipy.special import expit
 
+from hinctl.data.database import Matrix
+from hinctl.data.examples import Examples
 from hinctl.distillation.metapaths import Walk
 from hinctl.distillation.targets import Targets
-from hinctl.graph.hin import Examples, Matrix
 from hinctl.models.gnn.operators.node_inputs import side_by_side
 from hinctl.models.gnn.operators.sparse import Csr
-from hinctl.tasks import Task
+from hinctl.tasks.classes import ClassTask
 
 # The classifier needs this many pairs of each kind, and is fitted on the pairs of at most this many anchors.
 MIN_EXAMPLES = 5
@@ -33,7 +34,7 @@ class PathReport:
 
 class PairClassifier:
     def __init__(
-        self, task: Task, inputs: list[Matrix], soft_labels: np.ndarray, reliable: np.ndarray, train: Examples
+        self, task: ClassTask, inputs: list[Matrix], soft_labels: np.ndarray, reliable: np.ndarray, train: Examples
     ) -> None:
         self.task, self.soft_labels, self.reliable, self.train = task, soft_labels, reliable, train
         count = len(soft_labels)
@@ -42,7 +43,7 @@ class PairClassifier:
         self._lengths = np.sqrt(self._sparse.power(2).sum(axis=1) + self._dense.square().sum(dim=1).numpy()).clip(1e-12)
         # One number for each distinct set of classes; -1 for a row with no training label.
         self._label = np.full(count, -1)
-        self._label[train.rows] = np.unique(np.packbits(train.classes, axis=1), axis=0, return_inverse=True)[1]
+        self._label[train.rows] = np.unique(np.packbits(train.labels, axis=1), axis=0, return_inverse=True)[1]
 
     def fold(self, walk: Walk, anchors: np.ndarray) -> tuple[Targets, PathReport]:
         """The mean over this path's kept pairs (u, v) of p_uv * KL(z_u, y_v), as targets."""

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from hinctl.graph.hin import Examples
-from hinctl.tasks import Task
+from hinctl.data.examples import Examples
+from hinctl.tasks.classes import ClassTask
 
 
 def reliable_nodes(
-    task: Task, soft_labels: np.ndarray, decided: np.ndarray, train: Examples, share: float
+    task: ClassTask, soft_labels: np.ndarray, decided: np.ndarray, train: Examples, share: float
 ) -> np.ndarray:
     """True for a training row that the teacher gets right.
 
@@ -21,5 +21,5 @@ def reliable_nodes(
     for rows in (others[likeliest == column] for column in np.unique(likeliest)):
         is_confident = confidence[rows] >= np.quantile(confidence[rows], 1 - share)
         reliable[rows] = is_confident & (entropy[rows] <= np.quantile(entropy[rows], share))
-    reliable[train.rows] = (decided[train.rows] == train.classes).all(axis=1)
+    reliable[train.rows] = (decided[train.rows] == train.labels).all(axis=1)
     return reliable

@@ -5,15 +5,15 @@ in other company, the teacher shows what each one means.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from hinctl.compiler.blocks import quantile_keys
-from hinctl.graph.hin import Arc, Graph, Matrix
-from hinctl.graph.newcomers import echoing_relations
+from hinctl.data.database import Matrix, NewCells
+from hinctl.data.manifest import numbers_of, quantiles_of
+from hinctl.graph.attach import open_vocabularies
+from hinctl.graph.hin import Arc, Graph
 
 # Each relation comes from another row with this chance. Of its keys, a share of up to this is made unknown.
 SWAP_CHANCE, MAX_DROPPED = 0.15, 0.9
@@ -28,33 +28,37 @@ MIN_UNKNOWN = 0.05
 def affordable_rows(graph: Graph) -> int:
     """Call it once the teacher has scored the graph, so that what it pre-propagates is known."""
     inputs = [arc.weights for arc in graph.arcs if arc.receiver == graph.target]
-    inputs += [reached[graph.target] for reached in graph.spread.values() if graph.target in reached]
+    inputs += [reached[graph.target] for reached in graph.propagated.values() if graph.target in reached]
     entries = sum(each.size / (DENSE_SPEED if isinstance(each, np.ndarray) else 1) for each in inputs)
     wanted = np.clip(FOR_EACH_ROW * graph.target_count, MIN_ROWS, MAX_ROWS)
     return int(min(wanted, MAX_ENTRIES * graph.target_count / max(1, entries)))
 
 
 class SyntheticRows:
-    """They come after the real rows. They listen to the graph, but it does not hear them, nor they each other."""
+    """They come after the real rows. They receive from the graph, but send nothing to it or to each other."""
 
     def __init__(self, graph: Graph, donors: np.ndarray, count: int, draw: np.random.Generator) -> None:
-        self.real, self.count, bases = graph, count, np.resize(draw.permutation(donors), count)
+        self.real = graph
+        self.count = count
+        bases = np.resize(draw.permutation(donors), count)
 
         def swapped() -> np.ndarray:
             return np.where(draw.random(count) < SWAP_CHANCE, np.resize(draw.permutation(donors), count), bases)
 
-        numbers, echoing = _mixed_numbers(graph, swapped), echoing_relations(graph.manifest)
-        # For each arc into the target: the rows' edges, and those whose value stands for one that is unknown.
+        numbers = _mixed_numbers(graph, swapped)
+        can_be_unknown = open_vocabularies(graph.manifest)
+        # For each arc into the target: the rows' cells, and the edges whose value stands for one that is unknown.
         self.known: dict[Arc, Matrix] = {}
         self.unknown: dict[Arc, sparse.csr_array] = {}
-        for arc in filter(lambda each: each.receiver == graph.target, graph.arcs):
-            if arc.relation.name in numbers:
-                self.known[arc] = numbers[arc.relation.name]
+        for arc in (arc for arc in graph.arcs if arc.receiver == graph.target):
+            if arc.name in numbers:
+                self.known[arc] = numbers[arc.name]
             elif arc.is_dense:
-                self.known[arc] = arc.weights[swapped()]
+                self.known[arc] = graph.database.cells[arc.name][swapped()]
             else:
                 self.known[arc], lost = _thinned(arc.weights[swapped()], draw)
-                self.unknown |= {arc: lost} if arc.relation.name in echoing and _has_unknown_values(arc) else {}
+                if arc.name in can_be_unknown and _has_unknown_values(arc):
+                    self.unknown[arc] = lost
 
     def for_student(self) -> Graph:
         return self._graph(slice(0, self.count), {})
@@ -66,32 +70,26 @@ class SyntheticRows:
             yield self._graph(slice(part[0], part[-1] + 1), self.unknown), real + np.arange(len(part))
 
     def _graph(self, part: slice, unknown: dict[Arc, sparse.csr_array]) -> Graph:
-        real, count = self.real, part.stop - part.start
-        sizes, strangers = real.sizes | {real.target: real.target_count + count}, {}
-        for arc, edges in unknown.items():
-            lost = edges[part].tocoo()
-            strangers[arc.relation.name] = (
-                lost.data,
-                lost.row + real.target_count,
-                sizes[arc.sender] + np.arange(lost.nnz),
-            )
-            sizes[arc.sender] += lost.nnz
-        arcs = []
-        for arc in real.arcs:
-            weights, shape = arc.weights, (sizes[arc.receiver], sizes[arc.sender])
-            if arc in self.known:
-                both = [weights, self.known[arc][part]]
-                weights = np.vstack(both) if arc.is_dense else sparse.vstack(both, format="csr")
-            weights = _resized(weights, shape)
-            if arc.relation.name in strangers:
-                data, *ends = strangers[arc.relation.name]
-                weights = weights + sparse.csr_array((data, ends if arc in self.known else ends[::-1]), shape)
-            arcs.append(Arc(arc.relation, arc.to_source, weights))
+        real = self.real
+        rows = real.target_count + np.arange(part.stop - part.start)
+        sizes = real.sizes | {real.target: real.target_count + len(rows)}
+        cells = NewCells()
+        for arc, known in self.known.items():
+            if arc.is_dense:
+                cells.blocks[arc.name] = rows, known[part]
+                continue
+            edges = known[part].tocoo()
+            cells.add_edges(arc.name, arc.to_source, rows[edges.row], edges.col, edges.data)
+            if arc in unknown:
+                lost = unknown[arc][part].tocoo()
+                values = sizes[arc.sender] + np.arange(lost.nnz)
+                cells.add_edges(arc.name, arc.to_source, rows[lost.row], values, lost.data)
+                sizes[arc.sender] += lost.nnz
         keys = {
-            name: pa.chunked_array([*each.chunks, pa.nulls(sizes[name] - len(each), each.type)])
-            for name, each in real.keys.items()
+            name: pa.chunked_array([*named.chunks, pa.nulls(sizes[name] - len(named), named.type)])
+            for name, named in real.keys.items()
         }
-        return replace(real, keys=keys, arcs=arcs, spread={})
+        return Graph.of(real.database.with_rows(keys, cells), isolates_new=True)
 
 
 def _has_unknown_values(arc: Arc) -> bool:
@@ -101,15 +99,18 @@ def _has_unknown_values(arc: Arc) -> bool:
 
 def _mixed_numbers(graph: Graph, donors: Callable[[], np.ndarray]) -> dict[str, Matrix]:
     """Each number comes from a row of its own, and its quantile with it."""
-    numbers, quantiles = (f"{graph.target}/{form}" for form in ("numbers", "quantiles"))
-    weights = {arc.relation.name: arc.weights for arc in graph.arcs if arc.to_source}
-    if quantiles not in weights:
+    numbers = numbers_of(graph.target)
+    quantiles = quantiles_of(graph.target)
+    cells = graph.database.cells
+    if quantiles not in cells:
         return {}
-    encoders, columns, atoms = [each for each in graph.manifest.encoders if each.relation == numbers], [], 0
-    for index, encoder in enumerate(encoders):
-        rows, is_own = donors(), np.isin(graph.keys[quantiles], quantile_keys(encoder.column, encoder.cuts))
-        columns.append(weights[numbers][rows, index])
-        atoms = atoms + (weights[quantiles] @ sparse.diags_array(is_own.astype(np.float32), format="csr"))[rows]
+    columns = []
+    atoms = 0
+    for index, encoder in enumerate(encoder for encoder in graph.manifest.encoders if encoder.relation == numbers):
+        rows = donors()
+        is_own = np.isin(graph.keys[quantiles], encoder.quantile_keys).astype(np.float32)
+        columns.append(cells[numbers][rows, index])
+        atoms = atoms + (cells[quantiles] @ sparse.diags_array(is_own, format="csr"))[rows]
     return {numbers: np.column_stack(columns), quantiles: atoms}
 
 
@@ -123,13 +124,3 @@ def _thinned(rows: sparse.csr_array, draw: np.random.Generator) -> tuple[sparse.
         part.data *= is_kept
         part.eliminate_zeros()
     return rows, lost
-
-
-def _resized(weights: Matrix, shape: tuple[int, int]) -> Matrix:
-    height, width = weights.shape
-    if isinstance(weights, np.ndarray):
-        # A dense block's mean divides by its width, and has to stay what it was.
-        return np.pad(weights * np.float32(shape[1] / max(1, width)), ((0, shape[0] - height), (0, shape[1] - width)))
-    return sparse.csr_array(
-        (weights.data, weights.indices, np.pad(weights.indptr, (0, shape[0] - height), "edge")), shape
-    )

@@ -4,11 +4,15 @@ The gradient of cross-entropy, as of squared error, is linear in its target. So 
 of terms that share a row's output y has the same gradient as one cross-entropy against the sum of w * z.
 """
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
+
+from hinctl.data.examples import Examples
+from hinctl.graph.hin import Graph
+from hinctl.tasks import RowTask
 
 
 @dataclass
@@ -20,6 +24,12 @@ class Targets:
     @classmethod
     def empty(cls, rows: int, classes: int) -> Self:
         return cls(np.zeros(rows), np.zeros((rows, classes)))
+
+    @classmethod
+    def from_labels(cls, task: RowTask, examples: Examples, weight: float = 1.0) -> Self:
+        targets = cls.empty(task.graph.target_count, task.outputs)
+        targets.add_mean(weight, examples.rows, task.targets(examples.labels))
+        return targets
 
     def add_mean(self, weight: float, rows: np.ndarray, targets: np.ndarray) -> None:
         """Add `weight` times the mean loss of distinct `rows` against their `targets`."""
@@ -45,3 +55,14 @@ class Targets:
 
     def means(self, rows: np.ndarray) -> np.ndarray:
         return self.sums[rows] / self.weights[rows, None]
+
+
+@dataclass(frozen=True)
+class DistillationSet:
+    # With any synthetic rows.
+    graph: Graph
+    targets: Targets
+    # Rows that are not taught, and their targets, to stop early on.
+    held_out: tuple[np.ndarray, np.ndarray] | None = None
+    # What HG2M+ kept, and how many rows were made up.
+    report: dict[str, Any] = field(default_factory=dict)

@@ -12,10 +12,11 @@ import pyarrow as pa
 import pyarrow.parquet
 import torch
 
-from hinctl.graph.hin import Arc, Graph
+from hinctl.graph.hin import Arc
 from hinctl.graph.selection import Selection
 from hinctl.importers.dgl import import_dgl
 from hinctl.runtime.predictor import as_column
+from hinctl.tasks import Task
 
 INDEX_FILE = "graph.json"
 Fields = dict[str, np.ndarray]
@@ -31,8 +32,9 @@ class Portable:
     edges: dict[tuple[str, str, str], Fields]
 
     @classmethod
-    def of(cls, graph: Graph, selection: Selection) -> Self:
+    def of(cls, task: Task, selection: Selection) -> Self:
         """The relations that carry messages, and the columns whose node type is on."""
+        graph = task.graph
 
         def is_kept(arc: Arc) -> bool:
             is_column = arc.relation.kind in ("attribute", "dense") or not arc.relation.structural
@@ -50,22 +52,8 @@ class Portable:
                 pairs, name = arc.weights.tocoo(), arc.relation.name if arc.to_source else f"rev_{arc.relation.name}"
                 ends = {"source": pairs.row.astype(np.int64), "target": pairs.col.astype(np.int64)}
                 edges[arc.receiver, name, arc.sender] = ends | {"weight": pairs.data}
-        if not graph.has_links:
-            nodes[graph.target] |= _labels(graph)
+        nodes[graph.target] |= task.node_fields()
         return cls({name: graph.keys[name] for name in nodes}, nodes, edges)
-
-
-def _labels(graph: Graph) -> Fields:
-    """Training and validation labels. Other rows have class -1, no class, or NaN."""
-    rows, kind, known = np.arange(graph.target_count), graph.manifest.target.kind, graph.known
-    labels = {"classify": known.classes.argmax(axis=1), "regress": known.classes[:, 0]}.get(kind, known.classes)
-    y = np.full((len(rows), *labels.shape[1:]), {"classify": -1, "regress": np.nan}.get(kind, 0), labels.dtype)
-    y[known.rows] = labels
-    return {
-        "y": y.astype(np.uint8) if kind == "multilabel" else y,
-        "train_mask": np.isin(rows, graph.train.rows),
-        "val_mask": np.isin(rows, graph.valid.rows),
-    }
 
 
 def write_parquet(graph: Portable, folder: Path) -> None:
@@ -130,3 +118,10 @@ def _tensors(fields: Fields) -> dict[str, torch.Tensor]:
 
 
 WRITERS: dict[str, Callable[[Portable, Path], None]] = {"parquet": write_parquet, "dgl": write_dgl, "pyg": write_pyg}
+
+
+def write_graph(task: Task, selection: Selection, kind: str, path: Path) -> dict[str, Any]:
+    graph = Portable.of(task, selection)
+    WRITERS[kind](graph, path)
+    edges = {name: len(fields["weight"]) for (_, name, _), fields in graph.edges.items()}
+    return {"nodes": {name: len(keys) for name, keys in graph.keys.items()}, "edges": edges}

@@ -1,43 +1,28 @@
-"""The graph in memory."""
+"""The atomic HIN: a database seen as nodes that pass messages."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
-from typing import Any, TypeAlias
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from hinctl.data.manifest import Manifest, Relation
+from hinctl.data.database import Database, Masks, Matrix
+from hinctl.data.manifest import Manifest
+from hinctl.graph.metapaths import Step
 
-# A SciPy CSR array, or a NumPy array for a dense block. SciPy ships no types to form the union from.
-Matrix: TypeAlias = Any
+# In one relation. Beside this many neighbours, the part of a node's message that comes from one row is negligible.
+HUB_NEIGHBOURS = 32
 
 
 @dataclass(frozen=True, eq=False)
-class Arc:
-    """One direction of a relation. `weights[v, u]` is the edge that brings sender u's message to receiver v."""
+class Arc(Step):
+    """A step with its edges. `weights[v, u]` is the edge that brings sender u's message to receiver v."""
 
-    relation: Relation
-    # Whether the receiver is the relation's source, as when a row hears from its own values.
-    to_source: bool
     weights: Matrix
-
-    @property
-    def sender(self) -> str:
-        return self.relation.target if self.to_source else self.relation.source
-
-    @property
-    def receiver(self) -> str:
-        return self.relation.source if self.to_source else self.relation.target
-
-    @property
-    def is_dense(self) -> bool:
-        return self.relation.kind == "dense"
-
-    def reverses(self, other: "Arc") -> bool:
-        return self.relation is other.relation and self.to_source != other.to_source
 
     @cached_property
     def mean(self) -> Matrix:
@@ -58,54 +43,50 @@ class Arc:
         return scale_rows(self.weights, abs(self.weights).sum(axis=1) / degree)
 
 
-@dataclass(frozen=True)
-class Examples:
-    """Target rows, in ascending order, with a true-or-false column for each class, or one column of numbers.
-
-    For a link task each row is a relation's number, a source and a target, and the one column says if they are linked.
-    """
-
-    rows: np.ndarray
-    classes: np.ndarray
-    # Rows with the same number stay together in any split. None if each row stands alone.
-    groups: np.ndarray | None = None
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def take(self, chosen: np.ndarray) -> "Examples":
-        return Examples(self.rows[chosen], self.classes[chosen], None if self.groups is None else self.groups[chosen])
-
-    def joined(self, other: "Examples") -> "Examples":
-        rows, classes = np.concatenate([self.rows, other.rows]), np.concatenate([self.classes, other.classes])
-        groups = None if self.groups is None or other.groups is None else np.concatenate([self.groups, other.groups])
-        return Examples(rows, classes, groups).take(np.lexsort(np.atleast_2d(rows.T)))
-
-    def sample(self, most: int, seed: int) -> "Examples":
-        return self.take(np.sort(np.random.default_rng(seed).permutation(len(self))[:most]))
-
-
 @dataclass(eq=False)
 class Graph:
-    """Each type's nodes are numbered in the order of their keys, with any unseen ones last."""
-
-    manifest: Manifest
-    keys: dict[str, pa.ChunkedArray]
+    database: Database
     arcs: list[Arc]
-    train: Examples
-    valid: Examples
-    # Pre-propagated identities, which every selection of this graph shares.
-    spread: dict[tuple[str, bool], dict[str, Matrix]] = field(default_factory=dict)
     # The graph that this one is a sample of.
     whole: "Graph | None" = None
+    # Pre-propagated identities, which every selection of this graph shares.
+    propagated: dict[tuple[str, bool], dict[str, Matrix]] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(cls, database: Database, replaced: Masks | None = None, isolates_new: bool = False) -> Self:
+        """The one way in which rows enter a graph. Nodes beyond those that training saw are new.
+
+        A hub sends nearly the same to all rows, so a model can lean on it as on a constant. It therefore receives
+        nothing from new nodes, unless it is `replaced` itself. With `isolates_new` that holds for every seen node.
+        """
+        seen = database.manifest.seen_counts()
+        arcs = []
+        for relation in database.manifest.relations:
+            weights = database.cells[relation.name]
+            if relation.holds_numbers:
+                weights = database.manifest.standardised(relation, weights)
+            arcs.append(Arc(relation, True, weights))
+            arcs.append(Arc(relation, False, weights.T if relation.is_dense else weights.T.tocsr()))
+        return cls(database, [_with_frozen_hubs(arc, seen, replaced, isolates_new) for arc in arcs])
+
+    @property
+    def manifest(self) -> Manifest:
+        return self.database.manifest
+
+    @property
+    def keys(self) -> dict[str, pa.ChunkedArray]:
+        return self.database.keys
 
     @property
     def target(self) -> str:
         return self.manifest.target.table
 
-    @property
-    def has_links(self) -> bool:
-        return self.manifest.target.kind == "link"
+    def arc(self, step: Step) -> Arc:
+        return self._arc_of[step]
+
+    @cached_property
+    def _arc_of(self) -> dict[Step, Arc]:
+        return {arc: arc for arc in self.arcs}
 
     @cached_property
     def targets(self) -> list[str]:
@@ -132,31 +113,44 @@ class Graph:
     @cached_property
     def seen(self) -> dict[str, int]:
         """How many nodes of each type training sees. Only these have an identity."""
-        return {node_type.name: node_type.count - node_type.unseen for node_type in self.manifest.node_types}
+        return self.manifest.seen_counts()
 
     @cached_property
     def dense_types(self) -> set[str]:
         return {node_type.name for node_type in self.manifest.node_types if node_type.kind == "dense"}
 
+    def input_widths(self, origins: Sequence[str]) -> tuple[int, int]:
+        """How many numbers, and how many identities, these node types bring."""
+        dense = sum(self.seen[name] for name in origins if name in self.dense_types)
+        return dense, sum(self.seen[name] for name in origins) - dense
+
     @property
     def nbytes(self) -> int:
         """Roughly the memory of its edges and of what has been pre-propagated."""
-        held = [matrix for reached in self.spread.values() for matrix in reached.values()]
+        held = [matrix for reached in self.propagated.values() for matrix in reached.values()]
         # A sparse matrix's size is its number of entries.
         return 8 * sum(matrix.size for matrix in [*held, *(arc.weights for arc in self.arcs)])
 
-    @cached_property
-    def known(self) -> Examples:
-        """The training and validation rows together."""
-        return self.train.joined(self.valid)
 
-
-def both_ways(relation: Relation, weights: Matrix) -> list[Arc]:
-    """From a matrix of sources by targets."""
-    return [
-        Arc(relation, True, weights),
-        Arc(relation, False, weights.T if relation.kind == "dense" else weights.T.tocsr()),
-    ]
+def _with_frozen_hubs(arc: Arc, seen: dict[str, int], replaced: Masks | None, all_are_hubs: bool) -> Arc:
+    weights = arc.weights
+    seen_senders = seen[arc.sender]
+    if weights.shape[1] <= seen_senders or (arc.is_dense and not all_are_hubs):
+        return arc
+    if arc.is_dense:
+        # A dense block's mean divides by its width, and has to stay what it was.
+        kept = weights[:, :seen_senders] * np.float32(weights.shape[1] / max(1, seen_senders))
+        return Arc(arc.relation, arc.to_source, np.pad(kept, ((0, 0), (0, weights.shape[1] - seen_senders))))
+    receivers = np.repeat(np.arange(weights.shape[0]), np.diff(weights.indptr))
+    is_seen = weights.indices < seen_senders
+    is_hub = (np.bincount(receivers[is_seen], minlength=weights.shape[0]) > HUB_NEIGHBOURS) | all_are_hubs
+    is_hub[seen[arc.receiver] :] = False
+    if replaced:
+        is_hub &= ~replaced[arc.receiver]
+    weights = weights.copy()
+    weights.data[is_hub[receivers] & ~is_seen] = 0
+    weights.eliminate_zeros()
+    return Arc(arc.relation, arc.to_source, weights)
 
 
 def unit_length(block: Matrix) -> Matrix:

@@ -1,20 +1,22 @@
 """The pairs of a link task. Each row of their `Labelled` is a relation's number, a source and a target."""
 
 from functools import reduce
-from itertools import product
 from operator import add
 
 import numpy as np
 from scipy import sparse
 
-from hinctl.graph.hin import Examples, Graph, Matrix
+from hinctl.data.database import Matrix
+from hinctl.data.examples import Examples
+from hinctl.graph.hin import Graph
+from hinctl.graph.metapaths import MetaPath, Step, extended
 
 BLOCK_ENTRIES = 1 << 24
 REDRAWS = 8
 
 
 def pairs_of(examples: Examples, relation: int, linked: bool) -> np.ndarray:
-    return examples.rows[(examples.rows[:, 0] == relation) & (examples.classes[:, 0] == linked), 1:]
+    return examples.rows[(examples.rows[:, 0] == relation) & (examples.labels[:, 0] == linked), 1:]
 
 
 def known_links(graph: Graph, examples: Examples, relation: int) -> sparse.csr_array:
@@ -27,7 +29,7 @@ def known_links(graph: Graph, examples: Examples, relation: int) -> sparse.csr_a
 def no_candidates(graph: Graph, examples: Examples, relation: int) -> sparse.csr_array:
     """What cannot be a new link: these links, the graph's own, and a node with itself."""
     ends = graph.manifest.predicted[relation]
-    edges = next(arc.weights for arc in graph.arcs if arc.relation == ends).astype(bool)
+    edges = graph.database.cells[ends.name].astype(bool)
     if ends.source == ends.target:
         edges = edges + sparse.eye_array(edges.shape[0], dtype=bool)
     return _either_way(graph, relation, edges) + known_links(graph, examples, relation)
@@ -57,16 +59,13 @@ def drawn_negatives(graph: Graph, relation: int, sources: np.ndarray, links: Exa
 
 def _routes(graph: Graph, relation: int, links: Examples) -> list[tuple[Matrix, Matrix]]:
     """Each way from a source to a target in two steps. As in HGB, a held-out link can be a step."""
-    steps = {arc: abs(arc.weights) for arc in graph.arcs if arc.relation.structural}
+    edges: dict[Step, Matrix] = {arc: abs(arc.weights) for arc in graph.arcs if arc.relation.structural}
     for index, predicted in enumerate(graph.manifest.predicted):
         matrix = known_links(graph, links, index)
-        steps |= {arc: matrix if arc.to_source else matrix.T.tocsr() for arc in graph.arcs if arc.relation == predicted}
+        edges |= {Step(predicted, True): matrix, Step(predicted, False): matrix.T.tocsr()}
     ends = graph.manifest.predicted[relation]
-    return [
-        (steps[first], steps[second])
-        for first, second in product(steps, repeat=2)
-        if (first.receiver, first.sender, second.sender) == (ends.source, second.receiver, ends.target)
-    ]
+    paths = extended(extended([MetaPath(ends.source)], list(edges)), list(edges))
+    return [(edges[path.steps[0]], edges[path.steps[1]]) for path in paths if path.end == ends.target]
 
 
 def _two_hop(

@@ -3,7 +3,8 @@
 import numpy as np
 from scipy import sparse
 
-from hinctl.graph.hin import Arc, Graph, Matrix, scale_rows
+from hinctl.data.database import Matrix
+from hinctl.graph.hin import Arc, Graph, scale_rows
 from hinctl.graph.selection import Selection
 
 
@@ -30,9 +31,7 @@ def peer_step(graph: Graph, arcs: list[Arc]) -> list[Matrix]:
     out, back = [], []
     for arc in arcs:
         out.append(abs(arc.weights))
-        voters = (
-            is_seen if arc.sender == arc.receiver else abs(next(filter(arc.reverses, graph.arcs)).weights) @ is_seen
-        )
+        voters = is_seen if arc.sender == arc.receiver else abs(graph.arc(arc.reverse).weights) @ is_seen
         back.append(scale_rows(voters, voters.sum(axis=1)))
     there, here = sparse.hstack(out, format="csr"), sparse.vstack(back, format="csr")
     to_itself, total = (there * here.T).sum(axis=1), there @ here.sum(axis=1)

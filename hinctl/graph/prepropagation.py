@@ -12,7 +12,8 @@ import torch
 from scipy import sparse
 from torch.nn.functional import embedding_bag
 
-from hinctl.graph.hin import Graph, Matrix
+from hinctl.data.database import Matrix
+from hinctl.graph.hin import Graph
 from hinctl.graph.selection import Selection
 
 # A node that holds more identities than this, and would pass them to more nodes than this, is a hub.
@@ -25,9 +26,10 @@ def prepropagate(graph: Graph, origin: str, mean: bool = False) -> dict[str, Mat
 
     A node keeps the strongest of what its neighbours hold, or their `mean`.
     """
-    if (origin, mean) not in graph.spread:
-        graph.spread[origin, mean] = _spread(graph.whole or graph, origin, mean)
-    return graph.spread[origin, mean]
+    graph = graph.whole or graph
+    if (origin, mean) not in graph.propagated:
+        graph.propagated[origin, mean] = _propagate(graph, origin, mean)
+    return graph.propagated[origin, mean]
 
 
 def input_blocks(graph: Graph, selection: Selection, node_type: str) -> list[Matrix]:
@@ -36,7 +38,7 @@ def input_blocks(graph: Graph, selection: Selection, node_type: str) -> list[Mat
     return [spread[node_type] for spread in spreads if node_type in spread]
 
 
-def _spread(graph: Graph, origin: str, mean: bool) -> dict[str, Matrix]:
+def _propagate(graph: Graph, origin: str, mean: bool) -> dict[str, Matrix]:
     identities = sparse.eye_array(graph.sizes[origin], graph.seen[origin], dtype=np.float32, format="csr")
     reached: dict[str, Matrix] = {origin: identities.toarray() if origin in graph.dense_types else identities}
     while True:

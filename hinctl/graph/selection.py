@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from hinctl.data.manifest import Manifest
+from hinctl.data.manifest import Manifest, numbers_of, quantiles_of
+from hinctl.graph.metapaths import MetaPath, Step
 
 DEFAULT_DEPTH = 3
 GREATEST_DEPTH = 32
@@ -19,6 +20,16 @@ class Selection:
     def size(self) -> tuple[int, int]:
         """For preferring the smaller of two: its switches, then its depth."""
         return len(self.nodes) + len(self.edges), self.depth
+
+    def opens(self, path: MetaPath) -> bool:
+        return path.length <= self.depth and all(step.name in self.edges for step in path.steps)
+
+    def reads(self, step: Step) -> bool:
+        """Whether a column is on: its relation, or the identities of its values. Numbers have two forms."""
+        if step.relation.holds_numbers or step.relation.holds_quantiles:
+            forms = numbers_of(step.relation.source), quantiles_of(step.relation.source)
+            return any(form in self.nodes or form in self.edges for form in forms)
+        return step.name in self.edges or step.sender in self.nodes
 
     def as_json(self) -> dict[str, object]:
         return {"nodes": list(self.nodes), "edges": list(self.edges), "depth": self.depth}
@@ -37,11 +48,12 @@ class Selection:
         return Selection(tuple(name for name in self.nodes if name in connected), edges, self.depth if edges else 0)
 
 
-def distances(manifest: Manifest, edges: tuple[str, ...]) -> dict[str, int]:
-    """The number of hops to the target from each type that `edges` connect to it."""
+def distances(manifest: Manifest, edges: tuple[str, ...], starts: list[str] | None = None) -> dict[str, int]:
+    """The number of hops to `starts`, by default the target, from each type that `edges` connect to it."""
     ends = [{relation.source, relation.target} for relation in manifest.relations if relation.name in edges]
     found: dict[str, int] = {}
-    frontier, hops = set(manifest.targets), 0
+    frontier = set(starts or manifest.targets)
+    hops = 0
     while frontier:
         found |= dict.fromkeys(frontier, hops)
         frontier = {name for pair in ends if pair & frontier for name in pair} - set(found)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hinctl.columns.atoms import Atoms
+from hinctl.columns.base import Atoms
 from hinctl.compiler.labels import Label
 from hinctl.compiler.links import edge_weight
 from hinctl.compiler.plan import Plan
@@ -54,7 +54,7 @@ def find_leaks(plan: Plan, label: Label) -> list[Leak]:
         FROM (SELECT {key if target.table.key else "(id + 1)::VARCHAR"} AS key, * FROM drawn)
         WHERE part <> 'test' AND ({label.parsed}) IS NOT NULL"""
     )
-    labels = _values(target, "sampled", label.each)
+    labels = _values(target, "sampled", label.items(label.parsed))
     if not len(labels.rows):
         return []
     evaluator = _LeakDetector(label, labels, count)
@@ -108,8 +108,8 @@ def _values(staged: Staged, rows: str, value: str) -> Values:
 class _LeakDetector:
     def __init__(self, label: Label, labels: Values, count: int) -> None:
         self.labels, self.count = labels, count
-        self.is_quantity = label.kind == "regress"
-        self.classes = Classes(labels, count, multilabel=label.kind == "multilabel")
+        self.is_quantity = not label.has_classes
+        self.classes = Classes(labels, count, multilabel=label.task.IS_LIST)
 
     def has_rows_by_class(self, link: ForeignKey) -> bool:
         """Whether a child table has rows for one class only, and for all of it."""

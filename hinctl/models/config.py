@@ -1,29 +1,24 @@
-"""Which teacher to train, and with what settings."""
+"""Which models to train, and with what settings."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
+import psutil
 import torch
 
+from hinctl.data.examples import Examples
 from hinctl.errors import InputError, quoted, suggestion
-from hinctl.graph.hin import Examples, Graph
 from hinctl.graph.selection import Selection
-from hinctl.models.ensemble import Average
-from hinctl.models.gnn.network import Teacher
-from hinctl.models.gnn.precomputed import PrecomputedSRGCN
-from hinctl.models.memory import choose_mode
+from hinctl.models.ensemble import Ensemble
+from hinctl.models.model import Model
 from hinctl.models.registry import TEACHERS
 from hinctl.schema.strict import Strict, parse_settings
+from hinctl.tasks import TASKS, RowTask, Task
 
-# Each of ridge's steps takes time in proportion to edges times classes.
-MAX_RIDGE_WORK = 2e8
-
-
-def default_models(graph: Graph) -> str:
-    """With no --model these are trained, and validation chooses among them and their average."""
-    work = sum(relation.count for relation in graph.manifest.relations) * graph.train.classes.shape[1]
-    return "srgcn" if graph.has_links or work > MAX_RIDGE_WORK else "srgcn,ridge"
+# On a CPU, batches are quicker than the whole graph beyond this, even where there is room.
+LARGEST_FULL_BYTES = 6 << 30
+USABLE_SHARE = 0.7
 
 
 @dataclass(frozen=True)
@@ -33,14 +28,21 @@ class ModelConfig:
     members: dict[str, Strict]
 
     @classmethod
-    def named(cls, models: str, for_links: bool = False) -> "ModelConfig":
+    def named(cls, models: str, kind: str) -> Self:
+        """With the defaults for this kind of task."""
         names = [name.strip().lower() for name in str(models).split(",")]
         for name in names:
             if name not in TEACHERS:
                 raise InputError(f"There is no model named {quoted(name)}. {suggestion(name, TEACHERS)}")
-        if for_links and (len(names) > 1 or names[0] in ("ridge", "trees")):
-            raise InputError(f"{quoted(models)} cannot predict links. Name one network, such as srgcn.")
-        return cls({name: TEACHERS[name].Settings(**TEACHERS[name].FOR_LINKS if for_links else {}) for name in names})
+        # Only logits can be averaged.
+        can_average = len(names) == 1 or issubclass(TASKS[kind], RowTask)
+        if not can_average or not all(TEACHERS[name].supports(TASKS[kind]) for name in names):
+            raise InputError(f"{quoted(models)} cannot learn a '{kind}' task. Name one network, such as srgcn.")
+        return cls({name: TEACHERS[name].Settings(**TEACHERS[name].TASK_SETTINGS.get(kind, {})) for name in names})
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        return cls({member.NAME: member.settings for member in model.members})
 
     @property
     def depth(self) -> int:
@@ -59,9 +61,9 @@ class ModelConfig:
             for key, value in settings.model_dump().items()
         }
 
-    def changed(self, settings: Mapping[str, Any] | None, source: str = "--set ") -> "ModelConfig":
+    def changed(self, settings: Mapping[str, Any] | None, source: str = "--set ") -> Self:
         """A key such as `lr` changes every member that has it, and `srgcn.lr` that member alone."""
-        values = {name: each.model_dump() for name, each in self.members.items()}
+        values = {name: member.model_dump() for name, member in self.members.items()}
         for given, value in (settings or {}).items():
             member, _, key = given.rpartition(".")
             if key == "depth":
@@ -69,43 +71,63 @@ class ModelConfig:
             owners = [name for name in values if member in ("", name) and key in values[name]]
             if not owners:
                 known = [f"{name}.{key}" if member else key for name in values for key in values[name]]
-                raise InputError(
-                    f"{source}{quoted(given)}: {self.name} has no such setting. {suggestion(given, known)}"
-                )
+                hint = suggestion(given, known)
+                raise InputError(f"{source}{quoted(given)}: {self.name} has no such setting. {hint}")
             for name in owners:
                 values[name][key] = value
-        return ModelConfig({name: parse_settings(TEACHERS[name].Settings, values[name], source) for name in values})
+        return type(self)({name: parse_settings(TEACHERS[name].Settings, values[name], source) for name in values})
 
-    def only(self, models: str) -> "ModelConfig":
-        return ModelConfig({name: self.members[name] for name in models.split(",")})
+    def only(self, *names: str) -> Self:
+        return type(self)({name: self.members[name] for name in names})
 
-    def sized(self, graph: Graph, selection: Selection, device: torch.device) -> "ModelConfig":
-        """With the mode in which each member fits in memory."""
-        modes = {name: choose_mode(name, settings, graph, selection, device) for name, settings in self.members.items()}
-        return self.changed(
-            {f"{name}.mode": mode for name, mode in modes.items() if hasattr(self.members[name], "mode")}
-        )
+    def without(self, name: str) -> Self:
+        return self.only(*(other for other in self.members if other != name))
 
-    def build(self, graph: Graph, selection: Selection) -> Teacher:
-        members = [_kind(name, settings)(graph, selection, settings) for name, settings in self.members.items()]
-        return members[0] if len(members) == 1 else Average(graph, members)
+    def sized(self, task: Task, selections: Sequence[Selection], device: torch.device) -> Self:
+        """With the one mode in which each member fits in memory on all of `selections`."""
+        modes = {name: _mode(name, settings, task, selections, device) for name, settings in self.members.items()}
+        return self.changed({f"{name}.mode": modes[name] for name in modes if hasattr(self.members[name], "mode")})
+
+    def build(self, task: Task, selection: Selection) -> Model:
+        members = [TEACHERS[name].build(task, selection, settings) for name, settings in self.members.items()]
+        return members[0] if len(members) == 1 else Ensemble(members)
 
     def fit(
         self,
-        graph: Graph,
+        task: Task,
         selection: Selection,
-        rows: tuple[Examples, Examples],
+        examples: tuple[Examples, Examples],
         seed: int,
         device: torch.device,
         title: str | None = None,
-    ) -> dict[str, Teacher]:
-        """Learn from the first of `rows`, and stop early on the second. Gives the whole, and then each member."""
+    ) -> Model:
+        """Learn from the first of `examples`, and stop early on the second."""
         torch.manual_seed(seed)
-        teacher = self.build(graph, selection).to(device)
-        teacher.learn(graph, *rows, title)
-        parts = dict(zip(self.members, teacher.members, strict=True)) if isinstance(teacher, Average) else {}
-        return {self.name: teacher, **parts}
+        model = self.build(task, selection).on(device)
+        model.fit(*examples, title)
+        return model
 
 
-def _kind(name: str, settings: Strict) -> type[Teacher]:
-    return PrecomputedSRGCN if getattr(settings, "mode", None) == "precomputed" else TEACHERS[name]
+def total_bytes(device: torch.device) -> int:
+    """Not what is free: the modes are different models, and a busy moment must not choose among them."""
+    return torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else psutil.virtual_memory().total
+
+
+def _mode(name: str, settings: Any, task: Task, selections: Sequence[Selection], device: torch.device) -> str:
+    """The mode that was asked for, or the first that fits. What cannot fit is refused."""
+    estimates = [TEACHERS[name].memory(task, selection, settings) for selection in selections]
+    needs = {mode: max(estimate[mode] for estimate in estimates) for mode in estimates[0]}
+    asked = getattr(settings, "mode", "auto")
+    if asked != "auto" and asked not in needs:
+        raise InputError(f"--set mode={asked}: only srgcn with activation=identity has that form. Use mode=sampled.")
+    modes = list(needs) if asked == "auto" else [asked]
+    if len(modes) > 1 and device.type == "cpu" and needs["full"] > LARGEST_FULL_BYTES:
+        modes.remove("full")
+    room = USABLE_SHARE * total_bytes(device)
+    if fitting := [mode for mode in modes if needs[mode] <= room]:
+        return fitting[0]
+    least = min(modes, key=needs.__getitem__)
+    raise InputError(
+        f"{name} needs about {needs[least] / 1e9:,.1f} GB (mode={least}), and {device} has {room / 1e9:,.1f} GB. "
+        "Switch off large node types or lower the depth in refined.yaml, or lower width, batch_size or fan_out."
+    )

@@ -1,66 +1,102 @@
-"""The mean of several teachers, each on the scale that its own calibration gives it."""
+"""Several models as one: a weighted mean of their logits."""
 
-from typing import Any
+from typing import Self
 
 import numpy as np
 import torch
-from torch import Tensor, nn
 
-from hinctl.graph.hin import Examples, Graph
-from hinctl.models.gnn.network import Teacher
-from hinctl.tasks import NODE_TASKS
+from hinctl.data.examples import Examples
+from hinctl.features.feature import Feature
+from hinctl.graph.hin import Graph
+from hinctl.models.model import Arrays, Model
 
-SHARES = (0.2, 0.35, 0.5, 0.65, 0.8)
-# A newcomer has to lower the validation loss by this share, or it may only have been lucky.
-MIN_GAIN = 0.015
+SHARES = (0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9)
 
 
-class Average(Teacher):
-    def __init__(self, graph: Graph, members: list[Teacher]) -> None:
-        super().__init__(graph, members[0].selection, None)
-        self.members: Any = nn.ModuleList(members)
-        self.scales: Tensor = nn.Buffer(torch.ones(len(members)))
+class Ensemble(Model):
+    def __init__(self, members: list[Model], scales: np.ndarray | None = None) -> None:
+        super().__init__(members[0].task, members[0].selection, None)
+        self._members = members
+        # Each member's logits are multiplied by its scale before the mean.
+        self.scales = np.ones(len(members), np.float32) if scales is None else scales.astype(np.float32)
+        self._note_epochs()
 
-    def scores(self, graph: Graph, rows: np.ndarray) -> Tensor:
-        logits = torch.stack([member.scores(graph, rows) for member in self.members])
-        return (logits * self.scales[:, None, None]).mean(dim=0)
+    @classmethod
+    def averaging(cls, members: list[Model], valid: Examples) -> Self:
+        """Of trained models, each on the scale that its own calibration gives it."""
+        return cls(members, np.array([_calibrated(member, valid)[0] for member in members]))
 
-    def learn(self, graph: Graph, train: Examples, valid: Examples, title: str | None) -> None:
+    @property
+    def members(self) -> list[Model]:
+        return self._members
+
+    def fit(self, train: Examples, valid: Examples, title: str | None = None) -> None:
+        for member in self.members:
+            member.fit(train, valid, title)
+        self.scales = self.averaging(self.members, valid).scales
+        self._note_epochs()
+
+    def predict(self, graph: Graph, rows: np.ndarray) -> np.ndarray:
+        logits = np.stack([member.predict(graph, rows) for member in self.members])
+        return (logits * self.scales[:, None, None]).mean(axis=0)
+
+    def embed(self, graph: Graph, rows: np.ndarray) -> np.ndarray | None:
+        """Those of the first member that has any."""
+        embeddings = (member.embed(graph, rows) for member in self.members)
+        return next((states for states in embeddings if states is not None), None)
+
+    def importances(self) -> dict[Feature, float]:
+        return {feature: share for member in self.members for feature, share in member.importances().items()}
+
+    def save(self) -> Arrays:
+        saved = enumerate(member.save() for member in self.members)
+        arrays = {f"members.{index}.{name}": array for index, of_member in saved for name, array in of_member.items()}
+        return arrays | {"scales": self.scales}
+
+    def load(self, arrays: Arrays) -> None:
+        self.scales = arrays["scales"]
         for index, member in enumerate(self.members):
-            member.learn(graph, train, valid, title)
-            self.scales[index] = _scale(member, graph, valid)
-        self.epochs = max(member.epochs for member in self.members)
-        self.curve = max((member.curve for member in self.members), key=len)
+            prefix = f"members.{index}."
+            member.load({name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)})
 
-    def refitted(self, graph: Graph, title: str | None) -> Teacher:
-        average = Average(graph, [member.refitted(graph, title) for member in self.members])
-        average.scales, average.epochs = self.scales, self.epochs
-        return average
+    def on(self, device: torch.device) -> Self:
+        for member in self.members:
+            member.on(device)
+        return self
 
+    def refitted(self, title: str | None) -> Model:
+        return Ensemble([member.refitted(title) for member in self.members], self.scales)
 
-def blended(teacher: Teacher, newcomer: Teacher, graph: Graph) -> Average | None:
-    """Both together, with the newcomer's share chosen on the validation rows. None if it does not earn a place."""
-    valid, task, is_average = graph.valid, NODE_TASKS[graph.manifest.target.kind], isinstance(teacher, Average)
-    scales = [1.0 if is_average else _scale(teacher, graph, valid), _scale(newcomer, graph, valid)]
-    old, new = (scale * each.scores(graph, valid.rows) for scale, each in zip(scales, (teacher, newcomer), strict=True))
-    targets = old.new_tensor(task.targets(valid.classes, graph.train.classes))
-    losses = {share: task.held_out_loss(old.lerp(new, share), targets).item() for share in (0, *SHARES)}
-    share = min(losses, key=losses.__getitem__)
-    if losses[share] >= (1 - MIN_GAIN) * losses[0]:
-        return None
-    members, inner = (
-        (list(teacher.members), teacher.scales) if isinstance(teacher, Average) else ([teacher], old.new_ones(1))
-    )
-    average = Average(graph, [*members, newcomer])
-    weights = [inner * scales[0] * (1 - share) / len(members), old.new_tensor([scales[1] * share])]
-    average.scales, average.epochs, average.curve = (
-        torch.cat(weights) * len(average.members),
-        teacher.epochs,
-        teacher.curve,
-    )
-    return average
+    def _note_epochs(self) -> None:
+        longest = max(self.members, key=lambda member: len(member.curve))
+        self.epochs = longest.epochs or max(member.epochs for member in self.members)
+        self.curve = longest.curve
 
 
-def _scale(member: Teacher, graph: Graph, valid: Examples) -> float:
-    task, logits = NODE_TASKS[graph.manifest.target.kind], member.scores(graph, valid.rows).numpy(force=True)
-    return float(np.mean(task.calibrate(logits, task.targets(valid.classes, graph.train.classes), logits).scale))
+def blended(first: Model, second: Model, valid: Examples, min_gain: float) -> Model:
+    """The better of two trained models, or a blend if that lowers the loss on `valid` by a share of `min_gain` more."""
+    task = first.task
+    first_scale, first_logits = _calibrated(first, valid)
+    second_scale, second_logits = _calibrated(second, valid)
+    targets = task.targets(valid.labels)
+    losses = {
+        share: task.held_out_loss((1 - share) * first_logits + share * second_logits, targets)
+        for share in (0, 1, *SHARES)
+    }
+    share = min(SHARES, key=losses.__getitem__)
+    if losses[share] >= (1 - min_gain) * min(losses[0], losses[1]):
+        return first if losses[0] <= losses[1] else second
+    weights = [(1 - share) * first_scale * _weights(first), share * second_scale * _weights(second)]
+    members = [*first.members, *second.members]
+    return Ensemble(members, np.concatenate(weights) * len(members))
+
+
+def _weights(model: Model) -> np.ndarray:
+    return model.scales / len(model.members) if isinstance(model, Ensemble) else np.ones(1)
+
+
+def _calibrated(model: Model, valid: Examples) -> tuple[float, np.ndarray]:
+    """The scale that calibration gives its logits, and those logits on that scale."""
+    logits = model.predict(model.task.graph, valid.rows)
+    scale = float(np.mean(model.task.fit_calibration(logits, model.task.targets(valid.labels)).scale))
+    return scale, scale * logits

@@ -1,17 +1,15 @@
 """The training loop that teachers, search candidates and students share."""
 
 import math
-import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
+from torch.optim import AdamW
 
 from hinctl.errors import InputError
-from hinctl.models.adamw import AdamW
 from hinctl.progress import progress
 from hinctl.schema.strict import Strict
 
@@ -29,18 +27,8 @@ class Training(Strict):
     averaging: float = Field(0.0, ge=0, lt=1)
 
 
-@dataclass(frozen=True)
-class Fit:
-    epochs: int
-    best_epoch: int
-    valid_loss: float
-    seconds: float
-    # Each validation's epoch and loss.
-    curve: list[tuple[int, float]]
-
-
 def optimiser_for(model: nn.Module, settings: Training) -> AdamW:
-    return AdamW(model, settings.lr, settings.weight_decay)
+    return AdamW(model.parameters(), settings.lr, weight_decay=settings.weight_decay, fused=True)
 
 
 def train_epoch(model: nn.Module, optimiser: AdamW, losses: Callable[[], Iterable[Tensor]]) -> None:
@@ -48,6 +36,7 @@ def train_epoch(model: nn.Module, optimiser: AdamW, losses: Callable[[], Iterabl
     for loss in losses():
         loss.backward()
         optimiser.step()
+        optimiser.zero_grad()
     model.eval()
 
 
@@ -57,12 +46,11 @@ def fit(
     validate: Callable[[], float],
     settings: Training,
     title: str | None = None,
-) -> Fit:
+) -> tuple[int, list[tuple[int, float]]]:
     """Train until `validate` stops falling, and leave `model` with its best weights.
 
-    `losses` yields the loss of each batch of one epoch.
+    `losses` yields the loss of each batch of one epoch. Returns the best epoch, and each validation's epoch and loss.
     """
-    started = time.perf_counter()
     optimiser = optimiser_for(model, settings)
     best_loss, best_epoch = math.inf, 0
     curve = []
@@ -79,7 +67,8 @@ def fit(
                     if (loss := validate()) < best_loss:
                         best_loss, best_epoch = loss, epoch
                         _copy(weights, best_weights)
-                curve += [(epoch, round(loss, 5))] * math.isfinite(loss)
+                if math.isfinite(loss):
+                    curve.append((epoch, round(loss, 5)))
                 if epoch - best_epoch >= settings.patience:
                     break
             advance(f"best validation loss {best_loss:.4f}" if best_epoch else "")
@@ -88,7 +77,7 @@ def fit(
             f"Training diverged: the loss is not finite at lr={settings.lr}. Lower it with --set lr=VALUE."
         )
     _copy(best_weights, weights)
-    return Fit(epoch, best_epoch, best_loss, time.perf_counter() - started, curve)
+    return best_epoch, curve
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """Ridge regression on what meta-paths and peers bring a row. Leave-one-out error decides how much each counts."""
 
 from collections import Counter
-from dataclasses import dataclass
 from functools import cache
 from typing import Any, ClassVar
 
@@ -11,23 +10,26 @@ from pydantic import Field
 from scipy.sparse.linalg import LinearOperator, cg
 from torch import Tensor, nn
 
-from hinctl.graph.hin import Examples, Graph, Matrix, unit_length
+from hinctl.data.database import Matrix
+from hinctl.data.examples import Examples
+from hinctl.graph.hin import Graph, unit_length
+from hinctl.graph.path_features import path_features
 from hinctl.graph.peers import peer_arcs, peer_step
 from hinctl.graph.prepropagation import prepropagate
-from hinctl.graph.selection import Selection
-from hinctl.graph.terms import path_features
-from hinctl.models.gnn.network import Teacher
+from hinctl.graph.selection import Selection, distances
 from hinctl.models.kernel_ridge.bank import KernelBank
 from hinctl.models.kernel_ridge.chains import summed_products, transposed_products
 from hinctl.models.loop import Training, fit
+from hinctl.models.model import Arrays, Model
 from hinctl.schema.strict import Strict
-from hinctl.tasks import NODE_TASKS
+from hinctl.tasks import RowTask, Task
 
 WEIGHING_RATE = 0.3
-# A term with a smaller share of the summed kernel than this is dropped.
+# A feature with a smaller share of the summed kernel than this is dropped.
 MIN_SHARE = 1e-3
 TOLERANCE = 1e-3
 MAX_ITERATIONS = 200
+SOLVER_COPIES = 5
 
 
 class RidgeSettings(Strict):
@@ -36,48 +38,57 @@ class RidgeSettings(Strict):
     peer_steps: int = Field(3, ge=0, le=8)
 
 
-@dataclass(frozen=True)
-class View:
-    # For each term, matrices whose product is its features on all target rows.
-    chains: list[list[Matrix]]
-    rows: np.ndarray
-
-
-class Ridge(Teacher[View]):
+class Ridge(Model):
+    NAME = "ridge"
     Settings = RidgeSettings
     NARROW: ClassVar[dict[str, Any]] = {"weighing_steps": 0}
 
-    def __init__(self, graph: Graph, selection: Selection, settings: RidgeSettings) -> None:
-        super().__init__(graph, selection, settings)
-        self.terms = path_features(graph, selection)
-        own = [term for term in self.terms if not term.path] if peer_arcs(graph, selection) else []
-        self.walks = [(steps, term) for steps in range(1, settings.peer_steps + 1) for term in own]
-        classes, origins = self.outputs, [*self.terms, *(term for _, term in self.walks)]
-        self.coefficients = nn.ParameterList(torch.zeros(graph.seen[term.origin], classes) for term in origins)
-        self.intercept = nn.Parameter(torch.zeros(classes))
+    def __init__(self, task: RowTask, selection: Selection, settings: RidgeSettings) -> None:
+        super().__init__(task, selection, settings)
+        graph = task.graph
+        self.features = path_features(graph, selection)
+        own = [feature for feature in self.features if not feature.path.steps] if peer_arcs(graph, selection) else []
+        self.walks = [(steps, feature) for steps in range(1, settings.peer_steps + 1) for feature in own]
+        origins = [feature.origin for feature in (*self.features, *(feature for _, feature in self.walks))]
+        self.coefficients = [np.zeros((graph.seen[origin], task.outputs), np.float32) for origin in origins]
+        self.intercept = np.zeros(task.outputs, np.float32)
 
-    def view(self, graph: Graph, rows: np.ndarray) -> View:
-        # A node that heard many identities counts no more than one that heard few.
+    @classmethod
+    def memory(cls, task: Task, selection: Selection, settings: RidgeSettings) -> dict[str, float]:
+        graph = task.graph
+        reached = [name for name, hop in distances(graph.manifest, selection.edges).items() if hop <= selection.depth]
+        dense, identities = graph.input_widths(selection.nodes)
+        rows = sum(graph.sizes[name] for name in reached) + identities * len(reached)
+        return {"full": 8 * dense * sum(graph.sizes.values()) + 4 * SOLVER_COPIES * task.train.labels.shape[1] * rows}
+
+    def chains(self, graph: Graph) -> list[list[Matrix]]:
+        """For each feature, matrices whose product is that feature on all target rows."""
+        # A node that holds many identities counts no more than one that holds few.
         held = cache(lambda origin, end: unit_length(prepropagate(graph, origin)[end]))
-        # The terms are found again because their arcs belong to a graph, and this one may have unseen rows too.
-        paths = [
-            [*each.chain(graph)[:-1], held(each.origin, each.end)] for each in path_features(graph, self.selection)
-        ]
+        paths = [[*feature.chain(graph)[:-1], held(feature.origin, feature.path.end)] for feature in self.features]
         step = peer_step(graph, peer_arcs(graph, self.selection)) if self.walks else []
-        return View(paths + [[*step * steps, held(term.origin, term.end)] for steps, term in self.walks], rows)
+        return paths + [[*step * steps, held(feature.origin, graph.target)] for steps, feature in self.walks]
 
-    def forward(self, view: View) -> Tensor:
-        weights = {index: each.numpy(force=True) for index, each in enumerate(self.coefficients)}
-        scores = np.asarray(summed_products(dict(enumerate(view.chains)), weights))
-        return self.intercept.new_tensor(scores[view.rows]) + self.intercept
+    def predict(self, graph: Graph, rows: np.ndarray) -> np.ndarray:
+        scores = summed_products(dict(enumerate(self.chains(graph))), dict(enumerate(self.coefficients)))
+        return np.asarray(scores, np.float32)[rows] + self.intercept
 
-    def learn(self, graph: Graph, train: Examples, valid: Examples, title: str | None) -> None:
-        chains = self.view(graph, train.rows).chains
-        bank = KernelBank(chains, train, torch.initial_seed(), self.intercept.device, title)
+    def save(self) -> Arrays:
+        arrays = {f"coefficients.{index}": array for index, array in enumerate(self.coefficients)}
+        return arrays | {"intercept": self.intercept}
+
+    def load(self, arrays: Arrays) -> None:
+        for name, array in self.save().items():
+            array[:] = arrays[name]
+
+    def fit(self, train: Examples, valid: Examples, title: str | None = None) -> None:
+        graph = self.task.graph
+        chains = self.chains(graph)
+        bank = KernelBank(chains, train, torch.initial_seed(), self.device, title)
         weights = self._weigh(bank, title)
         shares = weights * bank.variances
         kept = {int(index): chains[index] for index in np.flatnonzero(shares > MIN_SHARE * shares.sum())}
-        targets = NODE_TASKS[graph.manifest.target.kind].targets(train.classes, graph.train.classes)
+        targets = self.task.targets(train.labels)
         shape, means = targets.shape, targets.mean(axis=0)
 
         def coefficients(duals: np.ndarray) -> dict[int, np.ndarray]:
@@ -85,8 +96,8 @@ class Ridge(Teacher[View]):
             spread[train.rows] = duals - duals.mean(axis=0)
             return {index: weights[index] * each for index, each in transposed_products(kept, spread).items()}
 
-        def scores(of_terms: dict[int, np.ndarray]) -> np.ndarray:
-            return np.asarray(summed_products(kept, of_terms))[train.rows] if kept else np.zeros(shape)
+        def scores(of_features: dict[int, np.ndarray]) -> np.ndarray:
+            return np.asarray(summed_products(kept, of_features))[train.rows] if kept else np.zeros(shape)
 
         def system(flat: np.ndarray) -> np.ndarray:
             fitted = scores(coefficients(flat.reshape(shape)))
@@ -97,14 +108,13 @@ class Ridge(Teacher[View]):
         guide = _preconditioner(bank, weights, shape)
         duals, _ = cg(operator, (targets - means).ravel(), rtol=TOLERANCE, maxiter=MAX_ITERATIONS, M=guide)
         solved = coefficients(duals.reshape(shape))
-        with torch.no_grad():
-            for index, each in solved.items():
-                self.coefficients[index].copy_(torch.from_numpy(each))
-            self.intercept.copy_(torch.from_numpy(means - scores(solved).mean(axis=0)))
+        for index, array in solved.items():
+            self.coefficients[index][:] = array
+        self.intercept[:] = means - scores(solved).mean(axis=0)
 
     def _weigh(self, bank: KernelBank, title: str | None) -> np.ndarray:
         """The kernels' weights, relative to a penalty of 1. Paths of each length, and peers, start with equal parts."""
-        families = [len(term.path) for term in self.terms] + [-1] * len(self.walks)
+        families = [feature.path.length for feature in self.features] + [-1] * len(self.walks)
         sizes = Counter(families)
         start = bank.labels.new_tensor(bank.scales / [sizes[family] * len(sizes) / 1.5 for family in families])
         changes = nn.ParameterList([torch.zeros_like(start)])

@@ -1,118 +1,159 @@
-"""Boosted trees on the flat table. They find what numbers mean together, which messages and kernels find poorly."""
+"""LightGBM on a row's columns, its parents', aggregates along meta-paths, and its peers' labels."""
 
-from typing import Any
+from copy import copy
 
 import numpy as np
 import torch
 from pydantic import Field
-from torch import Tensor, nn
 
+from hinctl.data.examples import Examples
 from hinctl.errors import InputError
-from hinctl.graph.flat import FlatTable, flat_reads, is_numbers
-from hinctl.graph.hin import Examples, Graph
+from hinctl.features.choice import choose_features
+from hinctl.features.compute import compute
+from hinctl.features.feature import Feature, as_array, from_array
+from hinctl.features.peer_labels import PeerLabels, choose_peer_labels, fit_peer_labels
+from hinctl.graph.hin import Graph
 from hinctl.graph.selection import Selection
-from hinctl.models.gnn.network import Teacher
+from hinctl.models.boosters import Boosters, Table, shapes_for
+from hinctl.models.model import Arrays, Model
 from hinctl.schema.strict import Strict
+from hinctl.tasks import RowTask
 
-INDICATORS, DEPTH, MAX_CLASSES = 256, 6, 32
-# Rows times trees in one pass, which then stays in the cache.
-BLOCK_ENTRIES = 1 << 15
+# Training rows times outputs; and rows times outputs times features in one pass of scoring.
+MAX_TRAINING_ENTRIES = 1_000_000
+SCORING_ENTRIES = 20_000_000
+# A key or category with more values than this is read through its peers' labels alone.
+MAX_CATEGORIES = 255
+MIN_CATEGORY_ROWS = 3
+SCREENING_LEAVES = 15
+SCREENING_RATE = 0.15
+NEGLIGIBLE_GAIN = 0.04
+FEW_FEATURES = 24
 
 
 class TreeSettings(Strict):
-    rate: float = Field(0.06, gt=0, le=1)
-    leaves: int = Field(16, ge=2, le=2**DEPTH)
-    epochs: int = Field(600, ge=1)
+    rate: float = Field(0.05, gt=0, le=1)
+    # None tries several shapes of tree, and keeps the best on the validation rows.
+    leaves: int | None = Field(None, ge=2, le=4096)
+    epochs: int = Field(2000, ge=1)
+    peer_labels: bool = True
 
 
-def may_help(graph: Graph) -> bool:
-    """Whether a row has several numbers, of its own, its parents' or its children's."""
-    if graph.has_links or graph.train.classes.shape[1] > MAX_CLASSES:
-        return False
-    table, reads = FlatTable.fitted(graph, graph.train.rows, 0, is_whole=False), flat_reads(graph.manifest)
-    return sum(is_numbers(reads[place][1]) for place in table.values[:, 0]) > 1
-
-
-class Trees(Teacher[np.ndarray]):
-    """The forest is kept as arrays over all of its nodes. A leaf leads to itself."""
-
+class Trees(Model):
+    NAME = "trees"
     Settings = TreeSettings
 
-    def __init__(self, graph: Graph, selection: Selection, settings: TreeSettings) -> None:
-        super().__init__(graph, selection, settings)
-        self.intercept = nn.Parameter(torch.zeros(self.outputs), requires_grad=False)
-        for name in ("table", "roots", "owners", "columns", "children", "cuts", "values"):
-            self.register_buffer(f"forest_{name}", torch.zeros(0))
-        self.register_load_state_dict_pre_hook(_take_shapes)
+    def __init__(self, task: RowTask, selection: Selection, settings: TreeSettings) -> None:
+        super().__init__(task, selection, settings)
+        self.features: list[Feature] = []
+        # For each categorical feature, by its place: the nodes that have a code, in ascending order.
+        self.categories: dict[int, np.ndarray] = {}
+        self.peers: list[PeerLabels] = []
+        self.boosters = Boosters(task.BOOSTING_OBJECTIVE, task.outputs)
+        self.training_rows = 0
 
-    def view(self, graph: Graph, rows: np.ndarray) -> np.ndarray:
-        """Each column twice: a missing value is below every cut in the first copy, and above it in the second."""
-        features = FlatTable(self._array("table")).of(graph, rows)[0]
-        return np.hstack([np.where(np.isnan(features), end, features) for end in (-np.inf, np.inf)])
+    def refitted(self, title: str | None) -> "Trees":
+        """With the same features, shapes of tree and rounds."""
+        trees = copy(self)
+        train = self._with_targets(self.task.known)
+        paths = [peers.paths for peers in self.peers]
+        fitted = [
+            fit_peer_labels(self.task.graph, path, self.boosters.modelled(train), torch.initial_seed())
+            for path in paths
+        ]
+        trees.peers = [peers for peers, _ in fitted]
+        table = Table(self._table(self.task.graph, train.rows).columns, [values for _, values in fitted])
+        trees.boosters = copy(self.boosters)
+        trees.boosters.refit((table, train.labels), list(self.categories), self.boosters)
+        return trees
 
-    def scores(self, graph: Graph, rows: np.ndarray) -> Tensor:
-        return self(self.view(graph, rows))
+    def predict(self, graph: Graph, rows: np.ndarray) -> np.ndarray:
+        parts = np.array_split(rows, 1 + len(rows) * self.boosters.entries_for_a_row // SCORING_ENTRIES)
+        return np.concatenate([self.boosters.logits(self._table(graph, part)) for part in parts])
 
-    def forward(self, view: np.ndarray) -> Tensor:
-        roots, columns, children, cuts, values = map(self._array, ("roots", "columns", "children", "cuts", "values"))
-        owners, sums = np.eye(self.outputs)[self._array("owners")], []
-        for block in np.array_split(view, 1 + len(view) * len(roots) // BLOCK_ENTRIES):
-            starts, nodes = np.arange(len(block))[:, None] * block.shape[1], roots
-            for _ in range(DEPTH):
-                nodes = children.take(2 * nodes + (block.take(starts + columns.take(nodes)) > cuts.take(nodes)))
-            sums.append(values.take(nodes) @ owners)
-        return self.intercept + self.intercept.new_tensor(np.vstack(sums))
+    def importances(self) -> dict[Feature, float]:
+        gains = self.boosters.gains
+        ranked = sorted(zip(self.features, gains, strict=False), key=lambda pair: -pair[1])
+        return {feature: gain / gains.sum() for feature, gain in ranked if gain}
 
-    def learn(self, graph: Graph, train: Examples, valid: Examples, title: str | None) -> None:
-        from hinctl.models.boosting import Boosting  # Slow to import.
+    def is_in(self, selection: Selection) -> bool:
+        features = [*self.features, *(feature for peers in self.peers for feature in peers.as_features())]
+        return all(feature.is_in(selection) for feature in features)
 
-        table = FlatTable.fitted(graph, train.rows, INDICATORS, is_whole=False)
-        if not len(table.values):
-            raise InputError(f"{graph.target} has no numbers and no common values for trees. Choose another --model.")
-        size = {"max_leaf_nodes": self.settings.leaves, "max_depth": DEPTH, "max_iter": self.settings.epochs}
-        draws = {"max_features": 0.3, "min_samples_leaf": 10, "random_state": torch.initial_seed() % 2**32}
-        boosting = Boosting(graph, table, train, valid, {"learning_rate": self.settings.rate, **size, **draws})
-        self.epochs = max(model.n_iter_ if model else 0 for model in boosting.models)
-        for name, array in {"table": table.values, **_forest(boosting.models, len(table.values))}.items():
-            setattr(self, f"forest_{name}", torch.tensor(array, device=self.device))
-        # What the trees do not explain of scikit-learn's own answer is its starting value.
-        self.intercept.add_(
-            boosting.scores(graph, train.rows[:1])[0].to(self.device) - self.scores(graph, train.rows[:1])[0]
-        )
+    def save(self) -> Arrays:
+        return {
+            "features": as_array(self.features),
+            **{f"peers.{place}": as_array(peers.as_features()) for place, peers in enumerate(self.peers)},
+            **{f"categories.{place}": nodes for place, nodes in self.categories.items()},
+            **{f"effects.{place}": peers.effects for place, peers in enumerate(self.peers)},
+            **self.boosters.save(),
+        }
 
-    def _array(self, name: str) -> np.ndarray:
-        return self.get_buffer(f"forest_{name}").numpy(force=True)
+    def load(self, arrays: Arrays) -> None:
+        self.features = from_array(arrays["features"])
+        places = [place for place, feature in enumerate(self.features) if feature.is_categorical]
+        self.categories = {place: arrays[f"categories.{place}"] for place in places}
+        self.peers = [
+            PeerLabels.from_features(from_array(arrays[f"peers.{place}"]), arrays[f"effects.{place}"])
+            for place in range(sum(name.startswith("peers.") for name in arrays))
+        ]
+        self.boosters.load(arrays)
 
+    def fit(self, train: Examples, valid: Examples, title: str | None = None) -> None:
+        graph = self.task.graph
+        seed = torch.initial_seed() % 2**31
+        train, valid = (self._with_targets(part) for part in (train, valid))
+        self.training_rows = len(train)
+        self._choose(choose_features(graph, self.selection, train, title and "features"), train)
+        shown = self.boosters.modelled(train), self.boosters.modelled(valid)
+        peers = choose_peer_labels(graph, self.selection, *shown, seed) if self.settings.peer_labels else []
+        if not self.features and not peers:
+            remedy = "Switch on more in the selection, or choose another --model."
+            raise InputError(f"{graph.target} has no column that varies, for trees to read. {remedy}")
+        table = Table(self._table(graph, train.rows).columns, [values for _, values in peers])
+        self.peers = [of_path for of_path, _ in peers]
+        held_out = self._table(graph, valid.rows)
 
-def _forest(models: list[Any], width: int) -> dict[str, np.ndarray]:
-    """scikit-learn has no public view of these trees. The tests check that the copy gives the same answers."""
-    trees, owners = [], []
-    for index, model in enumerate(models):
-        for of_round in model._predictors if model else []:
-            trees += [each.nodes for each in of_round]
-            is_classify = hasattr(model, "classes_") and model.classes_.dtype != bool
-            owners += list(model.classes_[-len(of_round) :]) if is_classify else [index]
-    sizes = np.array([len(each) for each in trees], np.int64)
-    roots, nodes = np.cumsum(sizes) - sizes, np.concatenate(trees or [np.zeros(0, _NO_NODES)])
-    children = np.column_stack([nodes["left"], nodes["right"]]) + np.repeat(roots, sizes)[:, None]
-    return {
-        "roots": roots,
-        "owners": np.array(owners, np.int64),
-        "columns": nodes["feature_idx"].astype(np.int64) + width * (nodes["missing_go_to_left"] == 0),
-        "children": np.where(nodes["is_leaf"][:, None], np.arange(len(nodes))[:, None], children).ravel(),
-        # A cut at infinity sets the missing values apart.
-        "cuts": np.minimum(nodes["num_threshold"], np.finfo(np.float64).max),
-        "values": nodes["value"].copy(),
-    }
+        def fit(kept: np.ndarray, leaves: int | None, rate: float) -> None:
+            parts = (table.only(kept), train.labels), (held_out.only(kept), valid.labels)
+            options = {"learning_rate": rate, "seed": seed, "num_iterations": self.settings.epochs}
+            categorical = [place for place, old in enumerate(kept) if old in self.categories]
+            self.boosters.fit(*parts, categorical, shapes_for(len(train), leaves), options, title)
 
+        # A quick first fit finds the features that trees use. Tuning on those alone is as good, and far sooner done.
+        kept = np.arange(len(self.features))
+        if len(kept) > FEW_FEATURES:
+            fit(kept, SCREENING_LEAVES, SCREENING_RATE)
+            gains = self.boosters.gains[: len(kept)]
+            ranked = np.argsort(-gains, kind="stable")
+            count = np.searchsorted(np.cumsum(gains[ranked]), (1 - NEGLIGIBLE_GAIN) * gains.sum()) + 1
+            kept = np.sort(ranked[: max(count, FEW_FEATURES)])
+        fit(kept, self.settings.leaves, self.settings.rate)
+        self.features = [self.features[old] for old in kept]
+        self.categories = {place: self.categories[int(old)] for place, old in enumerate(kept) if old in self.categories}
+        self.epochs = self.boosters.rounds
 
-_NO_NODES = [
-    (name, np.int64)
-    for name in ("left", "right", "feature_idx", "missing_go_to_left", "is_leaf", "num_threshold", "value")
-]
+    def _with_targets(self, examples: Examples) -> Examples:
+        sample = examples.sample(MAX_TRAINING_ENTRIES // self.task.outputs, 0)
+        return Examples(sample.rows, self.task.targets(sample.labels), sample.groups)
 
+    def _choose(self, features: list[Feature], train: Examples) -> None:
+        self.features = [feature for feature in features if not feature.is_categorical]
+        self.categories = {}
+        categorical = [feature for feature in features if feature.is_categorical]
+        for feature, values in zip(categorical, compute(categorical, self.task.graph, train.rows).T, strict=True):
+            nodes, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+            nodes = nodes[counts >= MIN_CATEGORY_ROWS]
+            if 0 < len(nodes) <= MAX_CATEGORIES or (len(nodes) and not self.settings.peer_labels):
+                self.categories[len(self.features)] = nodes
+                self.features.append(feature)
 
-def _take_shapes(module: nn.Module, stored: dict[str, Tensor], prefix: str, *_: Any) -> None:
-    for name, _buffer in list(module.named_buffers()):
-        if prefix + name in stored:
-            setattr(module, name, torch.empty_like(stored[prefix + name]))
+    def _table(self, graph: Graph, rows: np.ndarray) -> Table:
+        columns = np.empty((len(rows), len(self.features)), np.float32)
+        for place, column in enumerate(compute(self.features, graph, rows).T):
+            if (nodes := self.categories.get(place)) is not None:
+                # Rare and unknown values share the last code.
+                codes = np.where(np.isin(column, nodes), np.searchsorted(nodes, column), len(nodes))
+                column = np.where(np.isnan(column), np.nan, codes)
+            columns[:, place] = column.clip(-1e38, 1e38)
+        return Table(columns, [peers.of(graph, rows) for peers in self.peers])

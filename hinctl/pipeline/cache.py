@@ -13,11 +13,13 @@ from pathlib import Path
 from platform import python_version
 from typing import Any
 
+import psutil
+
 import hinctl
 from hinctl.files import file_fingerprint, write_json
 from hinctl.progress import log
 
-LIBRARIES = ("duckdb", "numpy", "onnx", "onnxruntime", "optuna", "scikit-learn", "scipy", "torch")
+LIBRARIES = ("duckdb", "lightgbm", "numpy", "onnx", "onnxruntime", "optuna", "scikit-learn", "scipy", "torch")
 # Of each stage, besides those of the latest run.
 ENTRIES_KEPT = 3
 KEY_DIGITS = 20
@@ -52,11 +54,13 @@ class Cache:
         package = Path(hinctl.__file__).parent
         code = digest(*(file_fingerprint(each) for each in sorted(package.rglob("*.*")) if each.suffix != ".pyc"))
         self.versions = {"hinctl": hinctl.__version__, "code": code, "python": python_version()}
+        # A large graph's mode, and so its model, follows from the machine's memory.
+        self.memory = round(psutil.virtual_memory().total / 2**30)
         self.versions |= {name: version(name) for name in LIBRARIES}
 
     def stage(self, name: str, inputs: Any, output: str, make: Callable[[Path], dict[str, Any]], title: str) -> Entry:
         """`make` works in the entry's own folder, where a search that was killed finds its journal."""
-        key = digest(name, inputs, self.versions)
+        key = digest(name, inputs, self.versions, self.memory)
         folder = self.folder / f"{name}-{key}"
         if folder in self.used:
             return self.used[folder]

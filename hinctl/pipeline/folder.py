@@ -7,9 +7,9 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from hinctl.artifacts.record import RECORD, Record, record_in
 from hinctl.errors import InputError
 from hinctl.files import check_output, replacing, write_json
-from hinctl.pipeline.record import RECORD, Record, record_in
 from hinctl.pipeline.summary import summary_of
 from hinctl.progress import log
 

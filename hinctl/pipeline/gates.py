@@ -5,32 +5,30 @@ from operator import itemgetter
 from statistics import fmean
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ByteSize, Field, TypeAdapter, ValidationError, WithJsonSchema, model_validator
+from pydantic import ByteSize, Field, TypeAdapter, ValidationError, WithJsonSchema, model_validator
 
+from hinctl.artifacts.record import Scores, Verdict
 from hinctl.data.manifest import Target
 from hinctl.errors import listed, quoted, suggestion
 from hinctl.schema.strict import Name, Strict, invalid
+from hinctl.tasks import TASKS
 
-# For each model, part and metric: a value for each seed.
-Scores = dict[str, dict[str, dict[str, list[float]]]]
-
-FOR_CLASSES = ("accuracy", "macro_f1", "micro_f1")
-METRICS = {
-    "classify": (*FOR_CLASSES, "roc_auc"),
-    "multilabel": FOR_CLASSES,
-    "regress": ("mae", "rmse", "r2"),
-    "link": ("roc_auc", "mrr", "recall_at_20"),
-}
 COSTS = ("latency_us", "size")
-LOWER_IS_BETTER = ("mae", "rmse", *COSTS)
-KNOWN = [*dict.fromkeys(name for names in METRICS.values() for name in names), *COSTS]
 LIMITS = ("least", "most", "gap", "drop")
 # A score that equals its limit meets it, whatever the last bits of a subtraction say.
 ROUNDING = 1e-12
 
 
+def known_metrics() -> list[str]:
+    return [*dict.fromkeys(name for task in TASKS.values() for name in task.METRICS), *COSTS]
+
+
+def _is_better_lower(metric: str) -> bool:
+    return metric in COSTS or any(metric in task.ERRORS for task in TASKS.values())
+
+
 class Gate(Strict):
-    metric: Annotated[str, WithJsonSchema({"enum": list(KNOWN)})]
+    metric: Annotated[str, WithJsonSchema({"enum": known_metrics()})]
     split: Literal["valid", "test", "test_seen", "test_unseen"] | None = None
     model: Literal["student", "teacher"] | None = Field(None, description="By default, the one that is published.")
     least: float | None = None
@@ -59,9 +57,9 @@ class Gate(Strict):
 
     @model_validator(mode="after")
     def _limits_fit_metric(self) -> Self:
-        if self.metric not in KNOWN:
-            raise invalid(f"unknown metric {quoted(self.metric)}. {suggestion(self.metric, KNOWN)}", "metric")
-        bound = "most" if self.metric in LOWER_IS_BETTER else "least"
+        if self.metric not in known_metrics():
+            raise invalid(f"unknown metric {quoted(self.metric)}. {suggestion(self.metric, known_metrics())}", "metric")
+        bound = "most" if _is_better_lower(self.metric) else "least"
         allowed = [bound] if self.metric in COSTS else [bound, "gap", "drop"]
         if not self.limits or set(self.limits) - set(allowed):
             raise invalid(f"a gate on {self.metric} takes its limit from {listed(allowed)}.")
@@ -83,7 +81,7 @@ class Gate(Strict):
         """Why this graph can never give the gate its figure."""
         if self.metric in COSTS:
             return None
-        metrics = FOR_CLASSES if target.kind == "classify" and len(target.classes) != 2 else METRICS[target.kind]
+        metrics = TASKS[target.kind].metric_names(target)
         if self.metric not in metrics:
             return f"this task has no {self.metric}. Choose from {listed(metrics)}."
         test, unseen = target.split["test"], target.split["unseen"]
@@ -93,20 +91,10 @@ class Gate(Strict):
         return None
 
 
-class Verdict(BaseModel):
-    gate: str
-    # None where the figure was not measured.
-    value: float | None
-    limit: float
-    # A drop is skipped in a first run.
-    outcome: Literal["passed", "failed", "skipped"]
-    message: str
-
-
 def verdicts(gate: Gate, scores: Scores, costs: dict[str, float], earlier: Scores | None) -> Iterator[Verdict]:
     """With several seeds a limit has to hold for their mean and for the first, whose model is published."""
     model = gate.judged("student" in scores)
-    sign = -1 if gate.metric in LOWER_IS_BETTER else 1
+    sign = -1 if _is_better_lower(gate.metric) else 1
 
     def figure(kind: str, over_seeds: Callable[[list[float]], float]) -> float:
         def of(run: Scores, name: str) -> float:

@@ -42,7 +42,7 @@ class Train(Strict):
 
 class Distill(Strict):
     plus: bool | None = None
-    inputs: Literal["keys", "features"] | None = None
+    inputs: Literal["auto", "keys", "features"] | None = None
     settings: Settings = Field({})
 
 

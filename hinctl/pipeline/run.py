@@ -7,13 +7,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from hinctl.artifacts.record import RECORD, Record, Scores, Step, read_record
 from hinctl.errors import GateFailure, InputError, quoted, suggestion
 from hinctl.files import PathLike, replacing
 from hinctl.pipeline.cache import Cache, Entry
 from hinctl.pipeline.folder import CACHE, PUBLISHED, REPORT, claimed, publish, write_record
-from hinctl.pipeline.gates import Gate, Scores, verdicts
+from hinctl.pipeline.gates import Gate, verdicts
 from hinctl.pipeline.recipe import read_recipe
-from hinctl.pipeline.record import RECORD, Record, Step, read_record
 from hinctl.pipeline.stages import Stages, Trained
 
 

@@ -13,7 +13,7 @@ from hinctl.errors import InputError
 from hinctl.files import check_folder
 from hinctl.pipeline.cache import Cache, Entry, digest
 from hinctl.pipeline.recipe import Recipe, options_of
-from hinctl.pipeline.tables import files_read
+from hinctl.pipeline.tables import encoder_folders, files_read
 from hinctl.schema.models import read_schema
 from hinctl.schema.strict import parse_settings
 from hinctl.schema.yaml_file import YamlFile
@@ -59,6 +59,7 @@ class Stages:
         inputs = [
             self.cache.fingerprints(tables, files_read(tables, written)),
             written.model_dump_json() if written else "",
+            *map(self.cache.fingerprint, encoder_folders(written)),
         ]
         return self._verb("atomize", inputs, "atomic.hin", [tables], options, schema=schema if written else None)
 
@@ -68,14 +69,16 @@ class Stages:
 
     def trained(self, seed: int) -> Trained:
         recipe, hin, content = self.recipe, self.graph.output, digest(self.manifest.model_dump())
-        options, source = options_of(recipe.train) | {"seed": seed}, recipe.train.selection or "vanilla"
+        options = options_of(recipe.train) | {"seed": seed}
+        # A refined.yaml in the working folder is not this run's.
+        source = recipe.train.selection or "auto"
         options.pop("selection", None)
         chosen, selection = source, None
         if recipe.search:
             search = self._verb("refine", content, "refined.yaml", [hin], {"seed": seed} | options_of(recipe.search))
             # Another search that comes to the same choices trains nothing anew.
             chosen, selection = digest(search.result["selection"], search.result["teacher"]), search.output
-        elif source not in ("vanilla", "atomic"):
+        elif source not in ("auto", "vanilla", "atomic"):
             selection = self.beside(source)
             chosen = self.cache.fingerprint(selection)
         teacher = self._verb("train", [content, chosen], "teacher.model", [hin], options, selection=selection or source)
@@ -103,7 +106,7 @@ class Stages:
 
     def report(self, trained: Trained) -> Entry:
         def make(output: Path) -> dict[str, Any]:
-            from hinctl.verbs.report import write_report  # Slow to import.
+            from hinctl.reporting.page import write_report  # Slow to import.
 
             models = {role: each.output for role, each in trained.models.items()}
             evaluations = {role: each.result for role, each in trained.evaluations.items()}
@@ -147,15 +150,16 @@ class Stages:
     def _check_settings(self) -> None:
         """A slip in a late stage is found before the search, not after it."""
         from hinctl.distillation.student import StudentSettings  # These import torch.
+        from hinctl.models.choice import possible_models
         from hinctl.models.config import ModelConfig
 
-        recipe, has_links = self.recipe, self.manifest.target.kind == "link"
+        recipe = self.recipe
+        kind = self.manifest.target.kind
         model = recipe.train.model or (recipe.search and recipe.search.model)
         stage = "train"
         try:
             if model or not recipe.train.selection:
-                config = ModelConfig.named(model or ("srgcn" if has_links else "srgcn,ridge"), has_links)
-                config.changed(recipe.train.settings, "")
+                ModelConfig.named(model or possible_models(kind), kind).changed(recipe.train.settings, "")
             stage = "distill"
             parse_settings(StudentSettings, recipe.distill.settings if recipe.distill else {}, "")
         except InputError as error:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean, stdev
 
-from hinctl.pipeline.record import Record
+from hinctl.artifacts.record import Record
 from hinctl.wording import MODELS, printable, size
 
 REFITTED = "The teacher was refitted on the validation labels, so its student's validation scores mean little."

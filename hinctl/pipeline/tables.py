@@ -27,3 +27,9 @@ def files_read(folder: Path, schema: Schema | None) -> Iterator[Path]:
     for pattern in {each for written in patterns for each in (written, written.partition("#")[0])}:
         for name in {pattern, *glob.glob(pattern, root_dir=folder, recursive=True, include_hidden=True)}:  # noqa: PTH207
             yield from (folder / (name + ending) for ending in ("", *LOGS))
+
+
+def encoder_folders(schema: Schema | None) -> list[Path]:
+    """A sentence encoder in a folder can be retrained under the same name."""
+    readings = [reading for table in (schema.tables.values() if schema else ()) for _, reading in table.readings]
+    return [Path(reading.encoder) for reading in readings if reading.encoder and Path(reading.encoder).is_dir()]

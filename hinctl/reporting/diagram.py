@@ -59,7 +59,7 @@ def diagram(manifest: Manifest, selection: Selection) -> Figure:
 
 
 def _boxes(manifest: Manifest, selection: Selection) -> dict[str, _Box]:
-    pairs = [each for each in manifest.relations if each.kind == "pair"]
+    pairs = [each for each in manifest.relations if each.is_edge_table]
     ends, predicted = {end for each in pairs for end in (each.source, each.target)}, manifest.target.links
     boxes = {
         each.name: _Box(
@@ -71,7 +71,7 @@ def _boxes(manifest: Manifest, selection: Selection) -> dict[str, _Box]:
     }
     for relation in manifest.relations:
         is_on = relation.name in selection.edges
-        if relation.kind == "pair":
+        if relation.is_edge_table:
             lines = [_Line(label(end, 28), None, is_on, end) for end in (relation.source, relation.target)]
             head = _Line(f"{label(relation.name, 20)}  ({relation.count:,})", None, is_on)
             boxes[_box_name(relation)] = _Box(head, relation.name in predicted, lines)
@@ -93,7 +93,7 @@ def _box_name(relation: Relation) -> str:
 
 
 def _title(manifest: Manifest, relation: Relation) -> str:
-    if relation.name == f"{relation.source}/numbers":
+    if relation.holds_numbers:
         columns = [each.column for each in manifest.encoders if each.relation == relation.name]
         return f"{label(columns[0], 20)} (number)" if len(columns) == 1 else f"{len(columns):,} numbers and dates"
     return label(relation.name[len(relation.source) + 1 :], 28)
@@ -104,7 +104,7 @@ def _place(boxes: dict[str, _Box], manifest: Manifest) -> tuple[float, float]:
     near: dict[str, float] = dict(distances(manifest, atomic(manifest).edges))
     far = max(near.values()) + 1
     for relation in manifest.relations:
-        if relation.kind == "pair":
+        if relation.is_edge_table:
             ends = [near.get(end, far) for end in (relation.source, relation.target)]
             near[_box_name(relation)] = -1 if relation.name in manifest.target.links else min(ends) + 0.5
     neighbours = defaultdict[str, set[str]](set)

@@ -2,14 +2,22 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
-from hinctl.artifacts.card import Card
-from hinctl.artifacts.refined import SearchRecord
+import torch
+
+from hinctl.artifacts.card import Card, read_card
+from hinctl.artifacts.refined import SearchRecord, choose_selection, open_refined
+from hinctl.artifacts.student_file import StudentFile
 from hinctl.data.manifest import Manifest
+from hinctl.distillation.distil import load_model
+from hinctl.distillation.student import Student
+from hinctl.evaluation import teacher_costs
 from hinctl.graph.selection import Selection
-
-HEADLINES = {"classify": "accuracy", "multilabel": "macro_f1", "regress": "rmse", "link": "roc_auc"}
+from hinctl.reporting.importance import column_importance
+from hinctl.runtime.probes import costs
+from hinctl.tasks import TASKS, load_task
 
 
 @dataclass(frozen=True)
@@ -24,9 +32,31 @@ class Findings:
     # For each column, the share by which the student's validation loss rises without it.
     worth: dict[str, float]
 
+    @classmethod
+    def gathered(
+        cls, hin: Path, refined: Path | None, models: dict[str, Path], evaluations: dict[str, Any], device: torch.device
+    ) -> Self:
+        task = load_task(hin)
+        manifest = task.graph.manifest
+        cards = {role: read_card(path) for role, path in models.items()}
+        measured = {}
+        worth = {}
+        if path := models.get("teacher"):
+            measured["teacher"] = teacher_costs(load_model(path, cards["teacher"], task, device), path)
+        if path := models.get("student"):
+            student = load_model(path, cards["student"], task, device)
+            assert isinstance(student, Student)
+            measured["student"] = costs(StudentFile.read(path))
+            worth = column_importance(student)
+        # The picture shows what the models were really trained on.
+        trained_on = [card.selection for card in cards.values()]
+        searched, _ = choose_selection(refined or "vanilla", manifest, hin)
+        search = open_refined(refined)[1].search if refined and searched in (trained_on or [searched]) else None
+        return cls(manifest, [*trained_on, searched][0], search, cards, evaluations, measured, worth)
+
     @property
     def metric(self) -> str:
-        return HEADLINES[self.manifest.target.kind]
+        return TASKS[self.manifest.target.kind].HEADLINE
 
     @property
     def final(self) -> dict[str, Any]:

@@ -6,56 +6,66 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from hinctl.compiler.blocks import quantile_keys
+from hinctl.data.manifest import quantiles_of
 from hinctl.distillation.student import Student
-from hinctl.graph.hin import Graph, both_ways
+from hinctl.graph.hin import Graph
 from hinctl.progress import progress
-from hinctl.tasks.losses import held_out_loss
 
 # A relation, and the keys of those of its targets that a column makes; None for all.
 Part = tuple[str, list[str] | None]
 
 
-def column_importance(student: Student, graph: Graph) -> dict[str, float]:
+def column_importance(student: Student) -> dict[str, float]:
     """The rise as a share of the loss, the greatest first."""
-    columns, loss, rises = _columns(student, graph), held_out_loss(student, graph, graph.valid), {}
+    task = student.task
+    rows = np.arange(task.graph.target_count)
+
+    def loss(graph: Graph) -> float:
+        return task.validation_loss(student.predict(graph, rows), student.bilinear_forms)
+
+    columns = _columns(student)
+    whole = loss(task.graph)
+    rises = {}
     with progress("columns", len(columns)) as advance:
         for name, parts in columns.items():
-            rises[name] = (held_out_loss(student, _without(graph, dict(parts)), graph.valid) - loss) / max(loss, 1e-9)
+            rises[name] = (loss(_without(task.graph, dict(parts))) - whole) / max(whole, 1e-9)
             advance(name)
-    return dict(sorted(rises.items(), key=lambda each: -each[1]))
+    return dict(sorted(rises.items(), key=lambda rise: -rise[1]))
 
 
-def _columns(student: Student, graph: Graph) -> dict[str, list[Part]]:
-    reads = [read for tower in student.by_type for read in tower.reads]
-    relations = {each.name: each for read in reads for each in (read.relation, read.via) if each}
+def _columns(student: Student) -> dict[str, list[Part]]:
+    features = list(student.importances())
+    steps = [step for tower in student.towers for path in tower.reads.inputs for step in path.steps]
+    steps += [step for feature in features for step in (*feature.path.steps, *(cell.step for cell in feature.cells))]
+    relations = {step.name: step.relation for step in steps}
+    joins = {
+        name: relation for name, relation in relations.items() if relation.is_foreign_key or relation.is_edge_table
+    }
     columns = defaultdict[str, list[Part]](list)
-    for each in graph.manifest.encoders:
-        if each.relation in relations and relations[each.relation].kind not in ("link", "pair"):
-            parts = columns[f"{each.table}.{each.column}"]
-            if each.relation == f"{each.table}/numbers":
-                parts += [(each.relation, [each.column])]
-                parts += [(f"{each.table}/quantiles", quantile_keys(each.column, each.cuts))]
+    for encoder in student.task.graph.manifest.encoders:
+        if encoder.relation in relations.keys() - joins.keys():
+            parts = columns[f"{encoder.table}.{encoder.column}"]
+            if relations[encoder.relation].holds_numbers:
+                parts += [(encoder.relation, [encoder.column]), (quantiles_of(encoder.table), encoder.quantile_keys)]
             else:
-                parts += [(each.relation, None)]
-    children = {read.via.name: read.via.source for read in reads if read.via}
-    for name, relation in relations.items():
-        if relation.kind in ("link", "pair"):
-            table = children.get(name, name)
-            table = table if list(children.values()).count(table) == 1 else name
-            columns[f"{table} (all rows)" if name in children or relation.kind == "pair" else name] = [(name, None)]
+                parts.append((encoder.relation, None))
+    children = {step.name: step.sender for step in steps if step.leads_to_children}
+    for name, relation in joins.items():
+        table = children[name] if list(children.values()).count(children.get(name, "")) == 1 else name
+        columns[f"{table} (all rows)" if name in children or relation.is_edge_table else name] = [(name, None)]
     return columns
 
 
 def _without(graph: Graph, parts: dict[str, list[str] | None]) -> Graph:
-    arcs = [arc for arc in graph.arcs if arc.relation.name not in parts]
-    for arc in graph.arcs:
-        if arc.to_source and arc.relation.name in parts:
-            keys = parts[arc.relation.name]
-            stays = np.zeros(arc.weights.shape[1], bool) if keys is None else ~np.isin(graph.keys[arc.sender], keys)
-            weights = arc.weights * stays
-            if not arc.is_dense:
-                weights = sparse.csr_array(weights)
-                weights.eliminate_zeros()
-            arcs += both_ways(arc.relation, weights)
-    return replace(graph, arcs=arcs, spread={})
+    cells = dict(graph.database.cells)
+    for relation in (relation for relation in graph.manifest.relations if relation.name in parts):
+        keys = parts[relation.name]
+        goes = (
+            np.ones(graph.sizes[relation.target], bool) if keys is None else np.isin(graph.keys[relation.target], keys)
+        )
+        if relation.is_dense:
+            cells[relation.name] = np.where(goes, np.nan if relation.holds_numbers else 0, cells[relation.name])
+        else:
+            cells[relation.name] = sparse.csr_array(cells[relation.name] * ~goes)
+            cells[relation.name].eliminate_zeros()
+    return Graph.of(replace(graph.database, cells=cells))

@@ -1,13 +1,35 @@
 """From findings to one HTML text that needs no other file."""
 
+from pathlib import Path
+from typing import Any
+
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 import hinctl
+from hinctl.device import computing
+from hinctl.files import replacing
 from hinctl.reporting import plots
 from hinctl.reporting.diagram import diagram
 from hinctl.reporting.findings import Findings
 from hinctl.reporting.style import as_image, styled
 from hinctl.wording import MODELS, size
+
+
+def write_report(
+    output: Path,
+    hin: Path,
+    refined: Path | None,
+    models: dict[str, Path],
+    evaluations: dict[str, dict[str, Any]],
+    device: str,
+    threads: int | None,
+) -> Findings:
+    """`evaluations` are what `evaluate` gave for each of the `models`, the teacher first."""
+    with computing(device, threads) as chosen:
+        found = Findings.gathered(hin, refined, models, evaluations, chosen)
+    with replacing(output) as draft:
+        draft.write_text(page_of(found), encoding="utf-8")
+    return found
 
 
 def page_of(found: Findings) -> str:

@@ -1,1 +1,1 @@
-"""A student without its graph: an ONNX network from raw columns, and its feeders. Scoring needs no torch."""
+"""Predictors: from raw rows to answers. A student is an ONNX network with its feeders, and needs no torch."""

@@ -1,121 +1,142 @@
-"""From one table's raw columns to the entries that its rows name, and its standardised numbers, in ONNX."""
+"""A group of rows in ONNX: the entries that its raw columns name, its numbers, and the rows that it belongs to."""
 
-from collections.abc import Callable
-from functools import cache
+from functools import cached_property
 
 import numpy as np
-from onnx import numpy_helper
 
-from hinctl.columns.text import WORD
-from hinctl.compiler.blocks import quantile_keys
-from hinctl.data.manifest import Encoder, Manifest, Relation
-from hinctl.graph.load import LARGEST_DEVIATION
-from hinctl.onnx_builder import OnnxBuilder, ints
-from hinctl.runtime.dates import CALENDAR, dates_in
-from hinctl.runtime.signature import Column
-
-# Entry 0 is no key at all. Each relation then has an entry for unknown keys, followed by one for each key.
-NOTHING = 0
+from hinctl.columns import type_of
+from hinctl.columns.base import NO_ENTRY, Column
+from hinctl.data.manifest import MAX_DEVIATION, Encoder, Manifest, Relation
+from hinctl.onnx_builder import OnnxBuilder
 
 
-class Lookups:
-    """`columns` are those of one group of rows, and `source` gives the tensor of each."""
+class RowGroup:
+    """The rows to score, or the rows of a related table that refer to those of `parent`.
 
-    def __init__(
-        self, op: OnnxBuilder, manifest: Manifest, columns: list[Column], source: Callable[[Column], str]
-    ) -> None:
-        self.op, self.manifest, self.columns, self.source = op, manifest, columns, source
-        self._dates = cache(lambda name: dates_in(op, name))
-        self._numbers = cache(self._raw_numbers)
+    Several operators refuse empty input, so a related table gets one spare row, which belongs to a spare parent.
+    """
+
+    def __init__(self, op: OnnxBuilder, manifest: Manifest, columns: list[Column], parent: "RowGroup | None") -> None:
+        self.op = op
+        self.manifest = manifest
+        self.columns = columns
+        self.parent = parent
+
+    @cached_property
+    def count(self) -> str:
+        """Of its rows, without the spare one: [1]."""
+        return self.op("Shape", self.columns[0].name, end=1)
+
+    @cached_property
+    def parents(self) -> str:
+        """Each row's place in the parent group: [rows]."""
+        assert self.parent
+        places = next(column.name for column in self.columns if column.form == "parent")
+        return self.op("Concat", places, self.parent.count, axis=0)
+
+    @cached_property
+    def family(self) -> "Family":
+        assert self.parent
+        return Family(self.op, self.parents, self.parent.count)
+
+    def given(self, column: Column) -> str:
+        if not self.parent:
+            return column.name
+        dtype = type_of(column.reading).DTYPE
+        shape = [1, column.width] if column.width else [1]
+        spare: np.ndarray = np.full(shape, "" if dtype is object else np.nan, dtype)
+        return self.op.once(lambda op, name: op("Concat", name, spare, axis=0), column.name, key="padded")
 
     def column_of(self, relation: Relation) -> Column | None:
         """None for a table's numbers and their quantiles, which have many."""
-        return next((each for each in self.columns if each.relation == relation.name and each.form != "parent"), None)
+        own = (column for column in self.columns if column.relation == relation.name and column.form != "parent")
+        return next(own, None)
 
     def entries(self, relation: Relation, keys: list[str], unknown: int) -> str:
-        """A matrix with a row of entries for each row."""
-        op, column = self.op, self.column_of(relation)
+        """For each row, the entries of its keys: [rows, keys]. Those of `keys` count on from `unknown`."""
         entry_of = dict(zip(keys, range(unknown + 1, unknown + 1 + len(keys)), strict=True))
-
+        column = self.column_of(relation)
+        if not column:
+            names, places = self._quantiles(relation)
+            return self.op("Gather", [*(entry_of.get(name, unknown) for name in names), NO_ENTRY], places)
         # Parquet, pandas and spreadsheets each spell a truth value in their own way.
         truths = {key.lower(): entry for key, entry in entry_of.items() if key.lower() in ("true", "false")}
-        entry_of = {spelt(key): truths[key] for key in truths for spelt in (str.lower, str.title, str.upper)} | entry_of
+        spellings = {spelt(key): truths[key] for key in truths for spelt in (str.lower, str.title, str.upper)}
+        return type_of(column.reading).onnx_entries(self.op, self.given(column), column, spellings | entry_of, unknown)
 
-        def among(names: list[str], places: str) -> str:
-            return op("Gather", ints(*(entry_of.get(name, unknown) for name in names), NOTHING), places)
+    def codes(self, relation: Relation) -> str:
+        """A number for each row's key, known or not, which is the same for the same key: [rows]."""
+        column = self.column_of(relation)
+        assert column
+        return self.op.all_outputs("Unique", 3, self.given(column))[2]
 
-        def looked_up(texts: str, spellings: dict[str, int]) -> str:
-            tensors = np.array(list(spellings), object), np.array(list(spellings.values()), np.int64), ints(unknown)
-            names = "keys_tensor", "values_tensor", "default_tensor"
-            return op("LabelEncoder", texts, **dict(zip(names, map(numpy_helper.from_array, tensors), strict=True)))
+    def is_empty(self, relation: Relation) -> str:
+        """Whether a row names no key: [rows]. Under `missing: node` all do, and no text holds a NUL."""
+        column = self.column_of(relation)
+        assert column
+        return self.op("Equal", self.given(column), self.op.text("\0" if column.reading.missing == "node" else ""))
 
+    def numbers(self, encoders: list[Encoder]) -> str:
+        """Raw: [rows, encoders]."""
+        by_reading = {(column.column, column.reading.type): column for column in self.columns}
+        columns = [by_reading[encoder.column, encoder.type] for encoder in encoders]
+        parts = [self.op.once(type_of(column.reading).onnx_number, self.given(column)) for column in columns]
+        return self.op.once(lambda op, *numbers: op.joined(list(numbers), axis=1), *parts, key="numbers")
+
+    def weights(self) -> str | None:
+        """Those of an edge table's rows, if it has any: [rows]. An empty one is 1."""
+        column = next((column for column in self.columns if column.form == "number"), None)
         if not column:
-            return among(*self._quantiles(relation))
-        texts = self.source(column)
-        if column.form == "date":
-            return among(CALENDAR, self._dates(texts).calendar)
-        if column.form == "key":
-            missing = entry_of.get("", unknown) if column.reading.missing == "node" else NOTHING
-            return op("Unsqueeze", looked_up(texts, entry_of | {"": missing}), ints(1))
-        if column.form == "words":
-            # The C locale is the one that every machine has. It lowers ASCII letters only.
-            cased = {_ascii_lower(form(word)): entry_of[word] for word in keys for form in (str.upper, str.title)}
-            texts = op("StringNormalizer", texts, case_change_action="LOWER", locale="C", is_case_sensitive=1)
-            words = op("Tokenizer", texts, mark=0, mincharnum=1, pad_value="", tokenexp=WORD)
-            return looked_up(words, cased | entry_of | {"": NOTHING})
-        spaced = {f" {key}": entry for key, entry in entry_of.items()} if column.sep in (",", ";") else {}
-        is_node = column.reading.missing == "node"
-        texts = op("StringConcat", texts, op.text(column.sep)) if is_node else texts
-        items = op("StringSplit", texts, delimiter=column.sep, outputs=2)
-        entries = looked_up(items, spaced | entry_of | {"": NOTHING, " ": NOTHING})
-        if not is_node:
-            return entries
-        is_empty = op("Equal", op("ReduceMax", entries, ints(1)), np.int64(NOTHING))
-        return op.joined([entries, op("Where", is_empty, np.int64(entry_of.get("", unknown)), np.int64(NOTHING))], 1)
+            return None
+        given = self.given(column)
+        return self.op("Where", self.op("Less", self.op("Abs", given), np.inf), given, 1.0)
 
     def mapped(self, relation: Relation, weights: np.ndarray, start: str | np.ndarray) -> str:
-        """`start`, plus a dense block as `standardised` gives it, times `weights`."""
-        op, column = self.op, self.column_of(relation)
-        mean, scale = np.concatenate([[each.mean, each.scale] for each in self._encoders(relation.name)], axis=1)
+        """`start`, plus a dense block as `Manifest.standardised` gives it, times `weights`."""
+        op = self.op
+        mean, scale = self.manifest.scales(relation)
         # ThresholdedRelu turns NaN into 0, and is far quicker than Where.
-        if column:
+        if column := self.column_of(relation):
             # A vector's dimensions share one scale, which the weights take over.
-            limit, weights = np.float32(LARGEST_DEVIATION * scale[0]), weights / scale[0]
-            centred = op("Sub", self.source(column), mean.astype(np.float32))
+            limit = np.float32(MAX_DEVIATION * scale[0])
+            weights = weights / scale[0]
+            centred = op("Sub", self.given(column), mean.astype(np.float32))
             held = op("Clip", op("ThresholdedRelu", centred, alpha=float(np.finfo(np.float32).min)), -limit, limit)
         else:
-            centred = op("Sub", op("Div", self._numbers(relation.source), scale), mean / scale)
+            centred = op("Sub", op("Div", self.numbers(self.manifest.encoders_of(relation)), scale), mean / scale)
             # A number less itself is 0, but infinity gives NaN.
-            held = op("Add", op("Clip", centred, -LARGEST_DEVIATION, LARGEST_DEVIATION), op("Sub", centred, centred))
-            held = op("ThresholdedRelu", op.cast(held, np.float32), alpha=-2 * LARGEST_DEVIATION)
+            held = op("Add", op("Clip", centred, -MAX_DEVIATION, MAX_DEVIATION), op("Sub", centred, centred))
+            held = op("ThresholdedRelu", op.cast(held, np.float32), alpha=-2 * MAX_DEVIATION)
         return op("Gemm", held, (weights / np.sqrt(len(mean))).astype(np.float32), start)
-
-    def _encoders(self, relation: str) -> list[Encoder]:
-        return [each for each in self.manifest.encoders if each.relation == relation]
-
-    def _raw_numbers(self, table: str) -> str:
-        columns = (each for each in self.columns if each.form in ("number", "date"))
-        by_reading = {(each.column, each.reading.type): each for each in columns}
-        parts = [
-            self._dates(self.source(each)).days
-            if each.form == "date"
-            else self.op("Unsqueeze", self.source(each), ints(1))
-            for encoder in self._encoders(f"{table}/numbers")
-            for each in [by_reading[encoder.column, encoder.type]]
-        ]
-        return self.op.joined(parts, axis=1)
 
     def _quantiles(self, relation: Relation) -> tuple[list[str], str]:
         """The keys of all of a table's quantiles, and each number's place among them, or -1."""
-        op, encoders, numbers = self.op, self._encoders(f"{relation.source}/numbers"), self._numbers(relation.source)
-        names = [quantile_keys(each.column, each.cuts) for each in encoders]
-        most = max(map(len, names))
-        cuts = np.array([each.cuts + [np.inf] * (most - len(each.cuts)) for each in encoders])
-        above = op.cast(op("Greater", op("Unsqueeze", numbers, ints(2)), cuts), np.int64)
-        places = op("Add", op("ReduceSum", above, ints(2), keepdims=0), np.cumsum([0, *map(len, names)])[:-1])
+        op = self.op
+        encoders = self.manifest.encoders_of(relation)
+        numbers = self.numbers(encoders)
+        sizes = [len(encoder.quantile_keys) for encoder in encoders]
+        cuts = np.array([encoder.cuts + [np.inf] * (max(sizes) - len(encoder.cuts)) for encoder in encoders])
+        above = op.cast(op("Greater", op("Unsqueeze", numbers, [2]), cuts), np.int64)
+        places = op("Add", op("ReduceSum", above, [2], keepdims=0), np.cumsum([0, *sizes])[:-1])
         is_finite = op("Less", op("Abs", numbers), np.inf)
-        return [name for of_column in names for name in of_column], op("Where", is_finite, places, np.int64(-1))
+        return [key for encoder in encoders for key in encoder.quantile_keys], op("Where", is_finite, places, -1)
 
 
-def _ascii_lower(text: str) -> str:
-    return text.encode().lower().decode()
+class Family:
+    """Which of `count` owners each row belongs to. A spare owner comes after them."""
+
+    def __init__(self, op: OnnxBuilder, owners: str, count: str) -> None:
+        self.op = op
+        self.owners = owners
+        self.count = count
+        self.column = op("Unsqueeze", owners, [1])
+        self._height = op("Add", count, 1)
+
+    def reduced(self, values: str, width: int, reduction: str = "add", start: np.generic | None = None) -> str:
+        """For each owner, over its rows: [owners + 1, width]. By default the sum of 32-bit numbers."""
+        op = self.op
+        initial = op.filled(op("Concat", self._height, [width], axis=0), np.float32(0) if start is None else start)
+        return op("ScatterElements", initial, op("Expand", self.column, [1, width]), values, reduction=reduction)
+
+    def without_spare(self, values: str) -> str:
+        return self.op("Slice", values, [0], self.count)

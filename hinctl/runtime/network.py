@@ -5,160 +5,155 @@ Small batches pay for each operator and not for its work, so all of a table's ba
 
 import numpy as np
 import onnx
-from onnx import numpy_helper
 
 from hinctl.artifacts.card import METADATA_KEY
 from hinctl.artifacts.student_file import StudentFile
+from hinctl.columns import type_of
 from hinctl.errors import InputError
-from hinctl.graph.reads import Read, slots_of
-from hinctl.onnx_builder import OnnxBuilder, ints
-from hinctl.runtime.lookups import Lookups
-from hinctl.runtime.signature import Column, Form, Signature
+from hinctl.features.inputs import Input, slots_of
+from hinctl.graph.metapaths import MetaPath
+from hinctl.onnx_builder import OnnxBuilder
+from hinctl.runtime.aggregates import Aggregates
+from hinctl.runtime.lookups import RowGroup
+from hinctl.runtime.signature import Signature
+from hinctl.tasks import TASKS
 
 LARGEST_FILE = 2**31 - 1
-INPUTS: dict[Form, tuple[type, str]] = {
-    "key": (object, "A key or category. Empty if missing."),
-    "items": (object, "Items with {sep!r} between them."),
-    "words": (object, "Text."),
-    "date": (object, "YYYY-MM-DD, with or without a time in UTC. Empty if missing."),
-    "number": (np.float64, "A number; a duration in seconds. NaN if missing."),
-    "vector": (np.float32, "A vector. NaN if missing."),
-    "parent": (np.int64, "For each row of {table}: the place in this batch, from 0, of the row that it refers to."),
-}
-# What stands in the one row that is added to a related table, since several operators refuse empty input.
-SPARE_ROW: dict[type, str | float] = {object: "", np.float64: np.nan, np.float32: np.nan}
+PARENT = "For each row of {table}: the place in this batch, from 0, of the row that it refers to."
 
 
 def network_of(student: StudentFile, tower: str) -> onnx.ModelProto:
-    if sum(each.nbytes for name, each in student.arrays.items() if name.startswith(("nets", "keys"))) > LARGEST_FILE:
+    held = ("nets", "keys", "parent")
+    if sum(array.nbytes for name, array in student.arrays.items() if name.startswith(held)) > LARGEST_FILE:
         raise InputError("The student is over the 2 GB that an ONNX file holds. Distil it with a lower --set width.")
     return _Network(student, tower).model()
 
 
 class _Network:
     def __init__(self, student: StudentFile, tower: str) -> None:
-        self.student, self.tower, self.op = student, tower, OnnxBuilder()
-        self.signature, self.reads = Signature.of(student, tower), student.reads(tower)
-        self.keys = {name: keys.to_pylist() for name, keys in student.keys(tower).items()}
+        self.op = OnnxBuilder()
+        self.card = student.card
+        self.signature = Signature.of(student, tower)
+        self.reads = student.towers[tower]
+        self.weights = student.weights(tower)
+        self.keys = {name: keys.to_pylist() for name, keys in self.reads.keys.items()}
         self.starts = dict(zip(self.keys, np.cumsum([0, *map(len, self.keys.values())]), strict=False))
-        self.slots = dict(zip((id(read) for read in self.reads if read.is_bag), slots_of(self.reads), strict=True))
-        blocks = [read for read in self.reads if not read.is_bag]
-        widths = [student.manifest.node_counts()[read.sender] if read.relation else 1 for read in blocks]
-        self.dense = dict(zip(map(id, blocks), np.split(self.weight("dense"), np.cumsum(widths)), strict=False))
-        self.bias, self.unknown = self.weight("bias"), list[str]()
-        self.vectors = np.vstack([self.weight("vectors"), np.zeros_like(self.bias)])
+        self.slots = slots_of(self.reads.inputs)
+        blocks = [path for path in self.reads.inputs if not path.is_bag]
+        ends = np.cumsum([path.width(student.manifest) for path in blocks], dtype=int)
+        *of_blocks, self.of_features = np.split(self.weights["dense"], ends)
+        self.dense = dict(zip(blocks, of_blocks, strict=True))
+        self.bias = self.weights["bias"]
+        self.vectors = np.vstack([self.weights["vectors"], np.zeros_like(self.bias)])
         # Where bags share a type, all tables look its keys up in one copy of the vectors.
-        self.shared = self.op.constant(self.vectors) if len(self.weight("gains")) > 1 else None
-
-    def weight(self, name: str) -> np.ndarray:
-        return self.student.weight(self.tower, name)
+        self.shared = self.op.constant(self.vectors) if len(self.weights["gains"]) > 1 else None
+        self.unknown: list[str] = []
+        self._groups: dict[str, RowGroup] = {}
 
     def model(self) -> onnx.ModelProto:
-        op, signature = self.op, self.signature
-        for each in signature.inputs:
-            dtype, meaning = INPUTS[each.form]
-            shape: list[str | int] = [each.group or "rows", *[each.width] * bool(each.width)]
-            op.input(each.name, dtype, shape, meaning.format(sep=each.sep, table=each.table))
+        op = self.op
+        for column in self.signature.inputs:
+            kind = type_of(column.reading)
+            dtype, meaning = (np.int64, PARENT) if column.form == "parent" else (kind.DTYPE, kind.MEANING)
+            shape: list[str | int] = (
+                [column.group or "rows", column.width] if column.width else [column.group or "rows"]
+            )
+            op.input(column.name, dtype, shape, meaning.format(sep=column.sep, table=column.table))
         states: str | np.ndarray = self.bias
-        for group in dict.fromkeys(map(signature.group_of, self.reads)):
-            columns = [each for each in signature.columns if each.group == group]
-            reads = [read for read in self.reads if signature.group_of(read) == group]
-            states = (self._related if group else self._own)(columns, reads, states)
-        card = self.student.card
-        for layer in range(count := card.settings["layers"] - 1):
-            weight, bias = self.weight(f"rest.{layer}.weight").T, self.weight(f"rest.{layer}.bias")
-            if card.classes and layer == count - 1:
-                scale, shift = (
-                    np.array(each or [0], np.float32) for each in (card.calibration.scale, card.calibration.shift)
-                )
-                weight, bias = weight * scale, bias * scale + shift
-            states = op("Gemm", op("Relu", states), weight, bias)
-        self._answer(str(states), len(bias))
+        for rows in dict.fromkeys(path.rows for path in self.reads.inputs):
+            inputs = [path for path in self.reads.inputs if path.rows == rows]
+            states = (self._related if rows.steps else self._own)(self._group_at(rows), inputs, states)
+        if self.reads.encoded.features:
+            states = Aggregates(op, self.reads.encoded, self._group_at).mapped(self.of_features, states)
+        layers = [
+            [self.weights[f"rest.{layer}.weight"].T, self.weights[f"rest.{layer}.bias"]]
+            for layer in range(self.card.settings["layers"] - 1)
+        ]
+        for layer in layers[:-1]:
+            states = op("Gemm", op("Relu", states), *layer)
+        TASKS[self.card.task].onnx_answers(op, op("Relu", states), layers[-1], self.card.calibration, self.card.classes)
         counts = op.joined(self.unknown, 0) if self.unknown else op.constant(np.zeros(0, np.float32))
-        op.output("unknown", counts, np.float32, [len(signature.counted)])
-        return op.finished({METADATA_KEY: signature.model_dump_json(exclude_defaults=True)})
+        op.output("unknown", counts, np.float32, [len(self.signature.counted)])
+        return op.finished({METADATA_KEY: self.signature.model_dump_json(exclude_defaults=True)})
 
-    def _own(self, columns: list[Column], reads: list[Read], states: str | np.ndarray) -> str | np.ndarray:
-        lookups = Lookups(self.op, self.student.manifest, columns, lambda column: column.name)
-        if bags := [read for read in reads if read.is_bag]:
-            states = self.op("Add", self._pooled(lookups, bags, None, None), states)
-        for read in reads:
-            if read.relation and not read.is_bag:
-                states = lookups.mapped(read.relation, self.dense[id(read)], states)
+    def _group_at(self, rows: MetaPath) -> RowGroup:
+        name = self.signature.group_of(rows)
+        if name not in self._groups:
+            columns = [column for column in self.signature.columns if column.group == name]
+            parent = self._group_at(rows.head(rows.length - 1)) if rows.steps else None
+            self._groups[name] = RowGroup(self.op, self.signature.manifest, columns, parent)
+        return self._groups[name]
+
+    def _own(self, group: RowGroup, inputs: list[Input], states: str | np.ndarray) -> str | np.ndarray:
+        if bags := [path for path in inputs if path.is_bag]:
+            states = self.op("Add", self._pooled(group, bags, None), states)
+        for path in inputs:
+            if not path.is_bag:
+                states = group.mapped(path.relation, self.dense[path], states)
         return states
 
-    def _related(self, columns: list[Column], reads: list[Read], states: str | np.ndarray) -> str:
-        op, padded = self.op, dict[str, str]()
-        first = next(each for each in self.signature.columns if not each.group)
-        count = op("Shape", first.name, end=1)
-
-        def source(column: Column) -> str:
-            if column.name not in padded:
-                dtype = INPUTS[column.form][0]
-                spare: np.ndarray = np.full([1, *[column.width] * bool(column.width)], SPARE_ROW[dtype], dtype)
-                padded[column.name] = op("Concat", column.name, spare, axis=0)
-            return padded[column.name]
-
-        # The spare row belongs to a spare parent.
-        parents = op("Concat", next(each.name for each in columns if each.form == "parent"), count, axis=0)
-        family, lookups = _Family(op, parents, count), Lookups(op, self.student.manifest, columns, source)
-        parts, weights = [], None
-        if not reads[0].via and (weight := next((each for each in columns if each.form == "number"), None)):
-            given = op.cast(op("Unsqueeze", source(weight), ints(1, 2)), np.float32)
-            weights = op("Where", op("Less", op("Abs", given), np.float32(np.inf)), given, np.float32(1))
-        if bags := [read for read in reads if read.is_bag]:
-            parts.append(self._pooled(lookups, bags, family, weights))
-        for read in reads:
-            if not read.relation:
-                sizes = family.totals(op("Expand", np.float32(1), op("Shape", family.column)), 1)
-                logs = op("Log", op("Add", op("Slice", sizes, ints(0), count), np.float32(1)))
-                states = op("Gemm", logs, self.dense[id(read)] / np.float32(2), states)
-            elif not read.is_bag:
-                mapped = lookups.mapped(read.relation, self.dense[id(read)], np.zeros_like(self.bias))
-                parts.append(op("Div", mapped, op("Gather", sizes, parents)))
+    def _related(self, group: RowGroup, inputs: list[Input], states: str | np.ndarray) -> str:
+        op = self.op
+        family = group.family
+        parts = []
+        weights = group.weights() if inputs[0].relation.is_edge_table else None
+        if bags := [path for path in inputs if path.is_bag]:
+            parts.append(self._pooled(group, bags, weights and op.cast(op("Unsqueeze", weights, [1, 2]), np.float32)))
+        for path in inputs:
+            if path.is_count:
+                sizes = family.reduced(op.filled(op("Shape", family.column), np.float32(1)), 1)
+                logs = op("Log", op("Add", family.without_spare(sizes), np.float32(1)))
+                states = op("Gemm", logs, self.dense[path] / np.float32(2), states)
+            elif not path.is_bag:
+                mapped = group.mapped(path.relation, self.dense[path], np.zeros_like(self.bias))
+                parts.append(op("Div", mapped, op("Gather", sizes, family.owners)))
         if not parts:
             return str(states)
-        return op("Add", op("Slice", family.totals(op("Sum", *parts), len(self.bias)), ints(0), count), states)
+        return op("Add", family.without_spare(family.reduced(op("Sum", *parts), len(self.bias))), states)
 
-    def _pooled(self, lookups: Lookups, bags: list[Read], family: "_Family | None", weights: str | None) -> str:
+    def _pooled(self, group: RowGroup, bags: list[Input], weights: str | None) -> str:
         """Each row's sum of its keys' vectors. A pool's keys share one divisor, from their number, and one gain."""
-        op, pools, sets, others = self.op, dict[tuple[int, int], float](), list[str](), list[str]()
+        op = self.op
+        family = group.family if group.parent else None
+        pools: dict[tuple[int, int], float] = {}
+        sets: list[str] = []
+        others: list[str] = []
         zeros = sum(map(len, self.keys.values()))
         # For each entry: its row of the vectors, its pool or -1, and the bag in which it is unknown or -1.
         entries = [np.array([[zeros, -1, -1]])]
-        for index, read in enumerate(bags):
-            assert read.relation
-            keys, column = self.keys[read.sender], lookups.column_of(read.relation)
-            is_lone = not family and column is not None and column.form == "key"
-            pool = self.slots[id(read)], -1 if is_lone else index
-            pools.setdefault(pool, 0 if is_lone else read.power)
-            found = lookups.entries(read.relation, keys, unknown=sum(map(len, entries)))
+        for index, bag in enumerate(bags):
+            keys = self.keys[bag.end]
+            column = group.column_of(bag.relation)
+            is_lone = not family and column is not None and type_of(column.reading).IS_SINGLE
+            pool = self.slots[bag], -1 if is_lone else index
+            pools.setdefault(pool, 0 if is_lone else bag.power)
+            found = group.entries(bag.relation, keys, unknown=sum(map(len, entries)))
             (sets if column and column.form == "items" else others).append(found)
-            known = np.broadcast_arrays(np.arange(len(keys)) + self.starts[read.sender], list(pools).index(pool), -1)
+            known = np.broadcast_arrays(np.arange(len(keys)) + self.starts[bag.end], list(pools).index(pool), -1)
             entries.append(np.vstack([[zeros, -1, index], np.column_stack(known)]))
-            self.signature.counted.append(read.relation.name)
+            self.signature.counted.append(bag.relation.name)
         rows, of_pool, unknown_in = np.vstack(entries).T
         of_sets = [op.joined(sets, axis=1)] if sets else []
         named = op.joined([*of_sets, *others], axis=1)
         # The spare row can name the missing value, which is no unknown key of the user's.
-        given = op("Slice", named, ints(0), ints(-1)) if family else named
-        self.unknown.append(op("ReduceSum", self._one_hot(unknown_in, len(bags), given), ints(0, 1), keepdims=0))
+        given = op("Slice", named, [0], [-1]) if family else named
+        self.unknown.append(op("ReduceSum", self._one_hot(unknown_in, len(bags), given), [0, 1], keepdims=0))
         named = op.joined([*map(self._without_repeats, of_sets), *others], axis=1) if sets else named
 
         members = self._one_hot(of_pool, len(pools), named)
         members = op("Mul", members, weights) if weights else members
-        totals = op("ReduceL1", members, ints(1))
+        totals = op("ReduceL1", members, [1])
         if family:
-            totals = op("Gather", family.totals(op("Squeeze", totals, ints(1)), len(pools)), family.column)
+            totals = op("Gather", family.reduced(op("Squeeze", totals, [1]), len(pools)), family.column)
         powers = -np.array(list(pools.values()), np.float32)
         scales = op("Pow", op("Max", totals, np.float32(1e-30)), powers)
-        gains = self.weight("gains")[[slot for slot, _ in pools], 0]
+        gains = self.weights["gains"][[slot for slot, _ in pools], 0]
         if not self.shared:
             shares = op("MatMul", scales, op("Transpose", members, perm=[0, 2, 1]))
-            return op("Squeeze", op("MatMul", shares, op("Gather", self.vectors[rows] * gains[0], named)), ints(1))
+            return op("Squeeze", op("MatMul", shares, op("Gather", self.vectors[rows] * gains[0], named)), [1])
         vectors = op("Gather", self.shared, op("Gather", rows.astype(np.int32), named))
         pooled = op("MatMul", op("Transpose", op("Mul", members, scales), perm=[0, 2, 1]), vectors)
-        return op("ReduceSum", op("Mul", pooled, gains), ints(1), keepdims=0)
+        return op("ReduceSum", op("Mul", pooled, gains), [1], keepdims=0)
 
     def _one_hot(self, places: np.ndarray, count: int, entries: str) -> str:
         table = np.eye(count + 1, count, dtype=np.float32)
@@ -171,39 +166,5 @@ class _Network:
         """In descending order an entry counts where it is above the next. The others become 0, which is no key."""
         op = self.op
         ordered = op("TopK", entries, op("Shape", entries, start=1), outputs=2)
-        following = op("Slice", op("Pad", ordered, ints(0, 0, 0, 1)), ints(1), ints(2**62), ints(1))
+        following = op("Slice", op("Pad", ordered, [0, 0, 0, 1]), [1], [2**62], [1])
         return op("Mul", ordered, op("Sign", op("Sub", ordered, following)))
-
-    def _answer(self, logits: str, width: int) -> None:
-        op, card = self.op, self.student.card
-        scale, shift = np.array(card.calibration.scale), np.array(card.calibration.shift)
-        if card.task == "link":
-            op.output("embedding", logits, np.float32, ["rows", width])
-        elif card.task == "regress":
-            values = op("Add", op("Mul", op.cast(logits, np.float64), scale), shift)
-            op.output("prediction", op("Squeeze", values, ints(1)), np.float64, ["rows"])
-        else:
-            classes = op.text(*card.classes)
-            if card.task == "classify":
-                chances = op("Softmax", logits)
-                op.output(
-                    "prediction", op("Gather", classes, op("ArgMax", logits, axis=1, keepdims=0)), object, ["rows"]
-                )
-            else:
-                chances = op("Sigmoid", logits)
-                is_on = op("Greater", chances, np.array(card.calibration.thresholds, np.float32))
-                op.output("prediction", op("Where", is_on, classes, op.text("")), object, ["rows", width])
-            op.output("probabilities", chances, np.float32, ["rows", width])
-
-
-class _Family:
-    """Which row of the batch each related row belongs to."""
-
-    def __init__(self, op: OnnxBuilder, parents: str, count: str) -> None:
-        self.op, self.column, self._height = op, op("Unsqueeze", parents, ints(1)), op("Add", count, np.int64(1))
-
-    def totals(self, values: str, width: int) -> str:
-        """For each parent, the sum of its rows."""
-        op, zero = self.op, numpy_helper.from_array(np.zeros(1, np.float32))
-        zeros = op("ConstantOfShape", op("Concat", self._height, ints(width), axis=0), value=zero)
-        return op("ScatterElements", zeros, op("Expand", self.column, ints(1, width)), values, reduction="add")

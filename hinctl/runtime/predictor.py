@@ -1,208 +1,39 @@
-"""A student on ONNX Runtime, from its `.onnx` or its `.model`."""
+"""What scores tables of raw rows."""
 
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-import onnxruntime
 import pyarrow as pa
-import pyarrow.parquet
-from pydantic import ValidationError
 
-from hinctl.artifacts.card import FORMAT_VERSION, METADATA_KEY
-from hinctl.artifacts.student_file import StudentFile
-from hinctl.compiler.new_rows import RowReader, explained
-from hinctl.data.sql import Workspace, open_workspace
-from hinctl.data.store import is_database
-from hinctl.errors import InputError, listed, quoted, suggestion
-from hinctl.files import PathLike, is_kind
-from hinctl.runtime.plain import Feed, NotPlain, PlainFeeder
-from hinctl.runtime.rows import Columns, as_arrow, names_of, table_like
-from hinctl.runtime.signature import Signature
-from hinctl.runtime.staged import StagedFeeder
-from hinctl.schema.models import Table
-
-# Beyond this many rows DuckDB's start-up is repaid.
-MAX_PLAIN_ROWS = 2048
-NO_TEXTS = pa.array([], pa.string())
-
-Answers = dict[str, np.ndarray]
+from hinctl.artifacts.card import Card
+from hinctl.compiler.new_rows import RowReader
+from hinctl.data.sql import Workspace
 
 
-def load(path: PathLike, *, tower: str | None = None) -> "Predictor":
-    """A student's `.model` or `.onnx`, ready to `predict`. For a link student, `tower` is the node type to embed."""
-    path = Path(path)
-    if not path.is_file():
-        raise InputError(f"There is no model at {path}. 'hinctl distill' and 'hinctl export' make them.")
-    if is_database(path):
-        raise InputError(f"{path} is a graph. Give a student's .model or .onnx.")
-    if not is_onnx(path):
-        return Predictor(serialised(StudentFile.read(path), tower), path)
-    predictor = Predictor(path.read_bytes(), path)
-    if tower not in (None, predictor.signature.tower):
-        raise InputError(f"{path} embeds {quoted(predictor.signature.tower)}. Export it again with --tower {tower}.")
-    return predictor
+@dataclass(frozen=True)
+class Scored:
+    """Some rows' key columns and answers; and for each relation, how many of their keys the model does not know."""
+
+    table: pa.Table
+    unknown: Mapping[str, int] = field(default_factory=Counter)
 
 
-def is_onnx(path: Path) -> bool:
-    return path.is_file() and path.suffix != ".model" and not is_kind(path, "model")
+class Predictor(ABC):
+    """Scoring changes nothing in it."""
 
+    card: Card
 
-def serialised(student: StudentFile, tower: str | None) -> bytes:
-    from hinctl.runtime.network import network_of  # An exported file is run without the onnx package.
+    @abstractmethod
+    def reader(self, workspace: Workspace, rows: Path | Mapping[str, Path], device: str) -> RowReader: ...
 
-    if tower is not None and tower not in student.manifest.targets:
-        raise InputError(
-            f"--tower {quoted(tower)} is not scored by this model. {suggestion(tower, student.manifest.targets)}"
-        )
-    return network_of(student, tower or student.manifest.target.table).SerializeToString()
-
-
-class Predictor:
-    def __init__(self, network: bytes, path: Path) -> None:
-        options = onnxruntime.SessionOptions()
-        # A batch is too small to share out. Threads take whole batches.
-        options.intra_op_num_threads, options.log_severity_level = 1, 4
-        # Shapes change from call to call.
-        options.enable_mem_pattern = False
-        remedy = "Give a file that 'hinctl distill' or 'hinctl export' wrote."
-        try:
-            self.session = onnxruntime.InferenceSession(network, options, providers=["CPUExecutionProvider"])
-        except Exception as error:  # ONNX Runtime's errors have no base class of their own.
-            raise InputError(f"{path} is not a hinctl model, or is cut short. {remedy}") from error
-        try:
-            self.signature = Signature.model_validate_json(
-                self.session.get_modelmeta().custom_metadata_map[METADATA_KEY]
-            )
-        except (KeyError, ValidationError) as error:
-            raise InputError(f"{path} is an ONNX file, but not one of hinctl's. {remedy}") from error
-        self.card, self.size = self.signature.card, len(network)
-        if self.card.format_version > FORMAT_VERSION:
-            raise InputError(f"{path} has format {self.card.format_version}, from a newer hinctl. Upgrade hinctl.")
-        self.plain = PlainFeeder(self.signature.tower, self.signature.tables, self.signature.inputs)
-        self._outputs = [each.name for each in self.session.get_outputs()]
-        self._probabilities = [f"p_{name}" for name in self.card.classes]
-        self._counts = np.zeros(len(self.signature.counted))
-
-    @property
-    def inputs(self) -> list[dict[str, Any]]:
-        """Of the ONNX graph."""
-        return [{"name": each.name, "type": each.type, "shape": each.shape} for each in self.session.get_inputs()]
-
-    @property
-    def unknown(self) -> dict[str, int]:
-        """For each relation, how many keys or values it has been given that it does not know."""
-        counts = Counter[str]()
-        for relation, count in zip(self.signature.counted, self._counts, strict=True):
-            counts[relation] += int(count)
-        return dict(+counts)
-
-    def predict(self, rows: Any, related: Mapping[str, Any] | None = None) -> Any:
-        """Score `rows`: a dict, a list of dicts, a pandas DataFrame or an Arrow table. The answer has the same form.
-
-        `related` has the tables whose rows refer to these, by name, where the student reads any.
-        """
-        if isinstance(rows, Mapping):
-            return self.predict([rows], related)[0]
-        if not isinstance(related, Mapping | None):
-            raise InputError("'related' maps each table's name to its rows, as in related={'order': [...]}.")
-        given = {**(related or {}), self.signature.tower: rows}
-        columns = self._answer_columns(given) if len(table_like(rows)) else self._no_answers()
-        if isinstance(rows, Sequence):
-            lists = [
-                each.to_pylist() if isinstance(each, pa.ChunkedArray) else _listed(each) for each in columns.values()
-            ]
-            return [dict(zip(columns, values, strict=True)) for values in zip(*lists, strict=True)]
-        table = _as_table(columns)
-        return table if isinstance(rows, pa.Table | pa.RecordBatch) else table.to_pandas().set_axis(rows.index)
-
-    def run(self, feed: Feed) -> Answers:
-        return dict(zip(self._outputs, self.session.run(self._outputs, feed), strict=True))
-
-    def scored(
-        self, reader: RowReader, threads: int | None, tables: dict[str, Table] | None = None
-    ) -> Iterator[pa.Table]:
-        """Chunk by chunk, each row's key columns and answers."""
-        with explained():
-            feeder = StagedFeeder(self.signature, reader, tables or self.signature.tables)
-        with ThreadPoolExecutor(threads) as pool:
-            for keys, batches in feeder.chunks():
-                answers = list(pool.map(self.run, batches))
-                self._counts += sum(each.pop("unknown") for each in answers)
-                table = _as_table(
-                    self._columns({name: np.concatenate([each[name] for each in answers]) for name in answers[0]})
-                )
-                yield pa.Table.from_arrays([*keys.columns, *table.columns], [*keys.column_names, *table.column_names])
-
-    def reader(self, workspace: Workspace, rows: Path | Mapping[str, Path], device: str) -> RowReader:
-        keys = {name: pa.chunked_array([odd], pa.string()) for name, odd in self.signature.odd_keys.items()}
-        return RowReader(workspace, self.signature.manifest, keys, rows, device)
-
-    def _answer_columns(self, given: dict[str, Any]) -> dict[str, Any]:
-        if missing := [name for name in self.signature.tables if name not in given]:
-            remedy = f"Give them as related={{{missing[0]!r}: rows}}; an empty list says that there are none."
-            raise InputError(
-                f"A row of {quoted(self.signature.tower)} is also known by its rows in {listed(missing)}. {remedy}"
-            )
-        # A link table's rows may be marked as no link, which the compiler sees to.
-        label = self.signature.schema_.task.label
-        is_marked = label and any(label.casefold() in map(str.casefold, names_of(each)) for each in given.values())
-        if sum(len(table_like(each)) for each in given.values()) <= MAX_PLAIN_ROWS and not is_marked:
-            try:
-                answers = self.run(self.plain.feed({name: Columns(each) for name, each in given.items()}))
-            except NotPlain:
-                pass
-            else:
-                self._counts += answers.pop("unknown")
-                return self._columns(answers)
-        return self._through_compiler(given)
-
-    def _no_answers(self) -> dict[str, Any]:
-        types = {"tensor(string)": object, "tensor(double)": np.float64, "tensor(float)": np.float32}
-        outputs = (each for each in self.session.get_outputs() if each.name != "unknown")
-        return self._columns({each.name: np.empty([0, *each.shape[1:]], types[each.type]) for each in outputs})
-
-    def _through_compiler(self, given: dict[str, Any]) -> dict[str, Any]:
-        tower, tables = self.signature.tower, dict(self.signature.tables)
-        if len(tables) == 1:
-            tables[tower] = tables[tower].model_copy(update={"key": []})
-        with TemporaryDirectory() as scratch, open_workspace(Path(scratch, "rows")) as workspace:
-            files = {name: Path(scratch, f"{index}.parquet") for index, name in enumerate(tables)}
-            for name, file in files.items():
-                rows = (
-                    as_arrow(given[name], name, tables[name], self.signature.schema_.task.label)
-                    if len(given[name])
-                    else pa.table(dict.fromkeys(tables[name].columns_read, NO_TEXTS))
-                )
-                # With a number, an empty row is still a row.
-                pyarrow.parquet.write_table(rows.append_column("#", [np.arange(len(rows))]), file, compression="none")
-            try:
-                table = pa.concat_tables(self.scored(self.reader(workspace, files, "auto"), None, tables))
-            except InputError as error:
-                message = str(error).replace(", '#'", "")
-                for name, file in files.items():
-                    message = message.replace(str(file), f"Table {quoted(name)}")
-                raise InputError(message) from None
-        if len(table) < len(given[tower]):
-            raise InputError(f"A row of {quoted(tower)} has no key. Fill it in, or remove the row.")
-        keys = len(tables[tower].key) or 1
-        return dict(zip(table.column_names[keys:], table.columns[keys:], strict=True))
-
-    def _columns(self, answers: Answers) -> dict[str, Any]:
-        if "probabilities" not in answers:
-            return answers
-        names: Any = answers["prediction"]
-        if self.card.task == "multilabel":
-            names = [(self.signature.schema_.task.sep or "|").join(filter(None, row)) for row in names.tolist()]
-        return {"prediction": names, **dict(zip(self._probabilities, answers["probabilities"].T, strict=True))}
-
-
-def _listed(values: Any) -> list[Any]:
-    return values.tolist() if isinstance(values, np.ndarray) else values
+    @abstractmethod
+    def score(self, reader: RowReader, threads: int | None) -> Iterator[Scored]:
+        """Chunk by chunk, in the order of the rows."""
 
 
 def as_column(values: Any) -> Any:
@@ -211,5 +42,11 @@ def as_column(values: Any) -> Any:
     return pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1]) if is_matrix else values
 
 
-def _as_table(columns: dict[str, Any]) -> pa.Table:
+def as_table(columns: Mapping[str, Any]) -> pa.Table:
     return pa.table({name: as_column(values) for name, values in columns.items()})
+
+
+def beside(keys: pa.Table, others: pa.Table) -> pa.Table:
+    """A key column that is named like one of the others gets the prefix `key_`."""
+    names = [f"key_{name}" if name in others.column_names else name for name in keys.column_names]
+    return pa.Table.from_arrays([*keys.columns, *others.columns], [*names, *others.column_names])

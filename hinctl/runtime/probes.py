@@ -1,42 +1,43 @@
 """Rows made from a student's own keys and scales, to check and to time its network with."""
 
+from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from hinctl.artifacts.student_file import StudentFile
-from hinctl.runtime.plain import Feed, PlainFeeder, is_clean
-from hinctl.runtime.predictor import Predictor, serialised
-from hinctl.runtime.signature import Column, Signature
+from hinctl.artifacts.student_file import StudentFile, TowerInputs
+from hinctl.columns import type_of
+from hinctl.columns.base import Column
+from hinctl.columns.plain import NotPlain, plain_key
+from hinctl.runtime.plain import Feed, PlainFeeder
+from hinctl.runtime.signature import Signature
+from hinctl.runtime.student import StudentPredictor, serialised
 from hinctl.schema.models import Reading, Table
 from hinctl.timing import TIMED_ROWS, median_seconds
 
 KEY = "#key"
-MAX_ITEMS, RELATED_ROWS, KEYS_TO_DRAW_FROM = 8, 3, 256
+RELATED_ROWS = 3
+KEYS_TO_DRAW_FROM = 256
 # Of a column that is read in several ways, the first of these decides what it holds.
-STRICTEST_FIRST = ("date", "number", "parent", "items", "key", "words", "vector")
+STRICTEST_FIRST = ("date", "number", "parent", "items", "key")
 
 
 class Probes:
     """Some values are missing, some keys unknown and some items repeated."""
 
     def __init__(self, student: StudentFile, signature: Signature, count: int) -> None:
-        self.signature, self._draw, keys = signature, np.random.default_rng(0), student.keys(signature.tower)
-        self.own_keys, self.columns = [f"probe {row}" for row in range(count)], list(map(_renamed, signature.columns))
+        self.signature = signature
+        self.own_keys = [f"probe {row}" for row in range(count)]
+        self.columns = list(map(_renamed, signature.columns))
         self.described = _as_given(signature, self.columns)
-        self._known = {
-            (signature.group_of(read), read.relation.name): [
-                *filter(is_clean, each.take(self._draw.permutation(len(each))[:KEYS_TO_DRAW_FROM]).to_pylist()),
-                "never seen",
-            ]
-            for read in student.reads(signature.tower)
-            if read.relation and read.is_bag
-            for each in [keys[read.sender]]
-        }
+        self._draw = np.random.default_rng(0)
+        self._known = self._known_keys(student.towers[signature.tower])
         self.tables: dict[str, dict[str, list[Any]]] = {}
-        for column in sorted(self.columns, key=lambda each: STRICTEST_FIRST.index(each.form)):
-            rows = count * (RELATED_ROWS if column.group else 1)
+        for column in sorted(self.columns, key=lambda column: [column.form != form for form in STRICTEST_FIRST]):
+            rows = count * (RELATED_ROWS if column.table != signature.tower else 1)
             table = self.tables.setdefault(column.table, {KEY: [f"probe {row}" for row in range(rows)]})
             if column.column not in table:
                 table[column.column] = [self._value(column) for _ in range(rows)]
@@ -45,38 +46,42 @@ class Probes:
         inputs = list(map(_renamed, self.signature.inputs))
         return PlainFeeder(self.signature.tower, self.described, inputs).feed(self.tables)
 
+    def _known_keys(self, reads: TowerInputs) -> dict[str, list[str]]:
+        """Some of those that the student knows, by relation."""
+
+        def drawn(keys: pa.Array) -> list[str]:
+            return keys.take(self._draw.permutation(len(keys))[:KEYS_TO_DRAW_FROM]).to_pylist()
+
+        known = defaultdict[str, list[str]](list)
+        for path in (path for path in reads.inputs if path.is_bag):
+            known[path.relation.name] += drawn(reads.keys[path.end])
+        for cell in (cell for feature in reads.encoded.features for cell in feature.cells if not cell.step.is_dense):
+            known[cell.step.name] += drawn(reads.encoded.parent_keys[cell.step.sender]) if cell.inner else [cell.key]
+        return {name: [*filter(_is_clean, dict.fromkeys(keys)), "never seen"] for name, keys in known.items()}
+
     def _value(self, column: Column) -> Any:
         draw = self._draw
-        sharers = [each for each in self.columns if (each.table, each.column) == (column.table, column.column)]
-        known = [key for each in sharers for key in self._known.get((each.group, each.relation), [])]
+        sharers = [other for other in self.columns if (other.table, other.column) == (column.table, column.column)]
+        forms = {other.form for other in sharers}
+        known = [key for other in sharers if other.form != "parent" for key in self._known.get(other.relation, [])]
         if column.form == "parent":
             return str(draw.choice(known if known and draw.random() < 0.5 else self.own_keys))
         # No value is both a date and a number.
-        if draw.random() < 0.1 or {"date", "number"} <= {each.form for each in sharers}:
+        if draw.random() < 0.1 or {"date", "number"} <= forms:
             return None
-        if column.form == "key":
-            return str(draw.choice(known or [""]))
-        if column.form in ("items", "words"):
-            items = draw.choice(known, draw.integers(1, MAX_ITEMS)).tolist()
-            return (column.sep or " ").join([*items, items[0]])
-        relations = column.relation, f"{column.table}/numbers"
-        encoders = (each for each in self.signature.manifest.encoders if each.relation in relations and each.mean)
-        scales = next(
-            (
-                each
-                for each in encoders
-                if (column.form == "vector" and each.relation == column.relation) or each.column == column.column
-            ),
-            None,
-        )
-        values = draw.normal(scales.mean, scales.scale) if scales else draw.uniform(1, 3, 1)
-        if column.form == "vector":
-            return values.astype(np.float32)
-        if column.form == "date":
-            moment = np.datetime64(int(np.clip(values[0], -1e5, 1e6) * 86400), "s")
-            return str(moment)[: draw.choice([10, 19])]
-        is_whole = len({each.form for each in sharers}) > 1 or column.reading.type == "duration"
-        return int(min(abs(values[0]), 1e15)) if is_whole else float(values[0])
+        reading = column.table, column.column.removeprefix(" " if column.width else ""), column.reading.type
+        encoders = self.signature.manifest.encoders
+        encoder = next((one for one in encoders if one.mean and (one.table, one.column, one.type) == reading), None)
+        value = type_of(column.reading).example(draw, column, known, encoder)
+        # A number that is also a key has to be a whole one.
+        return int(min(abs(value), 1e15)) if column.form == "number" and len(forms) > 1 else value
+
+
+def _is_clean(text: str) -> bool:
+    """Whether staging leaves it as it is, and a reference reads it as it is."""
+    with suppress(NotPlain):
+        return plain_key(text) == text
+    return False
 
 
 def _renamed(column: Column) -> Column:
@@ -119,6 +124,6 @@ def _as_given(signature: Signature, columns: list[Column]) -> dict[str, Table]:
 
 def costs(student: StudentFile, network: bytes | None = None) -> dict[str, float]:
     """The median time of a call on a few raw rows, and the size, of the student as ONNX."""
-    predictor = Predictor(network or serialised(student, None), Path("student"))
+    predictor = StudentPredictor(network or serialised(student, None), Path("student"))
     feed = Probes(student, predictor.signature, TIMED_ROWS).feed()
     return {"latency_us": 1e6 * median_seconds(lambda: predictor.session.run(None, feed)), "bytes": predictor.size}

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,42 +11,21 @@ from pydantic import BaseModel
 
 from hinctl.artifacts.card import Card
 from hinctl.artifacts.student_file import StudentFile
+from hinctl.columns import type_of
+from hinctl.columns.base import Column
 from hinctl.compiler.attributes import relation_name
 from hinctl.data.keys import NULL_WORDS, WHOLE_NUMBER
-from hinctl.data.manifest import Manifest, Relation
-from hinctl.graph.reads import Read
+from hinctl.data.manifest import Manifest
+from hinctl.features.inputs import inputs_of
+from hinctl.graph.metapaths import MetaPath, Step
 from hinctl.schema.models import Reading, Schema, Table
 
-Form = Literal["key", "items", "words", "date", "number", "vector", "parent"]
-FORMS: dict[str, Form] = {
-    "category": "key",
-    "ref": "key",
-    "set": "items",
-    "text": "words",
-    "date": "date",
-    "number": "number",
-    "duration": "number",
-    "vector": "vector",
-}
 OUTPUTS = ("prediction", "probabilities", "embedding", "unknown")
 # For a set that names no separator, or whose items hold it.
 SEPARATORS = ("|", "\t", "\x1f")
 
-
-class Column(BaseModel):
-    """One reading of one column."""
-
-    # Of its input. A set and its words share one.
-    name: str = ""
-    # Empty for the row's own columns. Otherwise the rows of `table` that refer to it, by one of their columns.
-    group: str
-    table: str
-    column: str
-    reading: Reading
-    form: Form
-    relation: str
-    sep: str = ""
-    width: int = 0
+CATEGORY = Reading(type="category")
+NUMBER = Reading(type="number")
 
 
 class Signature(BaseModel):
@@ -61,14 +40,31 @@ class Signature(BaseModel):
 
     @classmethod
     def of(cls, student: StudentFile, tower: str) -> Self:
-        keys = student.keys(tower)
-        signature = cls(card=student.card, tower=tower, columns=[], odd_keys={name: _odd(keys[name]) for name in keys})
-        found = [each for read in student.reads(tower) for each in signature._columns_of(read, keys)]
-        if all(each.group for each in found):
+        reads = student.towers[tower]
+        named = reads.keys | reads.encoded.parent_keys
+        signature = cls(
+            card=student.card, tower=tower, columns=[], odd_keys={name: _odd(named[name]) for name in named}
+        )
+        found = []
+        for path in reads.inputs:
+            found += signature._references(path.rows)
+            found += [] if path.is_count else signature._columns_of(path.rows, path.steps[-1])
+        for feature in reads.encoded.features:
+            found += signature._references(feature.path)
+            for cell in feature.cells:
+                columns = signature._columns_of(feature.path.head(cell.level), cell.step)
+                found += [columns[cell.index]] if cell.kind == "number" else columns
+        if all(column.group for column in found):
             # Some input has to say how many rows there are.
-            key, plain = (signature.table(tower).key or ["row"])[0], Reading(type="category")
-            found.insert(0, Column(group="", table=tower, column=key, reading=plain, form="key", relation=""))
-        signature.columns = _named(list({each.model_dump_json(): each for each in found}.values()))
+            key = (signature.table(tower).key or ["row"])[0]
+            found.insert(0, Column(group="", table=tower, column=key, reading=CATEGORY, form="key", relation=""))
+        for column in (column for column in found if column.form == "items"):
+            items = named.get(signature.manifest.relation(column.relation).target, pa.array([], pa.string()))
+            offered = filter(None, (column.reading.sep, *SEPARATORS))
+            column.sep = next(sep for sep in offered if not pc.any(pc.match_substring(items, sep)).as_py())
+        direct = {path.rows for path in inputs_of(student.manifest, tower, with_keys=True) if path.rows.steps}
+        groups = Counter(signature._references(rows)[0].table for rows in direct)
+        signature.columns = _named(list({column.model_dump_json(): column for column in found}.values()), groups)
         return signature
 
     @property
@@ -90,15 +86,19 @@ class Signature(BaseModel):
     def tables(self) -> dict[str, Table]:
         """The tower's table and then the related ones, each with no more than the student reads."""
         tables = {}
-        for name in dict.fromkeys([self.tower, *(each.table for each in self.columns)]):
-            table, used = (
-                self.table(name),
-                {each.column for each in self.columns if each.table == name and each.relation},
-            )
-            columns = {column: readings for column, readings in (table.columns or {}).items() if column in used}
-            # Every row that is given is scored, and a child's own key is not needed.
-            rest: dict[str, Any] = {"where": None} if name == self.tower else {"key": []}
-            tables[name] = table.model_copy(update={"columns": columns, **rest})
+        has_children = {column.reading.ref for column in self.columns if column.within}
+        for name in dict.fromkeys([self.tower, *(column.table for column in self.columns)]):
+            table = self.table(name)
+            used = {column.column for column in self.columns if column.table == name and column.relation}
+            changes: dict[str, Any] = {
+                "columns": {key: types for key, types in (table.columns or {}).items() if key in used}
+            }
+            # Every row that is given is scored, and a child's own key is needed only by its own children.
+            if name == self.tower:
+                changes["where"] = None
+            elif name not in has_children:
+                changes["key"] = []
+            tables[name] = table.model_copy(update=changes)
         return tables
 
     def table(self, name: str) -> Table:
@@ -106,66 +106,74 @@ class Signature(BaseModel):
         table = self.schema_.tables.get(name)
         return table if table and (name != self.tower or not table.edge) else Table(key=["key"])
 
-    def group_of(self, read: Read) -> str:
-        if read.via:
-            return read.via.name
-        if read.relation and read.relation.kind == "pair":
-            return f"{read.relation.name}.{self._ends(read)[0]}"
-        return ""
+    def group_of(self, rows: MetaPath) -> str:
+        """The name of the rows at a path's end: the column by which they refer, after that of their parents."""
+        names = (
+            f"{step.name}.{self._ends(step)[0]}" if step.relation.is_edge_table else step.name for step in rows.steps
+        )
+        return " < ".join(names)
 
-    def _ends(self, read: Read) -> list[str]:
+    def _ends(self, step: Step) -> list[str]:
         """An edge table's columns, the reader's first."""
-        assert read.relation
-        return (self.schema_.tables[read.relation.name].edge or [])[:: 1 if read.to_source else -1]
+        return (self.schema_.tables[step.name].edge or [])[:: 1 if step.to_source else -1]
 
-    def _columns_of(self, read: Read, keys: dict[str, pa.Array]) -> list[Column]:
-        group, relation, columns = self.group_of(read), read.relation, []
-        if read.via:
-            columns += [each.model_copy(update={"form": "parent"}) for each in self._readings(read.via, group)]
-        if relation and relation.kind == "pair":
-            table, (own, other) = self.schema_.tables[relation.name], self._ends(read)
+    def _references(self, rows: MetaPath) -> list[Column]:
+        """The columns that tie the rows along a path together, and all those of an edge table."""
+        columns = []
+        for level, step in enumerate(rows.steps):
+            place = {"group": self.group_of(rows.head(level + 1)), "relation": step.name}
+            reference = {"form": "parent", "within": self.group_of(rows.head(level))}
+            if not step.relation.is_edge_table:
+                columns.append(self._columns_of(rows.head(level + 1), step.reverse)[0].model_copy(update=reference))
+                continue
+            table = self.schema_.tables[step.name]
             readings = dict(table.readings)
-            parts: list[tuple[str, Reading, Form]] = [(own, readings[own], "parent"), (other, readings[other], "key")]
-            parts += [(table.weight, Reading(type="number"), "number")] if table.weight else []
-            shared = {"group": group, "table": relation.name, "relation": relation.name}
-            return [Column(column=column, reading=reading, form=form, **shared) for column, reading, form in parts]
-        for each in self._readings(relation, group) if relation else ():
-            if each.form == "items":
-                held = (sep for sep in (each.reading.sep, *SEPARATORS) if sep)
-                each.sep = next(sep for sep in held if not pc.any(pc.match_substring(keys[read.sender], sep)).as_py())
-            columns.append(each)
+            own, other = self._ends(step)
+            columns.append(Column(table=step.name, column=own, reading=readings[own], **place, **reference))
+            columns.append(Column(table=step.name, column=other, reading=readings[other], form="key", **place))
+            if table.weight:
+                columns.append(Column(table=step.name, column=table.weight, reading=NUMBER, form="number", **place))
         return columns
 
-    def _readings(self, relation: Relation, group: str) -> list[Column]:
-        """Those that make a relation. A date makes two: its calendar, and its table's numbers."""
-        name, table, columns = relation.source, self.schema_.tables[relation.source], []
-        is_numbers = relation.name in (f"{name}/numbers", f"{name}/quantiles")
-        used = {each.column for each in self.manifest.encoders if each.table == name}
+    def _columns_of(self, rows: MetaPath, step: Step) -> list[Column]:
+        """The readings that make a relation of these rows. A date makes two: its calendar, and its table's numbers."""
+        if step.relation.is_edge_table:
+            return []
+        name = step.relation.source
+        table = self.schema_.tables[name]
+        is_numeric = step.relation.holds_numbers or step.relation.holds_quantiles
+        used = {encoder.column for encoder in self.manifest.encoders if encoder.table == name}
+        columns = []
         for column, reading in table.readings:
-            own, form = (
-                relation_name(name, table, column, reading),
-                "vector" if reading.encoder else FORMS[reading.type],
-            )
-            if column in used and (form in ("number", "date") if is_numbers else own == relation.name):
-                width = self.manifest.node_counts()[own] if form == "vector" else 0
-                place = {"group": group, "table": name, "column": column}
-                columns.append(Column(**place, reading=reading, form=form, relation=own, width=width))
+            own = relation_name(name, table, column, reading)
+            kind = type_of(reading)
+            if column in used and (kind.IS_NUMERIC if is_numeric else own == step.name):
+                width = self.manifest.node_counts()[own] if kind.FORM == "vector" else 0
+                place = {"group": self.group_of(rows), "table": name, "column": column}
+                columns.append(Column(**place, reading=reading, form=kind.FORM, relation=own, width=width))
         return columns
 
 
-def _named(columns: list[Column]) -> list[Column]:
-    """An input is named like its column: `column`, or `table.column` in a related table. Clashes add a suffix."""
-    groups = Counter(table for table, _ in {(each.table, each.group) for each in columns})
+def _named(columns: list[Column], direct: Counter[str]) -> list[Column]:
+    """An input is named like its column: `column`, or `table.column` in a related table. Clashes add a suffix.
+
+    `direct` counts the ways in which each table refers to the target. What features add renames none of those.
+    """
+    nested = {column.group for column in columns if column.within}
+    ways = direct + Counter(table for table, group in {(one.table, one.group) for one in columns} if group in nested)
     kinds: dict[str, list[tuple[str, str, str]]] = {name: [("", "", "")] for name in OUTPUTS}
-    for each in sorted(columns, key=lambda each: each.form == "words"):
-        via = each.group.removeprefix(each.table + ".")
-        stem = f"{each.table}{f'[{via}]' * (groups[each.table] > 1)}.{each.column}" if each.group else each.column
+    for column in sorted(columns, key=lambda column: column.form == "words"):
+        table = column.table
+        if (ways if column.group in nested else direct)[table] > 1:
+            table += "[" + " < ".join(part.removeprefix(table + ".") for part in column.group.split(" < ")) + "]"
+        stem = f"{table}.{column.column}" if column.group else column.column
         taken = kinds.setdefault(stem, [])
-        kind: tuple[str, str, str] = each.group, "items" if each.form == "words" else each.form, each.sep
-        if each.form == "words":
+        kind: tuple[str, str, str] = column.group, "items" if column.form == "words" else column.form, column.sep
+        if column.form == "words":
             kind = next((other for other in taken if other[:2] == kind[:2] and not re.search(r"\w", other[2])), kind)
-        taken += [kind] * (kind not in taken)
-        each.name = stem + (f"/{taken.index(kind) + 1}" if taken.index(kind) else "")
+        if kind not in taken:
+            taken.append(kind)
+        column.name = stem + (f"/{taken.index(kind) + 1}" if taken.index(kind) else "")
     return columns
 
 

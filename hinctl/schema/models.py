@@ -25,6 +25,10 @@ COLUMN_SETTINGS = {
 }
 
 
+# What `task.kind` may say.
+ROW_TASKS = ["classify", "multilabel", "regress"]
+
+
 def _long_form(value: Any) -> Any:
     """`number` stands for `{type: number}`, and `{ref: t}` for `{type: ref, ref: t}`."""
     if isinstance(value, str):
@@ -86,6 +90,8 @@ class Table(ReaderSettings):
     sql: Name | None = None
     where: Name | None = None
     key: Names = Field([])
+    # "none" says that its rows were always there. No table has a time yet, so it changes nothing.
+    time: Literal["none"] | None = None
     columns: dict[Name, Readings] | None = None
     edge: Annotated[list[Name], Field(min_length=2, max_length=2)] | None = None
     weight: Name | None = None
@@ -149,9 +155,9 @@ class Split(Strict):
         return self
 
 
-class Task(Strict):
+class TaskSettings(Strict):
     predict: Name | None = None
-    kind: Literal["classify", "multilabel", "regress"] | None = None
+    kind: Annotated[str, WithJsonSchema({"enum": list(ROW_TASKS)})] | None = None
     sep: Name | None = None
     metapaths: list[Annotated[list[Name], Field(min_length=2)]] | None = None
     link: Names = Field([])
@@ -163,6 +169,8 @@ class Task(Strict):
     def _settings_fit_kind(self) -> Self:
         if bool(self.predict) == bool(self.link):
             raise invalid("give either 'predict: TABLE.COLUMN' or 'link: EDGE_TABLE'.")
+        if self.kind is not None and self.kind not in ROW_TASKS:
+            raise invalid(f"unknown kind of task {quoted(self.kind)}. {suggestion(self.kind, ROW_TASKS)}", "kind")
         given = self.model_dump(exclude_defaults=True)
         for name in ("kind", "sep", "metapaths") if self.link else ("label", "negatives"):
             if name in given:
@@ -188,7 +196,7 @@ def table_named(target: str, tables: Iterable[str]) -> tuple[str] | None:
 
 class Schema(Strict):
     tables: dict[Name, Annotated[Table, BeforeValidator(lambda table: table or {}, Table | None)]] = Field(min_length=1)
-    task: Task
+    task: TaskSettings
 
     @property
     def target(self) -> tuple[str, str]:

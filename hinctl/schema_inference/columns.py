@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from itertools import groupby
 
-from hinctl.columns import ATOMIZERS
+from hinctl.columns import COLUMN_TYPES
 from hinctl.columns.duration import CLOCK
 from hinctl.columns.sets import items, listing
 from hinctl.data.cells import Cells
@@ -105,7 +105,7 @@ def _entity_if(is_entity: bool) -> dict[str, bool]:
 
 def _parsed_as(type_name: str, profile: Profile, why: str) -> Choice:
     try:
-        ATOMIZERS[type_name](profile.cells, Reading(type=type_name))
+        COLUMN_TYPES[type_name].atomize(profile.cells, Reading(type=type_name))
     except InputError as error:
         return Choice(
             type_name,

@@ -13,7 +13,7 @@ from hinctl.data.sql import Workspace
 from hinctl.data.staging import Staged
 from hinctl.leaks.check import Leak, find_leaks
 from hinctl.progress import log
-from hinctl.schema.models import Schema, Task
+from hinctl.schema.models import Schema, TaskSettings
 from hinctl.schema_inference.columns import choose_type, find_separator, share_node_types
 from hinctl.schema_inference.draft import LEAK, Choice, Draft, commented
 from hinctl.schema_inference.edge_tables import infer_edge_table, make_edge_table
@@ -37,7 +37,9 @@ class Inferred:
 
     def schema(self, settled_only: bool = False) -> Schema:
         tables = {name: draft.table(settled_only) for name, draft in self.drafts.items()}
-        return Schema(tables=tables, task=Task.model_validate({name: each.reading for name, each in self.task.items()}))
+        return Schema(
+            tables=tables, task=TaskSettings.model_validate({name: each.reading for name, each in self.task.items()})
+        )
 
     def yaml(self) -> str:
         tables = [line for draft in self.drafts.values() for line in draft.yaml_lines()]
@@ -156,8 +158,10 @@ def _settle_task(inferred: Inferred, choose_split: Callable[[], None] | None = N
         plan = Plan(inferred.schema(settled_only=True), inferred.tables)
         if choose_split and "kind" not in inferred.task:
             label = read_label(plan)
-            sep = find_separator(known_labels(plan)) if label.kind == "classify" else None
-            inferred.task["kind"] = Choice("multilabel" if sep else label.kind, "from the training and validation rows")
+            sep = find_separator(known_labels(plan)) if label.task.KIND == "classify" else None
+            inferred.task["kind"] = Choice(
+                "multilabel" if sep else label.task.KIND, "from the training and validation rows"
+            )
             if sep:
                 inferred.task["sep"] = Choice(sep, "")
             plan.schema = inferred.schema(settled_only=True)

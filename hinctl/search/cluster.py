@@ -10,9 +10,9 @@ from typing import Any
 import torch
 
 from hinctl.errors import InputError, missing_extra, quoted
-from hinctl.graph.hin import Graph
 from hinctl.progress import log
 from hinctl.search.trial import Outcome, Trial, run_trial
+from hinctl.tasks import Task
 
 # A Ray that hinctl starts reports no usage statistics, and is not a cluster that other machines could join.
 LOCAL_ENVIRONMENT = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
@@ -21,7 +21,7 @@ LOCAL_ENVIRONMENT = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_
 class RayWorkers:
     """A trial takes one GPU if the cluster has any and `device` allows it, else one CPU."""
 
-    def __init__(self, graph: Graph, address: str, device: str) -> None:
+    def __init__(self, task: Task, address: str, device: str) -> None:
         for name, value in LOCAL_ENVIRONMENT.items() if address == "local" else ():
             os.environ.setdefault(name, value)
         try:
@@ -38,8 +38,8 @@ class RayWorkers:
         self.count, self._device = max(1, gpus or int(resources.get("CPU", 0))), "cuda" if gpus else "cpu"
         log.info("%ss for trainings on Ray: %d.", "GPU" if gpus else "CPU", self.count)
         # Ray keeps a GPU worker for one call unless told otherwise. Lost trials are submitted again by the caller.
-        self._task = ray.remote(num_cpus=1, num_gpus=min(gpus, 1), max_calls=0, max_retries=0)(run_trial)
-        self._graph, self._stored = graph, None
+        self._remote = ray.remote(num_cpus=1, num_gpus=min(gpus, 1), max_calls=0, max_retries=0)(run_trial)
+        self._task, self._stored = task, None
         self._running: dict[Future[Outcome], Any] = {}
 
     def _connect(self, address: str) -> None:
@@ -56,8 +56,8 @@ class RayWorkers:
 
     def submit(self, trial: Trial) -> Future[Outcome]:
         # Each node fetches an object once, into memory that its workers share.
-        self._stored = self._stored or self._ray.put(self._graph)
-        reference = self._task.remote(self._stored, trial, self._device)
+        self._stored = self._stored or self._ray.put(self._task)
+        reference = self._remote.remote(self._stored, trial, self._device)
         future = reference.future()
         self._running = {each: held for each, held in self._running.items() if not each.done()} | {future: reference}
         return future

@@ -36,8 +36,6 @@ def removal_costs(
 
 
 def _columns(manifest: Manifest, relations: set[str]) -> list[str]:
-    # A table's quantiles are a second form of its numbers.
-    relations = relations | {name.removesuffix("/quantiles") + "/numbers" for name in relations}
-    return list(
-        dict.fromkeys(f"{each.table}.{each.column}" for each in manifest.encoders if each.relation in relations)
-    )
+    read = [relation for relation in manifest.relations if relation.name in relations]
+    encoders = [encoder for relation in read for encoder in manifest.encoders_of(relation)]
+    return list(dict.fromkeys(f"{encoder.table}.{encoder.column}" for encoder in encoders))

@@ -6,12 +6,13 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import nnls
 
-from hinctl.graph.hin import Graph, Matrix, unit_length
+from hinctl.data.database import Matrix
+from hinctl.graph.hin import Graph, unit_length
+from hinctl.graph.path_features import PathFeature, path_features
 from hinctl.graph.selection import Selection, atomic
-from hinctl.graph.terms import PathFeature, path_features
 from hinctl.models.kernel_ridge.gram import exact_rows
 from hinctl.progress import progress
-from hinctl.tasks.link import LinkEvaluator
+from hinctl.tasks import LinkTask
 
 MAX_PAIRS, MAX_FEATURES = 2000, 256
 # Of a feature's two paths together.
@@ -26,16 +27,20 @@ class LinkSieve:
     """
 
     is_whole = True
+    # To this sieve more is never worse, and two towers on one type's identities are often best.
+    PASSES_SIMPLEST = True
 
-    def __init__(self, graph: Graph, seed: int) -> None:
-        draw, self.parts = np.random.default_rng(seed), []
-        for relation in LinkEvaluator(graph, graph.valid, graph.train).relations:
+    def __init__(self, task: LinkTask, seed: int, *_: object) -> None:
+        graph = task.graph
+        draw = np.random.default_rng(seed)
+        self.parts = []
+        for relation in task.evaluator(task.valid).relations:
             links, others = (draw.permutation(each)[:MAX_PAIRS] for each in (relation.links, relation.others))
             terms, features = _features(graph, relation.index, np.concatenate([links, others]))
             table = np.column_stack([np.arange(len(features)) < len(links), features])
             table = (table - table.mean(axis=0)) / table.std(axis=0).clip(1e-6)
             self.parts.append((terms, table.T @ table / len(table)))
-        self.terms = [each for terms, _ in self.parts for each in terms]
+        self.size = sum(len(terms) for terms, _ in self.parts)
 
     def score(self, selection: Selection) -> float:
         """The share of variance that a ridge regression leaves. No weight is negative, as likeness should not repel."""
@@ -53,8 +58,10 @@ def _features(
 ) -> tuple[list[tuple[PathFeature, PathFeature]], np.ndarray]:
     ends, everything = graph.manifest.predicted[relation], atomic(graph.manifest)
     both = product(*(path_features(graph, everything, end) for end in (ends.source, ends.target)))
-    alike = [(one, two) for one, two in both if one.origin == two.origin and len(one.path + two.path) <= LONGEST]
-    chosen = sorted(alike, key=lambda each: len(each[0].path + each[1].path))[:MAX_FEATURES]
+    alike = [
+        (one, two) for one, two in both if one.origin == two.origin and one.path.length + two.path.length <= LONGEST
+    ]
+    chosen = sorted(alike, key=lambda each: each[0].path.length + each[1].path.length)[:MAX_FEATURES]
     heard: dict[tuple[PathFeature, int], Matrix | None] = {}
     terms, columns = [], [np.zeros((len(pairs), 0))]
     with progress("features", len(chosen)) as advance:

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -13,42 +13,49 @@ import torch
 
 from hinctl.artifacts.refined import RecommendedConfig, Rung, SearchRecord
 from hinctl.errors import InputError
-from hinctl.graph.hin import Graph
-from hinctl.graph.selection import Selection, vanilla
-from hinctl.models.config import ModelConfig, default_models
+from hinctl.features.choice import aggregates_over_tables
+from hinctl.graph.selection import Selection, atomic, vanilla
+from hinctl.models.choice import default_models, suits_trees
+from hinctl.models.config import ModelConfig
 from hinctl.models.registry import TEACHERS
-from hinctl.models.trees import may_help
 from hinctl.progress import log
 from hinctl.search.clock import STAGE_ENDS
-from hinctl.search.folds import fold_count
 from hinctl.search.importance import removal_costs
 from hinctl.search.link_sieve import LinkSieve
 from hinctl.search.rungs import Losses, best_of, cross_validate, in_order, spread_out
 from hinctl.search.runner import TrialRunner
 from hinctl.search.sieve import Sieve, size_cost
-from hinctl.search.strategies import explore
+from hinctl.search.strategies import DEEPEST, explore
 from hinctl.search.trial import Trial
 from hinctl.search.tuning import Tuned, tune
+from hinctl.tasks import Task
+from hinctl.tasks.folds import fold_count
 
 # How many candidates each rung takes from the one before. Vanilla joins them in every rung.
 FIRST_RUNG, SECOND_RUNG, FINALISTS = 32, 8, 2
-NARROW_FOR_LINKS = {
-    "dropout": 0.1,
-    "identity_dropout": 0,
-    "output_layers": 1,
-    "epochs": 80,
-    "validate_every": 10,
-    "patience": 10,
-    "link_width": 32,
-    "lr": 0.01,
-    "averaging": 0.5,
+# Where a kind of task needs its own: the sieve, settings that make a training cheap, and what tuning tries first.
+SIEVES: dict[str, Any] = {"link": LinkSieve}
+NARROW: dict[str, dict[str, Any]] = {
+    "link": {
+        "dropout": 0.1,
+        "identity_dropout": 0,
+        "output_layers": 1,
+        "epochs": 80,
+        "validate_every": 10,
+        "patience": 10,
+        "link_width": 32,
+        "lr": 0.01,
+        "averaging": 0.5,
+    }
 }
-FIRST_TRIES_FOR_LINKS: list[dict[str, Any]] = [
-    {"output_layers": 1, "identity_dropout": 0.0, "width": 256, "lr": 0.001},
-    {"output_layers": 1},
-    {"output_layers": 1, "identity_dropout": 0.5, "width": 128},
-    {"dropout": 0.5, "identity_dropout": 0.5},
-]
+FIRST_TRIES: dict[str, list[dict[str, Any]]] = {
+    "link": [
+        {"output_layers": 1, "identity_dropout": 0.0, "width": 256, "lr": 0.001},
+        {"output_layers": 1},
+        {"output_layers": 1, "identity_dropout": 0.5, "width": 128},
+        {"dropout": 0.5, "identity_dropout": 0.5},
+    ]
+}
 
 
 @dataclass(frozen=True)
@@ -64,10 +71,9 @@ class SearchConfig:
     model: str | None = None
     settings: dict[str, Any] = field(default_factory=dict)
 
-    def config(self, graph: Graph) -> ModelConfig:
-        return ModelConfig.named(default_models(graph) if self.model is None else self.model, graph.has_links).changed(
-            self.settings
-        )
+    def config(self, task: Task) -> ModelConfig:
+        models = default_models(task) if self.model is None else self.model
+        return ModelConfig.named(models, task.KIND).changed(self.settings)
 
 
 @dataclass(frozen=True)
@@ -79,27 +85,38 @@ class Found:
 
 
 class Search:
-    def __init__(self, graph: Graph, plan: SearchConfig, runner: TrialRunner, device: torch.device) -> None:
-        self.graph, self.plan, self.runner, self.clock, self.device = graph, plan, runner, runner.clock, device
-        self.config, self.folds = plan.config(graph), fold_count(graph)
+    def __init__(self, task: Task, plan: SearchConfig, runner: TrialRunner, device: torch.device) -> None:
+        self.task = task
+        self.graph = graph = task.graph
+        self.plan = plan
+        self.runner = runner
+        self.clock = runner.clock
+        self.device = device
+        self.config = plan.config(task)
+        self.folds = fold_count(task.valid)
         self.baseline = vanilla(graph.manifest, self.config.depth).live(graph.manifest)
         # One model stands for the whole on the lower rungs, and is the one that is tuned.
         self.lead = self.config.only(min(self.config.members, key=lambda name: not TEACHERS[name].CHOICES))
         self.fixed = self._given(self.lead.name)
-        for_links = {key: value for key, value in NARROW_FOR_LINKS.items() if key in self.lead.settings()}
-        narrowing = TEACHERS[self.lead.name].NARROW | (for_links if graph.has_links else {})
+        for_task = {key: value for key, value in NARROW.get(task.KIND, {}).items() if key in self.lead.settings()}
+        narrowing = TEACHERS[self.lead.name].NARROW | for_task
         self.narrow = self.lead if plan.exact else self.lead.changed(narrowing | self.fixed)
+        self.tries_trees = plan.model is None and suits_trees(task)
+        # Only trees can tell what a relation's aggregates are worth, so they are in the finals where there are any.
+        self.final = self.config
+        if self.tries_trees and aggregates_over_tables(graph, self.baseline):
+            self.final = ModelConfig(self.config.members | ModelConfig.named("trees", task.KIND).members)
         self.rungs: list[Rung] = []
+        # Each rung's, with the mode in which its entrants ran.
+        self.sized: dict[str, ModelConfig] = {}
 
     @cached_property
     def sieve(self) -> Sieve | LinkSieve:
-        if self.graph.has_links:
-            return LinkSieve(self.graph, self.plan.seed)
         # Under the same time limit a rerun makes the same kernels, or none of its earlier scores would hold.
         key, journal = f"kernels within {self.clock.limit}", self.runner.journal
         deadline = math.inf if journal.get(key) else self.clock.deadline("tuning" if self.plan.exact else "kernels")
-        sieve = Sieve(self.graph, self.plan.seed, self.device, deadline, journal.get(key))
-        journal.put(key, len(sieve.terms))
+        sieve = SIEVES.get(self.task.KIND, Sieve)(self.task, self.plan.seed, self.device, deadline, journal.get(key))
+        journal.put(key, sieve.size)
         self.clock.cut_short |= not sieve.is_whole
         return sieve
 
@@ -112,7 +129,10 @@ class Search:
             judged = {each: min(self._eligible(of_each).values()) for each, of_each in losses.items()}
             winner = best_of(judged, self.baseline) if judged else self.baseline
             by_model = losses[winner] if self.rungs and self.rungs[-1].name == "finals" else {}
-            model = min(self._eligible(by_model), key=by_model.__getitem__) if by_model else plan.model
+            without_trees = {
+                name: loss for name, loss in by_model.items() if self.final is self.config or name != self.final.name
+            }
+            model = min(self._eligible(without_trees), key=by_model.__getitem__) if by_model else plan.model
             is_tuned = bool(by_model) and self.lead.name in str(model).split(",")
             tuned = self._tune(winner) if is_tuned else Tuned({})
         worth = removal_costs(self.graph.manifest, winner, self._sieved if self.sieve.is_whole else None)
@@ -145,7 +165,7 @@ class Search:
         settings[self.lead.name] |= tuned.settings
         advice = RecommendedConfig(
             model=model,
-            trees=plan.model is None and may_help(self.graph),
+            trees=self.tries_trees,
             settings={name: each for name, each in settings.items() if each},
         )
         return Found(winner, advice, record, worth)
@@ -158,7 +178,8 @@ class Search:
         }
 
     def _exact_scores(self, selections: list[Selection]) -> dict[Selection, float]:
-        trials = [Trial(each, self.lead, 0, self.plan.seed) for each in selections]
+        config = self._in_one_mode(self.lead, [atomic(self.graph.manifest, DEEPEST)])
+        trials = [Trial(each, config, 0, self.plan.seed) for each in selections]
         self.runner.run(trials, "first", lambda: None)
         outcomes = {trial.selection: self.runner.outcome(trial) for trial in trials}
         return {each: got["losses"].get(self.lead.name, float("inf")) for each, got in outcomes.items() if got}
@@ -172,7 +193,7 @@ class Search:
         for name, config, folds, places in (
             ("first", self.narrow, 1, first),
             ("second", self.narrow, self.folds, SECOND_RUNG),
-            ("finals", self.config, self.folds, FINALISTS),
+            ("finals", self.final, self.folds, FINALISTS),
         ):
             losses = self._climb(name, rivals, places, config, folds)
             if not losses or (self.baseline in standing and self.baseline not in losses):
@@ -193,8 +214,8 @@ class Search:
         return standing
 
     def _simplest(self) -> list[Selection]:
-        """For links, two towers on one type's identities. To the sieve more is never worse, so it passes them over."""
-        if not self.graph.has_links or self.plan.exact:
+        """One type's identities with no messages, where the sieve would pass them over."""
+        if self.plan.exact or not self.sieve.PASSES_SIMPLEST:
             return []
         lone = (Selection((name,), (), 0).live(self.graph.manifest) for name in self.graph.sizes)
         scores = self.sieve_scores([each for each in lone if each.nodes])
@@ -205,6 +226,8 @@ class Search:
     ) -> dict[Selection, Losses]:
         """Train vanilla and the first rivals. Empty unless time allowed for vanilla and at least one of those."""
         seed, title = self.plan.seed, rung if rung == "finals" else f"{rung} rung"
+
+        config = self.sized[rung] = self._in_one_mode(config, [self.baseline, *rivals[:places]])
 
         def has_failed(candidate: Selection) -> bool:
             return any(Trial(candidate, config, fold, seed).key in self.runner.failures for fold in range(folds))
@@ -221,11 +244,28 @@ class Search:
                 return losses
         return {}
 
+    def _in_one_mode(self, config: ModelConfig, entrants: list[Selection]) -> ModelConfig:
+        """So that a rung compares selections and not modes. Where not all fit, each trial finds its own or fails."""
+        with suppress(InputError):
+            return config.sized(self.task, entrants, self.device)
+        return config
+
     def _tune(self, winner: Selection) -> Tuned:
-        outcomes = [self.runner.outcome(Trial(winner, self.config, fold, self.plan.seed)) for fold in range(self.folds)]
+        outcomes = [
+            self.runner.outcome(Trial(winner, self.sized["finals"], fold, self.plan.seed)) for fold in range(self.folds)
+        ]
         known = [outcome["losses"][self.lead.name] for outcome in outcomes if outcome]
-        firsts = FIRST_TRIES_FOR_LINKS if self.graph.has_links else TEACHERS[self.lead.name].FIRST_TRIES
-        return tune(self.runner, winner, self.lead, self.fixed, firsts, known, self.plan.tune, self.plan.seed)
+        firsts = FIRST_TRIES.get(self.task.KIND, TEACHERS[self.lead.name].FIRST_TRIES)
+        return tune(
+            self.runner,
+            winner,
+            self.sized["finals"].only(self.lead.name),
+            self.fixed,
+            firsts,
+            known,
+            self.plan.tune,
+            self.plan.seed,
+        )
 
     def _eligible(self, losses: Losses) -> Losses:
         """A user who names an average gets that average."""
@@ -237,7 +277,7 @@ class Search:
         return {key: value for key, value in settings.items() if key in given or f"{model}.{key}" in given}
 
     def _sieve_key(self, selection: Selection) -> str:
-        return json.dumps(["sieve", selection.as_json(), len(self.sieve.terms), self.plan.seed])
+        return json.dumps(["sieve", selection.as_json(), self.sieve.size, self.plan.seed])
 
     def _sieved(self, selection: Selection) -> float:
         key, journal = self._sieve_key(selection), self.runner.journal

@@ -1,15 +1,17 @@
 """One training of one candidate on one fold: what a worker does."""
 
 import json
-import math
-from dataclasses import dataclass
-from typing import TypedDict
+from dataclasses import dataclass, field
+from typing import Any, TypedDict
 
+from hinctl.columns import COLUMN_TYPES
 from hinctl.device import computing
-from hinctl.graph.hin import Graph
 from hinctl.graph.selection import Selection
+from hinctl.models.choice import Contest
 from hinctl.models.config import ModelConfig
-from hinctl.search.folds import FOLDS, fold_of
+from hinctl.models.registry import TEACHERS
+from hinctl.tasks import Task
+from hinctl.tasks.folds import FOLDS
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,8 @@ class Trial:
     config: ModelConfig
     fold: int
     seed: int
+    # A worker imports hinctl afresh, and so lacks the models and column types that a user has registered.
+    registered: tuple[Any, Any] = field(default_factory=lambda: (TEACHERS, COLUMN_TYPES), compare=False, repr=False)
 
     @property
     def key(self) -> str:
@@ -25,23 +29,20 @@ class Trial:
 
 
 class Outcome(TypedDict):
-    # The held-out loss of the design and of each of its members. Empty if there is a failure.
+    # The held-out loss of the whole and of each of its members. Empty if there is a failure.
     losses: dict[str, float]
     failure: str | None
 
 
-def run_trial(graph: Graph, trial: Trial, device: str) -> Outcome:
+def run_trial(task: Task, trial: Trial, device: str) -> Outcome:
     """On one thread, so that the result does not depend on where it runs or beside what."""
+    TEACHERS.update(trial.registered[0])
+    COLUMN_TYPES.update(trial.registered[1])
     try:
         with computing(device, threads=1) as chosen:
-            rows = fold_of(graph, trial.fold, trial.seed)
-            teachers = trial.config.sized(graph, trial.selection, chosen).fit(
-                graph, trial.selection, rows, trial.seed * FOLDS + trial.fold, chosen
-            )
-            losses = {name: teacher.held_out_loss(graph, rows[1]) for name, teacher in teachers.items()}
+            contest = Contest(task, task.fold(trial.fold, trial.seed), trial.seed * FOLDS + trial.fold, chosen)
+            losses = contest.losses(trial.config, trial.selection)
     except Exception as error:  # Whatever one candidate does, the others go on.
         reason = str(error).strip().partition("\n")[0]
         return Outcome(losses={}, failure=f"{type(error).__name__}: {reason}")
-    if not all(map(math.isfinite, losses.values())):
-        return Outcome(losses={}, failure="its loss is not finite")
     return Outcome(losses=losses, failure=None)

@@ -11,8 +11,8 @@ import psutil
 import torch
 from loky import ProcessPoolExecutor
 
-from hinctl.graph.hin import Graph
 from hinctl.search.trial import Outcome, Trial, run_trial
+from hinctl.tasks import Task
 
 # A worker's memory: the libraries and a bank of kernels, and so many times the graph's own arrays.
 WORKER_BYTES, GRAPH_COPIES = 1_500 << 20, 6
@@ -21,7 +21,7 @@ MAX_WORKERS = 32
 # loky would take a worker's growth in a large trial for a leak, and replace the worker with one that has no graph.
 WORKER_ENVIRONMENT = {"OMP_NUM_THREADS": "1", "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"}
 
-_graph: Graph
+_task: Task
 
 
 class Workers(Protocol):
@@ -38,9 +38,9 @@ class Workers(Protocol):
 class LocalWorkers:
     """Each worker is a pool of its own, since a pool fails all its tasks when it loses a process."""
 
-    def __init__(self, graph: Graph, device: torch.device) -> None:
-        self._graph, self._device = graph, str(device)
-        fitting = psutil.virtual_memory().available // (WORKER_BYTES + GRAPH_COPIES * graph.nbytes)
+    def __init__(self, task: Task, device: torch.device) -> None:
+        self._task, self._device = task, str(device)
+        fitting = psutil.virtual_memory().available // (WORKER_BYTES + GRAPH_COPIES * task.graph.nbytes)
         self.count = 1 if device.type == "cuda" else max(1, min(torch.get_num_threads(), fitting, MAX_WORKERS))
         self._latest: dict[ProcessPoolExecutor, Future[Outcome]] = {}
 
@@ -53,7 +53,7 @@ class LocalWorkers:
             self._latest[pool] = pool.submit(_run, trial, self._device, None)
         else:
             pool = ProcessPoolExecutor(1, initializer=_start, initargs=(os.getpid(),), env=WORKER_ENVIRONMENT)
-            self._latest[pool] = pool.submit(_run, trial, self._device, self._graph)
+            self._latest[pool] = pool.submit(_run, trial, self._device, self._task)
         return self._latest[pool]
 
     def close(self) -> None:
@@ -73,8 +73,8 @@ def _start(parent: int) -> None:
     threading.Thread(target=follow_parent, daemon=True).start()
 
 
-def _run(trial: Trial, device: str, graph: Graph | None) -> Outcome:
+def _run(trial: Trial, device: str, task: Task | None) -> Outcome:
     """The graph comes with a worker's first trial."""
-    global _graph
-    _graph = graph or _graph
-    return run_trial(_graph, trial, device)
+    global _task
+    _task = task or _task
+    return run_trial(_task, trial, device)

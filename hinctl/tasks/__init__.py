@@ -1,10 +1,49 @@
-"""For each kind of task: its losses, how logits become probabilities and decisions, and its metrics."""
+"""What is predicted. A task owns its examples, losses, calibration, metrics, folds and output columns.
 
+Importing them needs no torch, so that compiling tables and scoring with a student do not either.
+"""
+
+from pathlib import Path
+
+from hinctl.data.examples import Examples
+from hinctl.data.reader import HinReader
+from hinctl.data.store import open_hin
+from hinctl.graph.hin import Graph
+from hinctl.schema.models import ROW_TASKS
 from hinctl.tasks.classify import Classify
+from hinctl.tasks.link import LinkTask
 from hinctl.tasks.multilabel import Multilabel
 from hinctl.tasks.regress import Regress
-from hinctl.tasks.task import NodeTask, Task
+from hinctl.tasks.rows import RowTask
+from hinctl.tasks.task import Task
 
-# Those with classes, and all that label rows. Links are in link.py.
-TASKS: dict[str, Task] = {"classify": Classify(), "multilabel": Multilabel()}
-NODE_TASKS: dict[str, NodeTask] = {**TASKS, "regress": Regress()}
+__all__ = ["TASKS", "LinkTask", "RowTask", "Task", "load_for_evaluation", "load_task", "register"]
+
+TASKS: dict[str, type[Task]] = {task.KIND: task for task in (Classify, Multilabel, Regress, LinkTask)}
+
+
+def register(task: type[RowTask]) -> None:
+    """Offer another `task.kind` to schemas."""
+    TASKS[task.KIND] = task
+    ROW_TASKS.append(task.KIND)
+
+
+def load_task(path: Path) -> Task:
+    """What training sees of a `.hin`: no unseen rows, and no test labels."""
+    with open_hin(path) as (connection, manifest):
+        reader = HinReader(connection, manifest)
+        return _task_on(Graph.of(reader.database().seen_part()), reader)
+
+
+def load_for_evaluation(path: Path) -> tuple[Task, Graph, Examples]:
+    """The task, the graph with its unseen rows attached, and the test examples."""
+    with open_hin(path) as (connection, manifest):
+        reader = HinReader(connection, manifest)
+        whole = Graph.of(reader.database())
+        task = _task_on(whole if whole.sizes == whole.seen else Graph.of(whole.database.seen_part()), reader)
+        return task, whole, task.read_examples(reader, "test")
+
+
+def _task_on(graph: Graph, reader: HinReader) -> Task:
+    task = TASKS[graph.manifest.target.kind]
+    return task(graph, task.read_examples(reader, "train"), task.read_examples(reader, "valid"))

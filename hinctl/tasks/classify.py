@@ -1,66 +1,123 @@
 """One class for each row."""
 
-import numpy as np
-import torch
-from scipy.special import entr, softmax
-from torch import Tensor
-from torch.nn.functional import cross_entropy
+from typing import TYPE_CHECKING
 
-from hinctl.artifacts.card import Calibration
-from hinctl.tasks.task import MIN_SCALE, Task
+import numpy as np
+from scipy.special import entr, log_softmax, softmax
+
+from hinctl.data.cells import Cells
+from hinctl.data.manifest import Target
+from hinctl.data.spelling.missing import is_present
+from hinctl.tasks import confusion
+from hinctl.tasks.classes import MIN_SCALE, ClassTask
+from hinctl.tasks.ranking import roc_auc
+from hinctl.tasks.task import Answers, Calibration, Metrics
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from hinctl.onnx_builder import OnnxBuilder
 
 NEWTON_STEPS = 10
+WHOLE_NUMBER = r"-?(0|[1-9]\d*)(\.0+)?"
 
 
-class Classify(Task):
-    def teacher_loss(self, logits: Tensor, classes: Tensor) -> Tensor:
-        return cross_entropy(logits, classes.argmax(dim=1))
+class Classify(ClassTask):
+    KIND = "classify"
+    METRICS = (*ClassTask.METRICS, "roc_auc")
+    HEADLINE = "accuracy"
+    BOOSTING_OBJECTIVE = "multiclass"
 
-    def held_out_loss(self, logits: Tensor, classes: Tensor) -> Tensor:
-        return cross_entropy(logits * _best_scale(logits, classes), classes)
+    @classmethod
+    def metric_names(cls, target: Target) -> tuple[str, ...]:
+        return cls.METRICS if len(target.classes) == 2 else ClassTask.METRICS
 
-    def soft_losses(self, logits: Tensor, targets: Tensor) -> Tensor:
-        return cross_entropy(logits, targets, reduction="none")
+    @classmethod
+    def label_sql(cls, cells: Cells, known: str, sep: str | None) -> str:
+        is_whole = f"regexp_full_match({cells.text}, '{WHOLE_NUMBER}')"
+        if cells.table.workspace.rows(f"FROM ({known}) WHERE NOT {is_whole} AND {is_present(cells)} LIMIT 1"):
+            return cells.text
+        # Among numbered classes, 1.0 is 1 and NA is no label.
+        number = f"CASE WHEN {is_whole} THEN split_part({cells.text}, '.', 1) ELSE {cells.text} END"
+        return f"(CASE WHEN {is_present(cells)} THEN {number} END)"
 
-    def calibrate(self, valid_logits: np.ndarray, valid_classes: np.ndarray, other_logits: np.ndarray) -> Calibration:
+    @staticmethod
+    def training_loss(logits: "Tensor", targets: "Tensor") -> "Tensor":
+        return Classify.soft_losses(logits, targets).mean()
+
+    @staticmethod
+    def soft_losses(outputs: "Tensor", targets: "Tensor") -> "Tensor":
+        return -(outputs.log_softmax(dim=1) * targets).sum(dim=1)
+
+    @staticmethod
+    def held_out_loss(logits: np.ndarray, targets: np.ndarray) -> float:
+        return float(-(log_softmax(logits * _best_scale(logits, targets), axis=1) * targets).sum(axis=1).mean())
+
+    @classmethod
+    def fit_calibration(cls, logits: np.ndarray, labels: np.ndarray) -> Calibration:
         """One temperature, which changes no decision."""
-        scale = _best_scale(torch.tensor(valid_logits).double(), torch.tensor(valid_classes).double())
-        return Calibration(scale=[scale.item()])
+        return Calibration(scale=[_best_scale(logits.astype(np.float64), labels)])
 
-    def probabilities(self, logits: np.ndarray, calibration: Calibration) -> np.ndarray:
+    @staticmethod
+    def probabilities(logits: np.ndarray, calibration: Calibration) -> np.ndarray:
         return softmax(logits * np.array(calibration.scale), axis=1)
 
-    def decide(self, probabilities: np.ndarray, calibration: Calibration) -> np.ndarray:
+    @staticmethod
+    def decide(probabilities: np.ndarray, calibration: Calibration) -> np.ndarray:
         return probabilities.argmax(axis=1)[:, None] == np.arange(probabilities.shape[1])
 
-    def certainty(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    @staticmethod
+    def certainty(probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return probabilities.max(axis=1), entr(probabilities).sum(axis=1)
 
-    def agreement(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    @staticmethod
+    def agreement(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         return np.einsum("ij,ij->i", first, second)
 
-    def metrics(self, logits: np.ndarray, classes: np.ndarray, calibration: Calibration) -> dict[str, float]:
-        metrics = super().metrics(logits, classes, calibration)
-        if logits.shape[1] == 2 and 0 < classes[:, 1].sum() < len(classes):
-            from sklearn.metrics import roc_auc_score  # Slow to import, and needed for two classes only.
-
-            metrics["roc_auc"] = float(roc_auc_score(classes[:, 1], logits[:, 1] - logits[:, 0]))
+    @classmethod
+    def metrics(cls, logits: np.ndarray, labels: np.ndarray, calibration: Calibration) -> Metrics:
+        metrics = super().metrics(logits, labels, calibration)
+        if logits.shape[1] == 2 and 0 < labels[:, 1].sum() < len(labels):
+            margins = logits[:, 1] - logits[:, 0]
+            metrics["roc_auc"] = roc_auc(margins[labels[:, 1]], margins[~labels[:, 1]])
         return metrics
 
+    def confusion(self, logits: np.ndarray, labels: np.ndarray, calibration: Calibration) -> confusion.Confusion:
+        return confusion.of_classes(self.graph.manifest.target.classes, labels, self.decide(logits, calibration))
 
-def _best_scale(logits: Tensor, classes: Tensor) -> Tensor:
+    @staticmethod
+    def exported_labels(labels: np.ndarray) -> tuple[np.ndarray, float]:
+        return labels.argmax(axis=1), -1
+
+    @classmethod
+    def answers(cls, outputs: np.ndarray, calibration: Calibration, classes: list[str]) -> Answers:
+        prediction = np.array(classes, object)[outputs.argmax(axis=1)]
+        return {"prediction": prediction, "probabilities": cls.probabilities(outputs, calibration)}
+
+    @classmethod
+    def onnx_answers(
+        cls, op: "OnnxBuilder", states: str, layer: list[np.ndarray], calibration: Calibration, classes: list[str]
+    ) -> None:
+        logits = op("Gemm", states, *(part * np.float32(calibration.scale[0]) for part in layer))
+        likeliest = op("ArgMax", logits, axis=1, keepdims=0)
+        op.output("prediction", op("Gather", op.text(*classes), likeliest), object, ["rows"])
+        op.output("probabilities", op("Softmax", logits), np.float32, ["rows", len(classes)])
+
+
+def _best_scale(logits: np.ndarray, labels: np.ndarray) -> float:
     """The factor on the logits that gives the least cross-entropy, by Newton's method."""
-    logits = logits - logits.mean(dim=1, keepdim=True)
+    logits = logits - logits.mean(axis=1, keepdims=True)
     # As if one more row were a toss-up, so that a perfect score gives a finite factor.
-    wanted = (logits * classes).sum() / (len(logits) + 1)
-    least = MIN_SCALE / logits.std().clamp(min=1e-12)
-    scale, ceiling = least, least.new_tensor(torch.inf)
+    wanted = float((logits * labels).sum()) / (len(logits) + 1)
+    scale = low = MIN_SCALE / max(float(logits.std()), 1e-12)
+    high = np.inf
     for _ in range(NEWTON_STEPS):
-        chances = (logits * scale).softmax(dim=1)
-        means = (chances * logits).sum(dim=1, keepdim=True)
-        slope, curvature = means.mean() - wanted, (chances * (logits - means).square()).sum(dim=1).mean()
+        chances = softmax(logits * scale, axis=1)
+        means = (chances * logits).sum(axis=1, keepdims=True)
+        slope = float(means.mean()) - wanted
+        curvature = float((chances * np.square(logits - means)).sum(axis=1).mean())
         # With many classes a step can overshoot, so the steps stay between what is known to be too low and too high.
-        least, ceiling = torch.where(slope < 0, scale, least), torch.where(slope < 0, ceiling, scale)
-        step = scale - slope / curvature.clamp(min=1e-24)
-        scale = torch.where((least <= step) & (step <= ceiling), step, (least + ceiling) / 2)
+        low, high = (scale, high) if slope < 0 else (low, scale)
+        step = scale - slope / max(curvature, 1e-24)
+        scale = step if low <= step <= high else (low + high) / 2
     return scale

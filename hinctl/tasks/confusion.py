@@ -5,34 +5,43 @@ from typing import Any
 
 import numpy as np
 
-from hinctl.artifacts.card import Calibration
-from hinctl.tasks import TASKS
-from hinctl.tasks.regress import Regress
-
-MAX_CLASSES, BANDS = 20, 8
+MAX_CLASSES = 20
+BANDS = 8
 OTHER = "(other)"
 
 Confusion = dict[str, Any]
 
 
-def of_rows(kind: str, names: list[str], logits: np.ndarray, labels: np.ndarray, calibration: Calibration) -> Confusion:
-    if kind == "regress":
-        bands, (true, said) = _banded(labels[:, 0], labels[:, 0], Regress().values(logits, calibration)[:, 0])
-        return _table("true", bands, "predicted", bands, _counts(true, said, len(bands), len(bands)))
-    decided = TASKS[kind].decide(TASKS[kind].probabilities(logits, calibration), calibration)
-    known = labels[:, : len(names)]
-    mentions = known.sum(axis=0) * len(labels) + decided.sum(axis=0)
-    shown = np.argsort(-mentions, kind="stable")[: min(MAX_CLASSES, np.count_nonzero(mentions))]
-    classes = [names[index] for index in shown]
-    if kind == "multilabel":
-        cases = known & decided, known & ~decided, ~known & decided, ~known & ~decided
-        counts = np.column_stack([each.sum(axis=0) for each in cases])[shown]
-        return _table("class", classes, "outcome", ["found", "missed", "wrongly given", "rightly withheld"], counts)
+def of_numbers(true: np.ndarray, predicted: np.ndarray) -> Confusion:
+    bands, places = _banded(true, true, predicted)
+    return _table("true", bands, "predicted", bands, _counts(places[0], places[1], len(bands), len(bands)))
+
+
+def of_classes(names: list[str], labels: np.ndarray, decided: np.ndarray) -> Confusion:
+    shown = _commonest(labels, decided)
     places = np.full(labels.shape[1], len(shown))
     places[shown] = np.arange(len(shown))
-    true, said = places[labels.argmax(axis=1)], places[decided.argmax(axis=1)]
-    classes += [OTHER] * (len(shown) in (true.max(), said.max()))
-    return _table("true", classes, "predicted", classes, _counts(true, said, len(classes), len(classes)))
+    true = places[labels.argmax(axis=1)]
+    predicted = places[decided.argmax(axis=1)]
+    classes = [names[index] for index in shown]
+    if len(shown) in (true.max(), predicted.max()):
+        classes.append(OTHER)
+    return _table("true", classes, "predicted", classes, _counts(true, predicted, len(classes), len(classes)))
+
+
+def of_outcomes(names: list[str], labels: np.ndarray, decided: np.ndarray) -> Confusion:
+    """For classes that each stand alone."""
+    shown = _commonest(labels, decided)
+    known = labels[:, : len(names)]
+    cases = known & decided, known & ~decided, ~known & decided, ~known & ~decided
+    counts = np.column_stack([case.sum(axis=0) for case in cases])[shown]
+    outcomes = ["found", "missed", "wrongly given", "rightly withheld"]
+    return _table("class", [names[index] for index in shown], "outcome", outcomes, counts)
+
+
+def _commonest(labels: np.ndarray, decided: np.ndarray) -> np.ndarray:
+    mentions = labels[:, : decided.shape[1]].sum(axis=0) * len(labels) + decided.sum(axis=0)
+    return np.argsort(-mentions, kind="stable")[: min(MAX_CLASSES, np.count_nonzero(mentions))]
 
 
 def of_links(links: np.ndarray, others: np.ndarray) -> Confusion:

@@ -1,167 +1,128 @@
-"""Links between nodes. A pair's score is the dot product of its source's query and its target's key."""
+"""Links between nodes. A model embeds the nodes at both ends, and a pair's score is the product of its embeddings."""
 
-from collections.abc import Iterator
-from statistics import fmean
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
-from scipy import sparse
-from scipy.stats import rankdata
-from torch import Tensor, nn
 
-from hinctl.data.manifest import Manifest
-from hinctl.graph.hin import Examples, Graph
-from hinctl.graph.pairs import BLOCK_ENTRIES, drawn_negatives, known_links, no_candidates, pairs_of
+from hinctl.data.examples import Examples
+from hinctl.data.reader import HinReader
+from hinctl.data.sql import literal
+from hinctl.graph.hin import Graph
+from hinctl.graph.pairs import known_links, no_candidates
+from hinctl.tasks import confusion
+from hinctl.tasks.ranking import LinkEvaluator, Towers, towers_of
+from hinctl.tasks.task import Answers, Calibration, Evaluation, Metrics, Scorer, Task
 
-RECALL_AT = 20
-# Ranking over all candidates is measured on this many of the held-out links' sources, in early stopping and in metrics.
-SOURCES_TO_STOP_BY, SOURCES_TO_REPORT = 1000, 20_000
-RANKS_TO_STOP_BY = 100
-INITIAL_POPULARITY = 0.5
-
-# For each predicted relation: a query for each node of its source type, and a key for each of its target type.
-Towers = list[tuple[Tensor, Tensor]]
+if TYPE_CHECKING:
+    from hinctl.onnx_builder import OnnxBuilder
+    from hinctl.tasks.objectives import Head, Objective
 
 
-class Decoder(nn.Module):
-    """Bilinear, with a matrix for each relation, or a plain dot product."""
+class LinkTask(Task):
+    KIND = "link"
+    METRICS = ("roc_auc", "mrr", "recall_at_20")
+    HEADLINE = "roc_auc"
+    BASELINE = "popularity"
 
-    def __init__(self, manifest: Manifest, width: int, kind: str) -> None:
-        super().__init__()
-        count = len(manifest.predicted)
-        is_bilinear = kind == "bilinear" or (kind == "auto" and count > 1)
-        self.forms = nn.Parameter(torch.eye(width).repeat(count * is_bilinear, 1, 1))
-        self.scale = width**-0.5
+    @classmethod
+    def read_examples(cls, reader: HinReader, part: str) -> Examples:
+        table = "test_pairs" if part == "test" else "pairs"
+        parts = []
+        for index, relation in enumerate(reader.manifest.predicted):
+            stored = reader.table(f"FROM {table} WHERE part = '{part}' AND relation = {literal(relation.name)}")
+            sources = reader.numbers[relation.source][stored["source"].to_numpy()]
+            targets = reader.numbers[relation.target][stored["target"].to_numpy()]
+            parts.append(np.column_stack([np.full(len(stored), index), sources, targets, stored["label"].to_numpy()]))
+        pairs = np.concatenate(parts).astype(np.int64)
+        return Examples(pairs[:, :3], pairs[:, 3:] > 0).take(np.lexsort(pairs.T))
 
-    def queries(self, relation: int, embeddings: Tensor) -> Tensor:
-        return (embeddings @ self.forms[relation] if len(self.forms) else embeddings) * self.scale
+    def fold(self, index: int, seed: int) -> tuple[Examples, Examples]:
+        """Other links could only be held out by making the graph again, so the folds differ in their seeds alone."""
+        return self.train, self.valid
 
-    def towers(self, graph: Graph, embeddings: Tensor) -> Towers:
-        """From the embeddings of all target rows."""
-        of_type = dict(zip(graph.targets, embeddings.split([graph.sizes[name] for name in graph.targets]), strict=True))
-        relations = enumerate(graph.manifest.predicted)
-        return [(self.queries(index, of_type[each.source]), of_type[each.target]) for index, each in relations]
+    def head(self, settings: Any) -> "Head":
+        from hinctl.tasks.objectives import LinkHead  # This imports torch.
 
+        return LinkHead(self, settings)
 
-class PopularityBias(nn.Module):
-    """Adds a node's number of training links to its embedding, so that a model starts from the popularity baseline.
+    def objective(self, network: Any, train: Examples, valid: Examples) -> "Objective":
+        from hinctl.tasks.objectives import LinkObjective
 
-    A mean over neighbours does not tell how many there are.
-    """
+        return LinkObjective(self, network, train, valid)
 
-    def __init__(self, graph: Graph, width: int, setting: str) -> None:
-        super().__init__()
-        # Two-hop negatives are popular themselves.
-        is_on = setting == "on" or (setting == "auto" and graph.manifest.target.negatives == "all")
-        counts = np.zeros(graph.target_count, np.float32)
-        for index, relation in enumerate(graph.manifest.predicted):
-            for end, nodes in zip(
-                (relation.source, relation.target), pairs_of(graph.train, index, linked=True).T, strict=True
-            ):
-                counts += np.bincount(nodes + graph.target_starts[end], minlength=len(counts))
-        self.logs = nn.Buffer(torch.tensor(1 + np.log1p(counts))[:, None], persistent=False)
-        # The decoder divides by the root of the width.
-        self.direction = nn.Parameter(
-            torch.full((width,), is_on * INITIAL_POPULARITY * width**-0.25), requires_grad=is_on
+    def evaluator(self, held_out: Examples) -> LinkEvaluator:
+        """Links of earlier parts are neither negatives nor candidates."""
+        return self._validator if held_out is self.valid else LinkEvaluator(self.graph, held_out, self.known)
+
+    @cached_property
+    def _validator(self) -> LinkEvaluator:
+        return LinkEvaluator(self.graph, self.valid, self.train)
+
+    def towers(self, model: Scorer) -> Towers:
+        return self.towers_from(self.embeddings(model), model.bilinear_forms)
+
+    def towers_from(self, embeddings: np.ndarray, forms: np.ndarray) -> Towers:
+        return towers_of(self.graph.manifest, self._by_type(embeddings), forms)
+
+    def excluded(self) -> list[Any]:
+        """For each relation, the pairs that cannot be new links: sources by targets."""
+        return [no_candidates(self.graph, self.known, index) for index in range(len(self.graph.manifest.predicted))]
+
+    def loss(self, model: Scorer, held_out: Examples) -> float:
+        return self.evaluator(held_out).loss(self.towers(model))
+
+    def validation_loss(self, outputs: np.ndarray, forms: np.ndarray) -> float:
+        return self._validator.loss(self.towers_from(outputs, forms))
+
+    def calibrate(self, model: Scorer) -> tuple[Calibration, Metrics]:
+        return Calibration(scale=[1]), self.evaluator(self.valid).metrics(self.towers(model))
+
+    def baseline(self, examples: Examples) -> Metrics:
+        """A target scores its number of training links, whatever the source."""
+        towers = []
+        for index in range(len(self.graph.manifest.predicted)):
+            links = known_links(self.graph, self.train, index)
+            towers.append((np.ones((links.shape[0], 1), np.float32), links.sum(axis=0, dtype=np.float32)[:, None]))
+        return self.evaluator(examples).metrics(towers)
+
+    def evaluate(self, model: Scorer, calibration: Calibration, whole: Graph, test: Examples) -> Evaluation:
+        parts = {"valid": self.valid, "test": test} if test.labels.any() else {"valid": self.valid}
+        evaluators = {name: self.evaluator(part) for name, part in parts.items()}
+        towers = self.towers(model)
+        last = list(parts)[-1]
+        return Evaluation(
+            rows={name: int(part.labels.sum()) for name, part in parts.items()},
+            metrics={name: evaluator.metrics(towers) for name, evaluator in evaluators.items()},
+            baseline={name: self.baseline(part) for name, part in parts.items()},
+            confusion={"part": last, **confusion.of_links(*evaluators[last].scores(towers))},
         )
 
-    def forward(self, embeddings: Tensor, rows: np.ndarray) -> Tensor:
-        logs = self.logs if len(rows) == len(self.logs) else self.logs[torch.from_numpy(rows)]
-        return torch.addcmul(embeddings, logs, self.direction)
+    def embeddings(self, model: Scorer) -> np.ndarray:
+        return model.predict(self.graph, np.arange(self.graph.target_count))
 
+    def soft_labels(self, outputs: np.ndarray, calibration: Calibration) -> np.ndarray:
+        return outputs
 
-def popularity(graph: Graph) -> Towers:
-    """The baseline: a target scores its number of training links, whatever the source."""
-    links = (known_links(graph, graph.train, index) for index in range(len(graph.manifest.predicted)))
-    return [(torch.ones(each.shape[0], 1), torch.tensor(each.sum(axis=0)).float()[:, None]) for each in links]
+    def student_arrays(self, student: Scorer) -> dict[str, Any]:
+        """Every node's key and embedding, and the links that exist, to rank candidates by."""
+        arrays: dict[str, Any] = {}
+        for name, embeddings in self._by_type(self.embeddings(student)).items():
+            arrays |= {f"nodes.{name}": self.graph.keys[name], f"embeddings.{name}": embeddings}
+        for index, pairs in enumerate(self.excluded()):
+            arrays[f"links.{index}"] = np.array(pairs.nonzero(), np.int32)
+        return arrays
 
+    @classmethod
+    def answers(cls, outputs: np.ndarray, calibration: Calibration, classes: list[str]) -> Answers:
+        return {"embedding": outputs}
 
-class LinkEvaluator:
-    """Scores towers on held-out links. Each figure is a mean over the relations that have any."""
+    @classmethod
+    def onnx_answers(
+        cls, op: "OnnxBuilder", states: str, layer: list[np.ndarray], calibration: Calibration, classes: list[str]
+    ) -> None:
+        op.output("embedding", op("Gemm", states, *layer), np.float32, ["rows", len(layer[1])])
 
-    def __init__(self, graph: Graph, held_out: Examples, known: Examples) -> None:
-        """`known` links are neither negatives nor candidates."""
-        self.by_two_hops = graph.manifest.target.negatives == "two_hop"
-        self.relations = [
-            _Relation(graph, index, held_out, known)
-            for index in range(len(graph.manifest.predicted))
-            if len(pairs_of(held_out, index, linked=True))
-        ]
-
-    def loss(self, towers: Towers) -> float:
-        """1 minus the ROC-AUC against two-hop negatives, or else minus the mean of ROC-AUC and NDCG at 100."""
-        goodness = [each.roc_auc(towers) for each in self.relations]
-        return 1 - fmean(goodness if self.by_two_hops else goodness + [each.ndcg(towers) for each in self.relations])
-
-    def metrics(self, towers: Towers) -> dict[str, float]:
-        measures = {"roc_auc": _Relation.roc_auc, "mrr": _Relation.mrr, "recall_at_20": _Relation.recall}
-        return {name: fmean(measure(each, towers) for each in self.relations) for name, measure in measures.items()}
-
-    def scores(self, towers: Towers) -> tuple[np.ndarray, np.ndarray]:
-        """Of the held-out links, and of their negatives."""
-        links = [pair_scores(towers[each.index], each.links) for each in self.relations]
-        others = [pair_scores(towers[each.index], each.others) for each in self.relations]
-        return np.concatenate(links), np.concatenate(others)
-
-
-def pair_scores(tower: tuple[Tensor, Tensor], pairs: np.ndarray) -> np.ndarray:
-    (queries, keys), (sources, targets) = tower, torch.tensor(pairs.T)
-    return (queries[sources] * keys[targets]).sum(dim=1).numpy(force=True)
-
-
-def top_targets(
-    tower: tuple[Tensor, Tensor], sources: np.ndarray, excluded: sparse.csr_array, count: int
-) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Block by block: sources, and their best targets with the scores. An excluded target scores minus infinity."""
-    queries, keys = tower
-    for block in np.array_split(sources, max(1, len(sources) * len(keys) // BLOCK_ENTRIES)):
-        scores = queries[torch.tensor(block)] @ keys.T
-        scores[tuple(torch.tensor(each, dtype=torch.int64) for each in excluded[block].nonzero())] = -torch.inf
-        best = scores.topk(min(count, len(keys)))
-        yield block, best.indices.numpy(force=True), best.values.numpy(force=True)
-
-
-class _Relation:
-    def __init__(self, graph: Graph, index: int, held_out: Examples, known: Examples) -> None:
-        self.index, self.links = index, pairs_of(held_out, index, linked=True)
-        self.excluded = no_candidates(graph, known, index)
-        self.wanted = known_links(graph, held_out, index)
-        self.others = pairs_of(held_out, index, linked=False)
-        if len(self.others):
-            self.others = self.others[~(self.excluded + self.wanted)[tuple(self.others.T)]]
-        if not len(self.others):
-            self.others = drawn_negatives(graph, index, self.links[:, 0], known.joined(held_out))
-        self.sources = np.random.default_rng(0).permutation(np.unique(self.links[:, 0]))
-
-    def roc_auc(self, towers: Towers) -> float:
-        links, others = self._scores(towers, self.links), self._scores(towers, self.others)
-        wins = rankdata(np.concatenate([links, others]))[: len(links)].sum() - len(links) * (len(links) + 1) / 2
-        return float(wins / (len(links) * len(others))) if len(others) else 0.5
-
-    def mrr(self, towers: Towers) -> float:
-        """HGB's: one over the rank of each source's best link among its negatives. A tie counts half."""
-        best = np.full(self.wanted.shape[0], -np.inf)
-        np.maximum.at(best, self.links[:, 0], self._scores(towers, self.links))
-        ahead = (np.sign(self._scores(towers, self.others) - best[self.others[:, 0]]) + 1) / 2
-        ranks = 1 + np.bincount(self.others[:, 0], ahead, len(best))[np.intersect1d(self.sources, self.others[:, 0])]
-        return float(np.mean(1 / ranks)) if len(ranks) else 0.0
-
-    def recall(self, towers: Towers) -> float:
-        hits, wanted = self._hits(towers, SOURCES_TO_REPORT, RECALL_AT)
-        return float(np.mean(hits.sum(axis=1) / wanted))
-
-    def ndcg(self, towers: Towers) -> float:
-        hits, wanted = self._hits(towers, SOURCES_TO_STOP_BY, RANKS_TO_STOP_BY)
-        gains = 1 / np.log2(np.arange(hits.shape[1]) + 2)
-        return float(np.mean(hits @ gains / np.cumsum(gains)[np.minimum(wanted, len(gains)) - 1]))
-
-    def _hits(self, towers: Towers, sources: int, count: int) -> tuple[np.ndarray, np.ndarray]:
-        chosen = self.sources[:sources]
-        hits = [
-            self.wanted[np.repeat(block, targets.shape[1]), targets.flatten()].reshape(targets.shape)
-            for block, targets, _ in top_targets(towers[self.index], chosen, self.excluded, count)
-        ]
-        return np.concatenate(hits), np.diff(self.wanted.indptr)[chosen]
-
-    def _scores(self, towers: Towers, pairs: np.ndarray) -> np.ndarray:
-        return pair_scores(towers[self.index], pairs)
+    def _by_type(self, embeddings: np.ndarray) -> dict[str, np.ndarray]:
+        starts = self.graph.target_starts.items()
+        return {name: embeddings[start : start + self.graph.sizes[name]] for name, start in starts}

@@ -1,56 +1,112 @@
 """Any number of classes for each row. Each class has a probability that stands alone, and a threshold."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
-import torch
 from scipy.special import entr, expit
-from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
 
-from hinctl.artifacts.card import Calibration
-from hinctl.tasks.task import MIN_SCALE, Task, minimise, unexplained
+from hinctl.columns.sets import items
+from hinctl.data.cells import Cells
+from hinctl.tasks import confusion
+from hinctl.tasks.classes import MIN_SCALE, ClassTask
+from hinctl.tasks.task import Answers, Calibration, Scorer
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from hinctl.onnx_builder import OnnxBuilder
+
+MAX_THRESHOLD_ROWS = 50_000
 
 
-class Multilabel(Task):
-    def teacher_loss(self, logits: Tensor, classes: Tensor) -> Tensor:
+class Multilabel(ClassTask):
+    KIND = "multilabel"
+    HEADLINE = "macro_f1"
+    IS_LIST = True
+    BOOSTING_OBJECTIVE = "binary"
+
+    @classmethod
+    def label_sql(cls, cells: Cells, known: str, sep: str | None) -> str:
+        return f"list_sort({items(cells, sep)})"
+
+    @staticmethod
+    def training_loss(logits: "Tensor", targets: "Tensor") -> "Tensor":
         """Squared error. Cross-entropy would go on pushing rows that are already right, and overfits sooner."""
-        return mse_loss(logits, 2 * (classes - classes.mean(dim=0)))
+        return (logits - 2 * (targets - targets.mean(dim=0))).square().mean()
 
-    def held_out_loss(self, logits: Tensor, classes: Tensor) -> Tensor:
-        return unexplained(logits, classes)
+    @staticmethod
+    def soft_losses(outputs: "Tensor", targets: "Tensor") -> "Tensor":
+        return (outputs.logaddexp(outputs.new_zeros(())) - outputs * targets).sum(dim=1)
 
-    def soft_losses(self, logits: Tensor, targets: Tensor) -> Tensor:
-        return binary_cross_entropy_with_logits(logits, targets, reduction="none").sum(dim=1)
+    @classmethod
+    def fit_calibration(cls, logits: np.ndarray, labels: np.ndarray) -> Calibration:
+        """Platt scaling for each class."""
+        from scipy.optimize import minimize  # Slow to import.
 
-    def calibrate(self, valid_logits: np.ndarray, valid_classes: np.ndarray, other_logits: np.ndarray) -> Calibration:
-        """Platt scaling for each class, then the threshold with the best expected F1."""
-        count = valid_classes.shape[1]
-        spread = float(valid_logits.std()) or 1.0
-        logits = torch.tensor(valid_logits / spread).double()
+        count = labels.shape[1]
+        spread = float(logits.std()) or 1.0
+        logits = logits.astype(np.float64) / spread
         # Platt's targets stop just short of 0 and 1, which keeps the fit finite for a rare or separable class.
-        positives = valid_classes.sum(axis=0)
-        negatives = len(valid_classes) - positives
-        targets = torch.tensor(np.where(valid_classes, (positives + 1) / (positives + 2), 1 / (negatives + 2)))
-        fitted = minimise(
-            lambda point: self.soft_losses(logits * point[:count] + point[count:], targets).mean(),
-            np.repeat([1.0, 0.0], count),
-            np.repeat([MIN_SCALE, -np.inf], count),
-        )
-        calibration = Calibration(scale=(fitted[:count] / spread).tolist(), shift=fitted[count:].tolist())
-        calibration.thresholds = best_thresholds(self.probabilities(other_logits, calibration)).tolist()
-        return calibration
+        positives = labels.sum(axis=0)
+        targets = np.where(labels, (positives + 1) / (positives + 2), 1 / (len(labels) - positives + 2))
 
-    def probabilities(self, logits: np.ndarray, calibration: Calibration) -> np.ndarray:
+        def loss_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
+            scaled = logits * point[:count] + point[count:]
+            errors = expit(scaled) - targets
+            loss = (np.logaddexp(scaled, 0) - scaled * targets).sum(axis=1).mean()
+            return loss, np.concatenate([(errors * logits).mean(axis=0), errors.mean(axis=0)])
+
+        bounds = [(MIN_SCALE, None)] * count + [(None, None)] * count
+        fitted = minimize(loss_and_gradient, np.repeat([1.0, 0.0], count), jac=True, bounds=bounds).x
+        return Calibration(scale=(fitted[:count] / spread).tolist(), shift=fitted[count:].tolist())
+
+    def with_thresholds(self, model: Scorer, calibration: Calibration) -> Calibration:
+        """Those with the best expected F1 on the seen rows outside the training set."""
+        rows = np.delete(np.arange(self.graph.target_count), self.train.rows)
+        logits = model.predict(self.graph, rows[:: -(-len(rows) // MAX_THRESHOLD_ROWS)])
+        thresholds = best_thresholds(self.probabilities(logits, calibration))
+        return calibration.model_copy(update={"thresholds": thresholds.tolist()})
+
+    @staticmethod
+    def probabilities(logits: np.ndarray, calibration: Calibration) -> np.ndarray:
         return expit(logits * np.array(calibration.scale) + np.array(calibration.shift))
 
-    def decide(self, probabilities: np.ndarray, calibration: Calibration) -> np.ndarray:
+    @staticmethod
+    def decide(probabilities: np.ndarray, calibration: Calibration) -> np.ndarray:
         return probabilities > np.array(calibration.thresholds)
 
-    def certainty(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    @staticmethod
+    def certainty(probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         confidence = np.maximum(probabilities, 1 - probabilities).prod(axis=1)
         return confidence, (entr(probabilities) + entr(1 - probabilities)).sum(axis=1)
 
-    def agreement(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    @staticmethod
+    def agreement(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         return (first * second + (1 - first) * (1 - second)).prod(axis=1)
+
+    def confusion(self, logits: np.ndarray, labels: np.ndarray, calibration: Calibration) -> confusion.Confusion:
+        decided = self.decide(self.probabilities(logits, calibration), calibration)
+        return confusion.of_outcomes(self.graph.manifest.target.classes, labels, decided)
+
+    @staticmethod
+    def exported_labels(labels: np.ndarray) -> tuple[np.ndarray, float]:
+        return labels.astype(np.uint8), 0
+
+    @classmethod
+    def answers(cls, outputs: np.ndarray, calibration: Calibration, classes: list[str]) -> Answers:
+        chances = cls.probabilities(outputs, calibration)
+        prediction = np.where(cls.decide(chances, calibration), np.array(classes, object), "")
+        return {"prediction": prediction, "probabilities": chances}
+
+    @classmethod
+    def onnx_answers(
+        cls, op: "OnnxBuilder", states: str, layer: list[np.ndarray], calibration: Calibration, classes: list[str]
+    ) -> None:
+        weight, bias = (part * np.array(calibration.scale, np.float32) for part in layer)
+        chances = op("Sigmoid", op("Gemm", states, weight, bias + np.array(calibration.shift, np.float32)))
+        is_on = op("Greater", chances, np.array(calibration.thresholds, np.float32))
+        op.output("prediction", op("Where", is_on, op.text(*classes), op.text("")), object, ["rows", len(classes)])
+        op.output("probabilities", chances, np.float32, ["rows", len(classes)])
 
 
 def best_thresholds(probabilities: np.ndarray) -> np.ndarray:

@@ -1,110 +1,173 @@
-"""What a teacher is trained and validated on in one epoch: labelled rows or links, whole or in batches."""
+"""What a network is trained and validated on in one epoch: labelled rows or links, whole or in batches."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize, softplus
 
-from hinctl.graph.hin import Examples, Graph
+from hinctl.data.examples import Examples
 from hinctl.graph.pairs import pairs_of
-from hinctl.tasks import NODE_TASKS
-from hinctl.tasks.link import LinkEvaluator
+from hinctl.tasks.ranking import queries_of
 
 if TYPE_CHECKING:
-    from hinctl.models.gnn.network import Teacher
+    from hinctl.tasks.link import LinkTask
+    from hinctl.tasks.rows import RowTask
 
 # In batches, an epoch is this many steps at most, and is validated on a sample.
-STEPS_IN_EPOCH, VALIDATION_ROWS = 32, 4096
+STEPS_IN_EPOCH = 32
+VALIDATION_ROWS = 4096
 # A step on the whole graph takes this many links at most. All of a step's links meet the same random targets.
-MAX_LINKS, NEGATIVES = 100_000, 256
+MAX_LINKS = 100_000
+NEGATIVES = 256
+INITIAL_POPULARITY = 0.5
+
+
+class Head(nn.Module):
+    """Says how wide a network's output is, and finishes it. Logits need nothing more."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.width = width
+        # A bilinear decoder's matrix for each relation: [relations, width, width].
+        self.forms = torch.zeros(0, width, width)
+
+    def forward(self, outputs: Tensor, rows: np.ndarray) -> Tensor:
+        return outputs
+
+
+class LinkHead(Head):
+    """Adds a node's number of training links to its embedding, so that a model starts from the popularity baseline.
+
+    A mean over neighbours does not tell how many there are.
+    """
+
+    def __init__(self, task: "LinkTask", settings: Any) -> None:
+        super().__init__(settings.link_width)
+        graph = task.graph
+        relations = graph.manifest.predicted
+        is_bilinear = settings.decoder == "bilinear" or (settings.decoder == "auto" and len(relations) > 1)
+        self.forms = nn.Parameter(torch.eye(self.width).repeat(len(relations) if is_bilinear else 0, 1, 1))
+        counts = np.zeros(graph.target_count, np.float32)
+        for index, relation in enumerate(relations):
+            ends = pairs_of(task.train, index, linked=True).T
+            for end, nodes in zip((relation.source, relation.target), ends, strict=True):
+                counts += np.bincount(nodes + graph.target_starts[end], minlength=len(counts))
+        self.logs = nn.Buffer(torch.tensor(1 + np.log1p(counts))[:, None], persistent=False)
+        # Two-hop negatives are popular themselves.
+        is_on = settings.popularity == "on" or (settings.popularity, graph.manifest.target.negatives) == ("auto", "all")
+        # A query is divided by the root of the width.
+        initial = INITIAL_POPULARITY * self.width**-0.25 if is_on else 0.0
+        self.direction = nn.Parameter(torch.full((self.width,), initial), requires_grad=is_on)
+
+    def forward(self, outputs: Tensor, rows: np.ndarray) -> Tensor:
+        logs = self.logs if len(rows) == len(self.logs) else self.logs[torch.from_numpy(rows)]
+        return torch.addcmul(outputs, logs, self.direction)
+
+
+class Objective(Protocol):
+    def losses(self) -> Iterator[Tensor]:
+        """The loss of each batch of one epoch."""
+
+    def validate(self) -> float: ...
 
 
 class RowObjective:
-    def __init__(self, teacher: "Teacher", graph: Graph, train: Examples, valid: Examples) -> None:
-        self.teacher, self.graph, self.train, task = teacher, graph, train, NODE_TASKS[graph.manifest.target.kind]
-        is_papers = teacher.settings.loss == "paper" and bool(graph.manifest.target.classes)
-        self.loss, self.held_out = (paper_loss, paper_loss) if is_papers else (task.teacher_loss, task.held_out_loss)
-        self.valid = valid.sample(VALIDATION_ROWS, 0) if teacher.is_batched else valid
-        self.valid_targets = torch.tensor(
-            task.targets(self.valid.classes, graph.train.classes), device=teacher.device
-        ).float()
-        self.targets = torch.tensor(task.targets(train.classes, graph.train.classes), device=teacher.device)
-        self.views = None if teacher.is_batched else [teacher.view(graph, each.rows) for each in (train, valid)]
+    def __init__(self, task: "RowTask", network: Any, train: Examples, valid: Examples) -> None:
+        self.task = task
+        self.network = network
+        self.train = train
+        self.valid = valid.sample(VALIDATION_ROWS, 0) if network.is_batched else valid
+        self.is_papers = network.settings.loss == "paper" and bool(task.graph.manifest.target.classes)
+        self.targets = torch.tensor(task.targets(train.labels), device=network.device)
+        self.views = None if network.is_batched else [network.view(task.graph, part.rows) for part in (train, valid)]
         self.draw = np.random.default_rng(torch.initial_seed())
 
     def losses(self) -> Iterator[Tensor]:
+        loss = paper_loss if self.is_papers else self.task.training_loss
         if self.views:
-            yield self.loss(self.teacher(self.views[0]), self.targets.float())
+            yield loss(self.network(self.views[0]), self.targets.float())
             return
-        for batch in _batches(len(self.train), self.teacher.settings.batch_size, self.draw):
-            logits = self.teacher(self.teacher.batch_view(self.graph, self.train.rows[batch], self.draw))
-            yield self.loss(logits, self.targets[torch.from_numpy(batch)].float())
+        for batch in _batches(len(self.train), self.network.settings.batch_size, self.draw):
+            logits = self.network(self.network.batch_view(self.task.graph, self.train.rows[batch], self.draw))
+            yield loss(logits, self.targets[torch.from_numpy(batch)].float())
 
     def validate(self) -> float:
-        logits = self.teacher(self.views[1]) if self.views else self.teacher.scores(self.graph, self.valid.rows)
-        return self.held_out(logits, self.valid_targets).item()
+        if self.views:
+            logits = self.network(self.views[1]).numpy(force=True)
+        else:
+            logits = self.network.predict(self.task.graph, self.valid.rows)
+        targets = self.task.targets(self.valid.labels)
+        if self.is_papers:
+            return paper_loss(torch.tensor(logits), torch.tensor(targets).float()).item()
+        return self.task.held_out_loss(logits, targets)
 
 
 class LinkObjective:
     """Links against random targets for their sources. Training never sees two-hop negatives."""
 
-    def __init__(self, teacher: "Teacher", graph: Graph, train: Examples, valid: Examples) -> None:
-        self.teacher, self.graph, self.evaluator = teacher, graph, LinkEvaluator(graph, valid, graph.train)
-        self.links, self.rows = train.take(train.classes[:, 0]), np.arange(graph.target_count)
+    def __init__(self, task: "LinkTask", network: Any, train: Examples, valid: Examples) -> None:
+        self.task = task
+        self.network = network
+        self.evaluator = task.evaluator(valid)
+        self.links = train.take(train.labels[:, 0])
+        self.rows = np.arange(task.graph.target_count)
         # A softmax ranks each source's targets best, but leaves sources on scales of their own, which ROC-AUC punishes.
-        loss = teacher.settings.link_loss
+        loss = network.settings.link_loss
         self.is_binary = loss == "binary" or (loss == "auto" and self.evaluator.by_two_hops)
-        self.view = None if teacher.is_batched else teacher.view(graph, self.rows)
+        self.view = None if network.is_batched else network.view(task.graph, self.rows)
         self.draw = np.random.default_rng(torch.initial_seed())
 
     def losses(self) -> Iterator[Tensor]:
-        size = self.teacher.settings.batch_size if self.teacher.is_batched else MAX_LINKS
-        for batch in _batches(len(self.links), size, self.draw)[: None if self.teacher.is_batched else 1]:
+        network = self.network
+        size = network.settings.batch_size if network.is_batched else MAX_LINKS
+        for batch in _batches(len(self.links), size, self.draw)[: None if network.is_batched else 1]:
             parts = list(self._parts(self.links.take(batch)))
-            rows = (
-                self.rows if self.view else np.unique(np.concatenate([each for _, *ends, _ in parts for each in ends]))
-            )
-            embeddings = self.teacher(self.view or self.teacher.batch_view(self.graph, rows, self.draw))
-            embeddings = self.teacher.fame(embeddings, rows)
+            rows = self.rows if self.view else np.unique(np.concatenate([end for ends, _ in parts for end in ends]))
+            embeddings = network.head(network(self.view or network.batch_view(self.task.graph, rows, self.draw)), rows)
             total = embeddings.new_zeros(())
-            for relation, *ends, places in parts:
-                sources, targets, others = (self._rows_of(embeddings, np.searchsorted(rows, each)) for each in ends)
-                queries = self.teacher.decoder.queries(relation, sources)
-                linked, rivals = (self._rows_of(queries, places) * targets).sum(dim=1), queries @ others.T
+            for relation, (ends, places) in enumerate(parts):
+                sources, targets, others = (_rows_of(embeddings, np.searchsorted(rows, end)) for end in ends)
+                queries = queries_of(sources, network.head.forms, relation)
+                linked = (_rows_of(queries, places) * targets).sum(dim=1)
+                negatives = queries @ others.T
                 if self.is_binary:
-                    losses = softplus(-linked) + self._rows_of(softplus(rivals).mean(dim=1), places)
+                    losses = softplus(-linked) + _rows_of(softplus(negatives).mean(dim=1), places)
                 else:
-                    losses = softplus(self._rows_of(rivals.logsumexp(dim=1), places) - linked)
+                    losses = softplus(_rows_of(negatives.logsumexp(dim=1), places) - linked)
                 total = total + losses.sum()
             yield total / len(batch)
 
     def validate(self) -> float:
         if not self.view:
-            return self.evaluator.loss(self.teacher.towers(self.graph))
-        embeddings = self.teacher.fame(self.teacher(self.view), self.rows)
-        return self.evaluator.loss(self.teacher.decoder.towers(self.graph, embeddings))
+            return self.evaluator.loss(self.task.towers(self.network))
+        embeddings = self.network.head(self.network(self.view), self.rows).numpy(force=True)
+        return self.task.validation_loss(embeddings, self.network.bilinear_forms)
 
-    def _parts(self, links: Examples) -> Iterator[tuple[int, np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
+    def _parts(self, links: Examples) -> Iterator[tuple[list[np.ndarray], np.ndarray]]:
         """For each relation, as target rows: distinct sources, each link's target, and random targets; then each
         link's place among those sources."""
-        for index, ends in enumerate(self.graph.manifest.predicted):
-            pairs, starts = pairs_of(links, index, linked=True), self.graph.target_starts
+        graph = self.task.graph
+        for index, ends in enumerate(graph.manifest.predicted):
+            pairs = pairs_of(links, index, linked=True)
             sources, places = np.unique(pairs[:, 0], return_inverse=True)
-            others = self.draw.integers(self.graph.sizes[ends.target], size=NEGATIVES)
-            targets, others = pairs[:, 1] + starts[ends.target], others + starts[ends.target]
-            yield index, sources + starts[ends.source], targets, others, places
+            others = self.draw.integers(graph.sizes[ends.target], size=NEGATIVES)
+            first_target = graph.target_starts[ends.target]
+            yield (
+                [sources + graph.target_starts[ends.source], pairs[:, 1] + first_target, others + first_target],
+                places,
+            )
 
-    @staticmethod
-    def _rows_of(tensor: Tensor, rows: np.ndarray) -> Tensor:
-        return tensor.index_select(0, torch.from_numpy(rows).to(tensor.device, non_blocking=True))
+
+def _rows_of(tensor: Tensor, rows: np.ndarray) -> Tensor:
+    return tensor.index_select(0, torch.from_numpy(rows).to(tensor.device, non_blocking=True))
 
 
-def paper_loss(logits: Tensor, classes: Tensor) -> Tensor:
+def paper_loss(logits: Tensor, labels: Tensor) -> Tensor:
     """Cross-entropy on logits of length 1, with a row's classes in equal shares. Only for a few, balanced classes."""
-    return cross_entropy(normalize(logits), classes / classes.sum(dim=1, keepdim=True).clamp(min=1))
+    return cross_entropy(normalize(logits), labels / labels.sum(dim=1, keepdim=True).clamp(min=1))
 
 
 def _batches(count: int, size: int, draw: np.random.Generator) -> list[np.ndarray]:

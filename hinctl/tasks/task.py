@@ -1,111 +1,156 @@
-"""What every kind of task provides. Labels and decisions are matrices with a true-or-false column for each class."""
+"""What every kind of task provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import ClassVar
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
-import torch
-from scipy.optimize import minimize
-from torch import Tensor
+from pydantic import BaseModel
 
-from hinctl.artifacts.card import Calibration
+from hinctl.data.examples import Examples
+from hinctl.data.manifest import Target
+from hinctl.data.reader import HinReader
+from hinctl.graph.hin import Graph
+from hinctl.tasks.confusion import Confusion
 
-# Calibration may flatten logits, but never turn their order round.
-MIN_SCALE = 1e-3
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from hinctl.onnx_builder import OnnxBuilder
+    from hinctl.tasks.objectives import Head, Objective
+
+Metrics = dict[str, float]
+# A model's answers by name, as its ONNX network gives them: each has a row for each example.
+Answers = dict[str, Any]
 
 
-class NodeTask(ABC):
-    # The name of what `baseline` predicts.
+class Calibration(BaseModel):
+    """Probabilities come from `logits * scale + shift`. A multi-label class is predicted above its threshold."""
+
+    scale: list[float]
+    shift: list[float] = []
+    thresholds: list[float] = []
+
+
+class Scorer(Protocol):
+    """What a task asks of a model."""
+
+    @property
+    def bilinear_forms(self) -> np.ndarray: ...
+
+    def predict(self, graph: Graph, rows: np.ndarray) -> np.ndarray: ...
+
+    def embed(self, graph: Graph, rows: np.ndarray) -> np.ndarray | None: ...
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    # All but the confusion matrix are by part. That is of the test rows, if there are any.
+    rows: dict[str, int]
+    metrics: dict[str, Metrics]
+    baseline: dict[str, Metrics]
+    confusion: Confusion
+    # The parts whose rows all have the same label.
+    uniform: list[str] = field(default_factory=list)
+
+
+class Task(ABC):
+    """A graph with its training and validation examples. Class methods need neither, and serve deployed models too."""
+
+    KIND: ClassVar[str]
+    # Its metrics, those of them that are better when lower, and the one that a report leads with.
+    METRICS: ClassVar[tuple[str, ...]]
+    ERRORS: ClassVar[tuple[str, ...]] = ()
+    HEADLINE: ClassVar[str]
+    # The name of the predictor that needs no model.
     BASELINE: ClassVar[str]
 
-    def targets(self, labels: np.ndarray, train: np.ndarray) -> np.ndarray:
-        """Labels in the form that the losses take, which may depend on the training labels."""
-        return labels
+    def __init__(self, graph: Graph, train: Examples, valid: Examples) -> None:
+        self.graph = graph
+        self.train = train
+        self.valid = valid
+
+    @cached_property
+    def known(self) -> Examples:
+        """The training and validation examples together."""
+        return self.train.joined(self.valid)
+
+    @classmethod
+    def metric_names(cls, target: Target) -> tuple[str, ...]:
+        return cls.METRICS
+
+    @classmethod
+    @abstractmethod
+    def read_examples(cls, reader: HinReader, part: str) -> Examples: ...
 
     @abstractmethod
-    def teacher_loss(self, logits: Tensor, classes: Tensor) -> Tensor: ...
+    def fold(self, index: int, seed: int) -> tuple[Examples, Examples]:
+        """Examples to learn from, and to hold out. Fold 0 is the user's own split."""
 
     @abstractmethod
-    def held_out_loss(self, logits: Tensor, classes: Tensor) -> Tensor:
-        """The teacher's loss after rescaling. A model is calibrated later, so overconfidence is no reason to stop."""
+    def head(self, settings: Any) -> "Head":
+        """What a network with these settings ends in."""
 
     @abstractmethod
-    def soft_labels(self, logits: np.ndarray, calibration: Calibration, train: np.ndarray) -> np.ndarray:
-        """A teacher's answers in the form of `targets`."""
+    def objective(self, network: Any, train: Examples, valid: Examples) -> "Objective":
+        """What a network descends on, and is stopped by."""
 
     @abstractmethod
-    def soft_losses(self, logits: Tensor, targets: Tensor) -> Tensor:
-        """Each row's loss against soft labels. Its gradient is linear in them."""
+    def loss(self, model: Scorer, held_out: Examples) -> float:
+        """The loss by which models are compared, whatever each was trained by."""
 
     @abstractmethod
-    def calibrate(self, valid_logits: np.ndarray, valid_classes: np.ndarray, other_logits: np.ndarray) -> Calibration:
-        """Fit the outputs to the validation rows. `other_logits` are of seen rows outside the training set."""
+    def validation_loss(self, outputs: np.ndarray, forms: np.ndarray) -> float:
+        """What stops a student, from its outputs for every target row and its decoder's bilinear forms."""
 
     @abstractmethod
-    def metrics(self, logits: np.ndarray, classes: np.ndarray, calibration: Calibration) -> dict[str, float]: ...
+    def calibrate(self, model: Scorer) -> tuple[Calibration, Metrics]:
+        """A trained model's calibration, and its validation metrics."""
 
     @abstractmethod
-    def baseline(self, train: np.ndarray, labels: np.ndarray) -> dict[str, float]:
-        """The metrics of giving every row the same answer, chosen on the training labels."""
-
-
-class Task(NodeTask):
-    """One with classes."""
-
-    BASELINE = "majority"
-
-    def soft_labels(self, logits: np.ndarray, calibration: Calibration, train: np.ndarray) -> np.ndarray:
-        return self.probabilities(logits, calibration)
+    def baseline(self, examples: Examples) -> Metrics: ...
 
     @abstractmethod
-    def probabilities(self, logits: np.ndarray, calibration: Calibration) -> np.ndarray: ...
+    def evaluate(self, model: Scorer, calibration: Calibration, whole: Graph, test: Examples) -> Evaluation:
+        """On the validation and test examples. `whole` is the graph with its unseen rows."""
 
     @abstractmethod
-    def decide(self, probabilities: np.ndarray, calibration: Calibration) -> np.ndarray: ...
+    def embeddings(self, model: Scorer) -> np.ndarray | None:
+        """Of every target row: [rows, width]. None for a model that has none."""
 
     @abstractmethod
-    def certainty(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's confidence, and its entropy."""
+    def soft_labels(self, outputs: np.ndarray, calibration: Calibration) -> np.ndarray:
+        """A teacher's outputs as targets for a student."""
 
+    @staticmethod
+    def soft_losses(outputs: "Tensor", targets: "Tensor") -> "Tensor":
+        """Each row's loss against soft labels. Its gradient has to be linear in them."""
+        return (outputs - targets).square().mean(dim=1)
+
+    def node_fields(self) -> dict[str, np.ndarray]:
+        """What the target's nodes hold of the training and validation labels in an exported graph."""
+        return {}
+
+    def student_arrays(self, student: Scorer) -> dict[str, Any]:
+        """What a student's file holds besides its weights: NumPy arrays, and Arrow arrays of text."""
+        return {}
+
+    @classmethod
     @abstractmethod
-    def agreement(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """Row by row, the chance that labels drawn from two sets of probabilities are the same."""
+    def answers(cls, outputs: np.ndarray, calibration: Calibration, classes: list[str]) -> Answers: ...
 
-    def metrics(self, logits: np.ndarray, classes: np.ndarray, calibration: Calibration) -> dict[str, float]:
-        """`classes` may have extra columns, for classes that the model does not know and so always gets wrong."""
-        decided = self.decide(self.probabilities(logits, calibration), calibration)
-        decided = np.pad(decided, ((0, 0), (0, classes.shape[1] - decided.shape[1])))
-        hits, mentions = (decided & classes).sum(axis=0), decided.sum(axis=0) + classes.sum(axis=0)
-        return {
-            "accuracy": float((decided == classes).all(axis=1).mean()),
-            "macro_f1": float((2 * hits / np.maximum(mentions, 1)).sum() / max(1, np.count_nonzero(mentions))),
-            "micro_f1": float(2 * hits.sum() / max(1, mentions.sum())),
-        }
+    @classmethod
+    @abstractmethod
+    def onnx_answers(
+        cls, op: "OnnxBuilder", states: str, layer: list[np.ndarray], calibration: Calibration, classes: list[str]
+    ) -> None:
+        """Add the last linear `layer`, its weight and bias, and then the outputs that `answers` gives."""
 
-    def baseline(self, train: np.ndarray, labels: np.ndarray) -> dict[str, float]:
-        """The commonest class, and in a multi-label task any other that most rows have."""
-        shares = train.mean(axis=0)
-        logits = np.where((shares > 0.5) | (np.arange(len(shares)) == shares.argmax()), 1.0, -1.0)
-        return self.metrics(
-            np.tile(logits, (len(labels), 1)), labels, Calibration(scale=[1], shift=[0], thresholds=[0.5])
-        )
+    @classmethod
+    def output_columns(cls, answers: Answers, classes: list[str], sep: str) -> dict[str, Any]:
+        """The columns that `predict` writes."""
+        return answers
 
-
-def unexplained(logits: Tensor, labels: Tensor) -> Tensor:
-    """The share of the labels' variance that no rising line through each column of logits explains."""
-    logits, labels = logits - logits.mean(dim=0), labels - labels.mean(dim=0)
-    explained = (logits * labels).sum(dim=0).clamp(min=0).square() / logits.square().sum(dim=0).clamp(min=1e-12)
-    return 1 - explained.sum() / labels.square().sum().clamp(min=1e-12)
-
-
-def minimise(loss: Callable[[Tensor], Tensor], start: np.ndarray, lowest: np.ndarray) -> np.ndarray:
-    """The minimum of a smooth function of a few numbers, none below its entry in `lowest`."""
-
-    def value_and_slope(point: np.ndarray) -> tuple[float, np.ndarray]:
-        with torch.enable_grad():
-            variables = torch.tensor(point, requires_grad=True)
-            value = loss(variables)
-            return value.item(), torch.autograd.grad(value, variables)[0].numpy()
-
-    return minimize(value_and_slope, start, jac=True, method="L-BFGS-B", bounds=[(low, None) for low in lowest]).x
+    def baseline_summary(self) -> dict[str, Any]:
+        return {"name": self.BASELINE, "metrics": {"valid": self.baseline(self.valid)}}

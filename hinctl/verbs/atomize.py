@@ -13,11 +13,11 @@ from hinctl.data.store import is_graph
 from hinctl.errors import InputError, quoted, suggestion
 from hinctl.files import PathLike, check_folder, check_output, replacing
 from hinctl.leaks.check import refuse_leaks
+from hinctl.options import check_seed
 from hinctl.progress import log
-from hinctl.schema.models import Schema, Split, Task, read_schema, split_target, table_named
+from hinctl.schema.models import Schema, Split, TaskSettings, read_schema, split_target, table_named
 from hinctl.schema.strict import parse_settings
 from hinctl.schema_inference.infer import complete_schema, infer_schema
-from hinctl.verbs.options import check_seed
 
 
 def atomize(
@@ -77,10 +77,10 @@ def _retargeted(schema: Schema, target: str | None) -> Schema:
         return schema
     if links := table_named(target, (name for name, table in schema.tables.items() if table.edge)):
         is_same = schema.task.link == list(links)
-        return schema if is_same else schema.model_copy(update={"task": Task(link=list(links))})
+        return schema if is_same else schema.model_copy(update={"task": TaskSettings(link=list(links))})
     node_tables = [name for name, table in schema.tables.items() if not table.edge]
     if not (parts := split_target(target, node_tables)):
         hint = suggestion(target.partition(".")[0], node_tables)
         raise InputError(f"--target {quoted(target)} is not TABLE.COLUMN for a table of the schema. {hint}")
     split = schema.task.split if schema.task.predict and schema.target[0] == parts[0] else Split()
-    return schema.model_copy(update={"task": Task(predict=target, split=split)})
+    return schema.model_copy(update={"task": TaskSettings(predict=target, split=split)})

@@ -20,7 +20,7 @@ def inspect(file: PathLike) -> dict[str, Any]:
         counts = {"nodes": manifest.node_counts(), "edges": manifest.edge_counts(), "split": manifest.target.split}
         return {"artifact": "graph", **counts, **manifest.model_dump()}
     if path.suffix.lower() == ".onnx":
-        from hinctl.runtime.predictor import load  # Slow to import.
+        from hinctl.runtime.student import load  # Slow to import.
 
         predictor = load(path)
         return {

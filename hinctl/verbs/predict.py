@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -15,9 +16,11 @@ from hinctl.artifacts.card import read_card
 from hinctl.data.sql import open_workspace
 from hinctl.errors import InputError, quoted
 from hinctl.files import PathLike, check_output, replacing
+from hinctl.options import check_count, check_seed
 from hinctl.progress import log
-from hinctl.runtime.predictor import is_onnx, load
-from hinctl.verbs.options import check_count, check_seed
+from hinctl.runtime.predictor import Predictor, Scored
+from hinctl.runtime.student import is_onnx, load
+from hinctl.tasks import LinkTask
 
 WRITERS = {".csv": pyarrow.csv.CSVWriter, ".parquet": pyarrow.parquet.ParquetWriter}
 ANSWERS = ({"prediction"}, {"embedding"}, {"relation", "source", "target", "score"})
@@ -44,31 +47,34 @@ def predict(
     path, rows, output = Path(model), Path(rows), Path(output)
     check_seed(seed)
     card = None if is_onnx(path) else read_card(path)
-    predictor = None if card and (card.role == "teacher" or card.task == "link") else load(path)
+    ranks_pairs = card is not None and card.task == LinkTask.KIND
+    student = None if ranks_pairs or (card and card.role == "teacher") else load(path)
     if top is not None:
         check_count("--top", top, least=1)
-        if predictor:
+        if not ranks_pairs:
             raise InputError(f"--top is for the .model of a link task, and {path} is not one. Remove it.")
     if not rows.exists():
         raise InputError(f"There is no file or folder {rows}. Give the rows to score.")
     if output.suffix.lower() not in WRITERS:
         raise InputError(f"Cannot write predictions as {quoted(output.name)}. End the name in .csv or .parquet.")
-    if predictor and predictor.card.task == "link" and output.suffix.lower() == ".csv":
+    if student and student.card.task == LinkTask.KIND and output.suffix.lower() == ".csv":
         raise InputError(f"{path} gives each row an embedding. Write those with -o embeddings.parquet.")
     check_output(output, rows, path)
     if output.exists() and output.stat().st_size and not _holds_answers(output):
         raise InputError(f"{output} exists, and holds no predictions. Give -o another name, or delete it.")
     cores = threads or os.cpu_count() or 1
     memory_limit = memory_limit or f"{max(MIN_MEGABYTES, MEGABYTES_FOR_A_THREAD * cores)}MB"
-    with replacing(output) as draft, open_workspace(draft.with_name("rows"), threads, memory_limit) as workspace:
-        if predictor:
-            reader = predictor.reader(workspace, rows, device)
-            count, unknown = _write(predictor.scored(reader, cores), draft, output), predictor.unknown
-        else:
-            from hinctl.verbs.predict_on_graph import on_graph  # A student's rows are scored without torch.
+    with ExitStack() as stack:
+        predictor: Predictor | None = student
+        if predictor is None:
+            from hinctl.device import computing  # A student's rows are scored without torch.
+            from hinctl.runtime.on_graph import open_on_graph
 
-            reader, table, unknown = on_graph(path, Path(hin), workspace, rows, top, device, threads)
-            count = _write([table], draft, output)
+            predictor = open_on_graph(path, Path(hin), top, stack.enter_context(computing(device, threads)))
+        draft = stack.enter_context(replacing(output))
+        workspace = stack.enter_context(open_workspace(draft.with_name("rows"), threads, memory_limit))
+        reader = predictor.reader(workspace, rows, device)
+        count, unknown = _write(predictor.score(reader, cores), draft, output)
         check_output(output, *reader.files)
     for relation, times in unknown.items():
         log.info("%s: keys or values that the model does not know: %s.", relation, f"{times:,}")
@@ -83,17 +89,15 @@ def _holds_answers(path: Path) -> bool:
     return False
 
 
-def _write(tables: Iterable[pa.Table], draft: Path, output: Path) -> int:
-    count, writer = 0, None
+def _write(chunks: Iterable[Scored], draft: Path, output: Path) -> tuple[int, dict[str, int]]:
+    """Gives the number of rows, and of each relation's unknown keys."""
+    count = 0
+    unknown = Counter[str]()
+    writer = None
     with ExitStack() as stack:
-        for table in map(_with_distinct_names, tables):
-            writer = writer or stack.enter_context(WRITERS[output.suffix.lower()](str(draft), table.schema))
-            writer.write_table(table)
-            count += len(table)
-    return count
-
-
-def _with_distinct_names(table: pa.Table) -> pa.Table:
-    """A key column may be named like one of the answers, which come after it."""
-    names = table.column_names
-    return table.rename_columns([f"key_{name}" if name in names[at + 1 :] else name for at, name in enumerate(names)])
+        for chunk in chunks:
+            writer = writer or stack.enter_context(WRITERS[output.suffix.lower()](str(draft), chunk.table.schema))
+            writer.write_table(chunk.table)
+            count += len(chunk.table)
+            unknown.update(chunk.unknown)
+    return count, dict(unknown)

@@ -10,8 +10,8 @@ from hinctl.artifacts.refined import write_refined
 from hinctl.device import computing
 from hinctl.errors import InputError, quoted, suggestion
 from hinctl.files import PathLike, check_output
-from hinctl.graph.load import load_graph
 from hinctl.graph.prepropagation import prepropagate
+from hinctl.options import check_count, check_seed, parse_seconds
 from hinctl.progress import log
 from hinctl.search.clock import Clock
 from hinctl.search.cluster import RayWorkers
@@ -20,8 +20,7 @@ from hinctl.search.runner import TrialRunner
 from hinctl.search.search import Search, SearchConfig
 from hinctl.search.strategies import STRATEGIES
 from hinctl.search.workers import LocalWorkers, Workers
-from hinctl.verbs.models import baseline
-from hinctl.verbs.options import check_count, check_seed, parse_seconds
+from hinctl.tasks import load_task
 
 
 def refine(
@@ -54,18 +53,19 @@ def refine(
     plan = SearchConfig(int(budget), int(seed), strategy, exact, int(tune), model, dict(settings or {}))
     check_output(output, hin, kind="selection")
     with computing(device, threads) as chosen:
-        graph = load_graph(hin)
-        plan.config(graph)
+        task = load_task(hin)
+        graph = task.graph
+        plan.config(task)
         journal = Journal(output, graph.manifest.fingerprint)
         if journal.path.exists():
             log.info("Going on from %s. Delete it to start afresh.", journal.path)
         # Once here, and not in every worker. It also counts towards the memory that a worker is taken to need.
         for node_type in graph.sizes:
             prepropagate(graph, node_type)
-        workers: Workers = LocalWorkers(graph, chosen) if ray is None else RayWorkers(graph, ray, device)
+        workers: Workers = LocalWorkers(task, chosen) if ray is None else RayWorkers(task, ray, device)
         with closing(workers):
             try:
-                found = Search(graph, plan, TrialRunner(workers, journal, clock), chosen).run()
+                found = Search(task, plan, TrialRunner(workers, journal, clock), chosen).run()
             except KeyboardInterrupt:
                 log.warning("Stopped. The same command goes on from here.")
                 raise
@@ -78,7 +78,7 @@ def refine(
         "teacher": found.advice.model_dump(),
         "search": found.record.model_dump(mode="json"),
         "worth": found.worth,
-        "baseline": baseline(graph, {"valid": graph.valid}),
+        "baseline": task.baseline_summary(),
         "resumed": journal.reused,
         "seconds": time.perf_counter() - started,
     }

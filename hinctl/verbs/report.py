@@ -5,22 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from hinctl.artifacts.card import read_card
-from hinctl.artifacts.refined import choose_selection, open_refined
-from hinctl.artifacts.student_file import StudentFile
+from hinctl.artifacts.record import record_in
+from hinctl.artifacts.refined import choose_selection
 from hinctl.data.store import read_manifest
-from hinctl.device import computing
-from hinctl.distillation.storage import student_from
 from hinctl.errors import InputError
-from hinctl.files import PathLike, check_output, file_fingerprint, replacing
-from hinctl.graph.load import load_graph
-from hinctl.pipeline.record import record_in
+from hinctl.files import PathLike, check_output, file_fingerprint
 from hinctl.progress import log
-from hinctl.reporting.findings import Findings
-from hinctl.reporting.importance import column_importance
-from hinctl.reporting.page import page_of
-from hinctl.runtime.probes import costs
+from hinctl.reporting.page import write_report
 from hinctl.verbs.evaluate import evaluate
-from hinctl.verbs.models import load_teacher, teacher_costs
 
 FILES = {"graph": "atomic.hin", "selection": "refined.yaml", "teacher": "teacher.model", "student": "student.model"}
 
@@ -65,31 +57,3 @@ def report(
         "worth": found.worth,
         "seconds": time.perf_counter() - started,
     }
-
-
-def write_report(
-    output: Path,
-    hin: Path,
-    refined: Path | None,
-    models: dict[str, Path],
-    evaluations: dict[str, dict[str, Any]],
-    device: str,
-    threads: int | None,
-) -> Findings:
-    """`evaluations` are what `evaluate` gave for each of the `models`, the teacher first."""
-    cards, measured, worth = {role: read_card(path) for role, path in models.items()}, {}, {}
-    with computing(device, threads) as chosen:
-        graph = load_graph(hin)
-        if path := models.get("teacher"):
-            measured["teacher"] = teacher_costs(load_teacher(path, cards["teacher"], graph, chosen), graph, path)
-        if path := models.get("student"):
-            student = StudentFile.read(path)
-            measured["student"], worth = costs(student), column_importance(student_from(student).to(chosen), graph)
-    # The picture shows what the models were really trained on.
-    selections = [each.selection for each in cards.values()]
-    searched = choose_selection(refined or "vanilla", graph.manifest, hin)[0]
-    search = open_refined(refined)[1].search if refined and searched in (selections or [searched]) else None
-    found = Findings(graph.manifest, [*selections, searched][0], search, cards, evaluations, measured, worth)
-    with replacing(output) as draft:
-        draft.write_text(page_of(found), encoding="utf-8")
-    return found

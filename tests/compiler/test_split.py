@@ -1,7 +1,7 @@
 import pytest
 
 from hinctl import InputError
-from hinctl.graph.load import load_for_evaluation
+from hinctl.tasks import load_for_evaluation
 from tests.support import with_task
 
 
@@ -48,9 +48,9 @@ def test_validation_rows_are_drawn_where_the_column_has_none(build):
 def test_classes_come_from_training_and_validation_rows(build):
     compiled = build(schema("{column: part}"), t="id,x,y,part\n1,p,10,train\n2,p,9,valid\n3,p,new,test\n4,p,,train\n")
     assert compiled.manifest.target.classes == ["9", "10"]
-    graph, test = load_for_evaluation(compiled.path)
-    assert (graph.sizes["t"], len(graph.train)) == (4, 1)
-    assert test.classes.tolist() == [[False, False, True]]
+    task, graph, test = load_for_evaluation(compiled.path)
+    assert (graph.sizes["t"], len(task.train)) == (4, 1)
+    assert test.labels.tolist() == [[False, False, True]]
 
 
 def test_unseen_rows_and_their_descendants_shape_nothing(build):
@@ -76,7 +76,7 @@ def test_unseen_rows_and_their_descendants_shape_nothing(build):
         ["open"],
         ["real"],
     ]
-    graph, test = load_for_evaluation(compiled.path)
+    _, graph, test = load_for_evaluation(compiled.path)
     assert graph.keys["t"].to_pylist() == ["1", "2", "0"]
     assert test.rows.tolist() == [2]
     numbers = next(arc for arc in graph.arcs if arc.relation.name == "t/numbers")

@@ -8,19 +8,19 @@ from torch.nn.functional import kl_div
 
 import hinctl
 from hinctl.artifacts.card import read_card
-from hinctl.distillation.hg2m import lessons
+from hinctl.data.examples import Examples
+from hinctl.distillation.hg2m import distillation_set
 from hinctl.distillation.metapaths import MAX_NEIGHBOURS, Walk, default_metapaths
 from hinctl.distillation.pairs import PairClassifier
 from hinctl.distillation.reliable import reliable_nodes
 from hinctl.distillation.student import Student, StudentSettings
 from hinctl.distillation.synthetic import SyntheticRows
-from hinctl.graph.hin import Examples
-from hinctl.graph.reads import reads_of
+from hinctl.features.inputs import inputs_of
 from hinctl.graph.selection import atomic, vanilla
 from hinctl.models.config import ModelConfig
+from hinctl.models.teacher import load_teacher
 from hinctl.tasks import TASKS
-from hinctl.verbs.models import load_teacher
-from tests.support import graph_of
+from tests.support import graph_of, logits_of, task_on
 
 CLASSIFY = TASKS["classify"]
 
@@ -41,7 +41,7 @@ def test_folded_loss_has_the_gradient_of_the_pairwise_loss(count, fitted):
     label, is_train = np.arange(count) % 2, np.arange(count) % 3 > 0
     soft = softmax(np.eye(2)[label] * 2 + draw.normal(size=(count, 2)), axis=1)
     inputs, reliable = draw.normal(size=(count, 4)).astype(np.float32), draw.random(count) < 0.8
-    evaluator = PairClassifier(CLASSIFY, [inputs], soft, reliable, graph.train)
+    evaluator = PairClassifier(CLASSIFY, [inputs], soft, reliable, task_on(graph).train)
     targets, report = evaluator.fold(Walk(graph, ("t", "g", "t"), draw), np.arange(count))
 
     # The paper's equation 5, pair by pair.
@@ -82,36 +82,38 @@ def test_metapaths_go_through_child_tables(shop):
 
 def test_a_student_reads_linked_keys_but_no_row_its_own(shop):
     def senders(with_keys):
-        return [read.sender for read in reads_of(shop.manifest, "customer", with_keys)]
+        return [path.end for path in inputs_of(shop.manifest, "customer", with_keys)]
 
     assert senders(False) == ["customer.city", "customer.joined", "customer/numbers", "customer/quantiles"]
     assert senders(True).count("product") == 2
-    assert not {"customer", "order"} & set(senders(True))
+    # A path that ends at child rows only counts them.
+    looked_up = {path.end for path in inputs_of(shop.manifest, "customer", True) if not path.is_count}
+    assert not {"customer", "order"} & looked_up
 
 
 @pytest.mark.parametrize("model", ["ridge", "srgcn", "rsage"])
-def test_made_up_rows_change_no_real_row(shop, model):
-    teacher, rows = ModelConfig.named(model).build(shop, atomic(shop.manifest, 2)), np.arange(shop.target_count)
-    for weights in teacher.parameters():
-        torch.nn.init.normal_(weights, std=0.1)
+def test_made_up_rows_change_no_real_row(shop_task, shop, model):
+    teacher = ModelConfig.named(model, "classify").build(shop_task, atomic(shop.manifest, 2))
+    draw, rows = np.random.default_rng(0), np.arange(shop.target_count)
+    teacher.load({name: draw.normal(0, 0.1, array.shape).astype(np.float32) for name, array in teacher.save().items()})
     ((larger, _),) = SyntheticRows(shop, rows, 3000, np.random.default_rng(0)).for_teacher()
-    scores = teacher.scores(larger, np.arange(larger.target_count))
-    torch.testing.assert_close(scores[: len(rows)], teacher.scores(shop, rows), atol=1e-4, rtol=1e-3)
-    assert len(scores.unique(dim=0)) > 2 * len(rows)
+    scores = logits_of(teacher, larger)
+    np.testing.assert_allclose(scores[: len(rows)], teacher.predict(shop, rows), atol=1e-4, rtol=1e-3, equal_nan=False)
+    assert len(np.unique(scores, axis=0)) > 2 * len(rows)
 
 
-def test_the_quiz_is_not_taught(in_shop, shop):
+def test_held_out_rows_are_not_taught(in_shop, shop_task):
     path = Path(hinctl.train(model="ridge")["output"])
-    teacher = load_teacher(path, card := read_card(path), shop, torch.device("cpu"))
+    teacher = load_teacher(path, card := read_card(path), shop_task, torch.device("cpu"))
 
     def course(**settings):
-        student = Student.for_graph(shop, teacher.outputs, StudentSettings(made_up_rows=500, **settings))
-        return lessons(shop, teacher, card, student, 0)
+        student = Student(shop_task, card.selection, StudentSettings(made_up_rows=500, **settings))
+        return distillation_set(teacher, card, student, 0)
 
     given = course()
-    assert len(given.quiz[0]) == 20
-    assert np.array_equal(np.flatnonzero(given.targets.weights == 0), given.quiz[0])
-    assert course(label_weight=0.5).quiz is None
+    assert len(given.held_out[0]) == 20
+    assert np.array_equal(np.flatnonzero(given.targets.weights == 0), given.held_out[0])
+    assert np.array_equal(course(label_weight=0.5).held_out[0], shop_task.valid.rows)
 
 
 def test_each_part_of_plus_can_be_switched_off(in_shop):

@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
+import torch
 
 import hinctl
 from hinctl.artifacts.card import read_card
-from hinctl.graph.load import load_for_evaluation
-from hinctl.verbs.models import load_teacher, logits_of
+from hinctl.models.teacher import load_teacher
+from hinctl.tasks import load_for_evaluation
+from tests.support import logits_of
 
 SCHEMA = """
 tables: {t: {key: id, columns: {hub: category, own: category, tags: {type: set, sep: "|"}, n: number}}}
@@ -26,8 +28,8 @@ def test_new_rows_shift_no_score_and_score_as_their_seen_twins(build, tmp_path, 
         "depth: 1\nnodes: {t.tags: true, t/numbers: true}\nedges: {t.hub: true, t.own: true}"
     )
     hinctl.train(compiled.path, output=path, model=model, selection=tmp_path / "chosen.yaml")
-    seen, whole = compiled.graph(), load_for_evaluation(compiled.path)[0]
-    teacher = load_teacher(path, read_card(path), seen, "cpu")
-    before, after = logits_of(teacher, seen), logits_of(teacher, whole)
+    task, whole, _ = load_for_evaluation(compiled.path)
+    teacher = load_teacher(path, read_card(path), task, torch.device("cpu"))
+    before, after = logits_of(teacher, task.graph), logits_of(teacher, whole)
     np.testing.assert_allclose(after[:340], before, atol=1e-4)
     np.testing.assert_allclose(after[340:380], before[300:], atol=0.05 * before.std())

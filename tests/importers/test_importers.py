@@ -112,7 +112,7 @@ def test_a_plain_pyg_graph_with_indices_and_rows_of_no_class(tmp_path):
         val_idx=torch.tensor([3]),
     )
     torch.save(data, tmp_path / "graph.pt")
-    assert imported("pyg", tmp_path / "graph.pt", tmp_path / "out").graph().train.classes.tolist() == [[1, 1], [0, 0]]
+    assert imported("pyg", tmp_path / "graph.pt", tmp_path / "out").task().train.labels.tolist() == [[1, 1], [0, 0]]
 
 
 def test_a_file_that_would_run_code_is_refused(tmp_path):

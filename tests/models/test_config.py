@@ -9,12 +9,13 @@ from tests.support import BRIEF, one_column
 
 
 def test_a_setting_goes_to_the_members_that_have_it():
-    settings = ModelConfig.named("sRGCN, ridge").changed({"lr": "5e-5", "ridge.peer_steps": 1}).settings()
+    config = ModelConfig.named("sRGCN, ridge", "classify")
+    settings = config.changed({"lr": "5e-5", "ridge.peer_steps": 1}).settings()
     assert (settings["srgcn.lr"], settings["ridge.peer_steps"]) == (5e-5, 1)
     with pytest.raises(InputError, match="ridge has no such setting"):
-        ModelConfig.named("ridge").changed({"lr": 1})
+        ModelConfig.named("ridge", "classify").changed({"lr": 1})
     with pytest.raises(InputError, match=r"Did you mean 'srgcn\.width'"):
-        ModelConfig.named("srgcn,ridge").changed({"srgcn.widht": 1})
+        ModelConfig.named("srgcn,ridge", "classify").changed({"srgcn.widht": 1})
 
 
 def test_bad_advice_names_its_file(in_shop):
@@ -24,7 +25,8 @@ def test_bad_advice_names_its_file(in_shop):
 
 
 def test_validation_leaves_out_a_member_that_does_harm(in_shop):
-    assert hinctl.train(settings={"epochs": 1, "lr": 1e-9, "width": 2})["model"] != "srgcn"
+    trained = hinctl.train(settings={"srgcn.epochs": 1, "lr": 1e-9, "width": 2})
+    assert "srgcn" not in trained["model"].split(",")
     assert hinctl.evaluate("teacher.model")["metrics"]["test"]["accuracy"] > 0.65
 
 

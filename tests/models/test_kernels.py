@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from hinctl.graph.hin import Examples
+from hinctl.data.examples import Examples
+from hinctl.graph.path_features import path_features
 from hinctl.graph.peers import peer_arcs, peer_step
 from hinctl.graph.selection import Selection, atomic
-from hinctl.graph.terms import path_features
 from hinctl.models.gnn.operators.sparse import SparseMatrix
 from hinctl.models.kernel_ridge import gram as kernels
 from hinctl.models.kernel_ridge.bank import KernelBank

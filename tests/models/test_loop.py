@@ -1,12 +1,10 @@
 import math
-from copy import deepcopy
 
 import pytest
 import torch
 
 from hinctl import InputError
 from hinctl.device import choose_device, computing
-from hinctl.models.adamw import AdamW
 from hinctl.models.loop import Training, fit
 
 
@@ -17,8 +15,9 @@ def test_stops_early_and_restores_the_best_weights():
         history.append(model.bias.item())
         return next(losses)
 
-    result = fit(model, lambda: [model(torch.ones(1)).sum()], validate, Training(patience=3, validate_every=1))
-    assert (result.epochs, result.best_epoch, result.valid_loss) == (5, 2, 1)
+    settings = Training(patience=3, validate_every=1)
+    best_epoch, curve = fit(model, lambda: [model(torch.ones(1)).sum()], validate, settings)
+    assert (best_epoch, curve) == (2, [(1, 3), (2, 1), (3, 2), (4, 2), (5, 2)])
     assert model.bias.item() == history[1] != history[-1]
 
 
@@ -53,15 +52,3 @@ def test_averaging_keeps_the_mean_and_trains_the_original():
     (plain_path, last), (path, mean) = trained(0), trained(0.5)
     assert path == plain_path
     assert (last, mean) == pytest.approx((40, 39))
-
-
-def test_the_optimiser_steps_as_torchs_own():
-    ours, rows = torch.nn.Linear(3, 2), torch.randn(5, 3)
-    theirs = deepcopy(ours)
-    mine, reference = AdamW(ours, 0.1, 0.5), torch.optim.AdamW(theirs.parameters(), 0.1, weight_decay=0.5)
-    for _ in range(3):
-        reference.zero_grad()
-        for model, optimiser in ((ours, mine), (theirs, reference)):
-            model(rows).square().sum().backward()
-            optimiser.step()
-    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())

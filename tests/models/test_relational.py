@@ -17,7 +17,7 @@ from hinctl.models.config import ModelConfig
 from hinctl.models.gnn.operators.layers import edge_types_within
 from hinctl.models.gnn.operators.node_inputs import side_by_side
 from hinctl.models.registry import TEACHERS
-from tests.support import as_dense, graph_of, random_graph
+from tests.support import as_dense, graph_of, random_graph, task_on
 
 RELATIONS = ["ta", "at", "ab", "tt", "none", "td"]
 ROWS = np.array([1, 3])
@@ -33,7 +33,8 @@ def shaken(kind, seed, nodes, edges, depth, **settings):
     torch.manual_seed(seed)
     graph = random_graph(seed)
     selection = Selection(tuple(sorted(nodes)), tuple(sorted(edges)), depth).live(graph.manifest)
-    model = ModelConfig.named(kind).changed({"width": 8, **settings}).build(graph, selection).eval()
+    config = ModelConfig.named(kind, "classify").changed({"width": 8, **settings})
+    model = config.build(task_on(graph), selection).eval()
     with torch.no_grad():
         for weights in model.parameters():
             weights.normal_(std=0.4)
@@ -127,21 +128,21 @@ def simplehgn(model, graph):
 
 
 def pshgcn(model, graph):
-    arcs, inputs = EdgeTypes(graph, model.reach).arcs, first_states(model, graph, model.reach)
+    inputs = first_states(model, graph, model.reach)
     states = {
         name: layer_norm(linear(inputs[name]).relu(), (8,)) for linear, name in zip(model.first, inputs, strict=True)
     }
     once, twice = {}, 0
-    for (root, steps), place in model.places.items():
-        walked = states[arcs[steps[-1]].sender if steps else root]
-        for step in reversed(steps):
-            walked = means(arcs[step]) @ walked
-        once[root] = once.get(root, 0) + model.coefficients[place] * walked
-    for (root, steps), place in model.places.items():
-        if (arcs[steps[-1]].sender if steps else root) == "t":
-            walked = once[root]
-            for step in steps:
-                walked = means(next(arc for arc in graph.arcs if arc.reverses(arcs[step]))) @ walked
+    for path, place in model.places.items():
+        walked = states[path.end]
+        for step in reversed(path.steps):
+            walked = means(graph.arc(step)) @ walked
+        once[path.start] = once.get(path.start, 0) + model.coefficients[place] * walked
+    for path, place in model.places.items():
+        if path.end == "t":
+            walked = once[path.start]
+            for step in path.steps:
+                walked = means(graph.arc(step.reverse)) @ walked
             twice = twice + model.coefficients[place] * walked
     return model.output(twice)
 
@@ -149,7 +150,8 @@ def pshgcn(model, graph):
 def precomputed(model, graph):
     """Every way in which the layers can take a path's steps, counted one by one."""
     edge_types, strengths, total = EdgeTypes(graph, model.selection), model.strengths()[0], 0
-    for _, steps in model.paths["t"]:
+    for path in model.paths["t"]:
+        steps = [edge_types.arcs.index(step) for step in path.steps]
         types, coefficient = ["t", *(edge_types.arcs[step].sender for step in steps)], 0
         for takes in (each for each in product((0, 1), repeat=len(strengths)) if sum(each) == len(steps)):
             share, done = 1, 0

@@ -10,12 +10,12 @@ from hinctl.graph.receptive_field import EdgeTypes
 from hinctl.graph.selection import Selection, atomic
 from hinctl.models.gnn.operators.node_inputs import side_by_side
 from hinctl.models.gnn.srgcn import SRGCN, SRGCNSettings
-from tests.support import as_dense, random_graph
+from tests.support import as_dense, random_graph, task_on
 
 
-def shaken(graph, selection, **settings):
+def shaken(task, selection, **settings):
     """A model whose every weight is far from its start, so that none can be ignored unnoticed."""
-    model = SRGCN(graph, selection, SRGCNSettings(width=4, heads=2, **settings)).eval()
+    model = SRGCN(task, selection, SRGCNSettings(width=4, heads=2, **settings)).eval()
     with torch.no_grad():
         for weights in model.parameters():
             weights.normal_(std=0.5)
@@ -59,7 +59,8 @@ def by_formula(model, graph):
 def test_pruned_and_fused_equals_the_formula(seed, nodes, edges, depth, activation):
     torch.manual_seed(seed)
     graph, rows = random_graph(seed), np.array([1, 3])
-    model = shaken(graph, Selection(tuple(sorted(nodes)), tuple(sorted(edges)), depth), activation=activation)
+    selection = Selection(tuple(sorted(nodes)), tuple(sorted(edges)), depth)
+    model = shaken(task_on(graph), selection, activation=activation)
     results = []
     for logits in (model(model.view(graph, rows)), by_formula(model, graph)[rows]):
         gradients = torch.autograd.grad(logits.sin().sum(), list(model.parameters()), materialize_grads=True)
@@ -68,16 +69,18 @@ def test_pruned_and_fused_equals_the_formula(seed, nodes, edges, depth, activati
 
 
 @pytest.mark.parametrize("tuned", [False, True])
-def test_equals_the_same_model_on_dgl(shop, tuned):
-    baseline = pytest.importorskip("benchmarks.dgl_srgcn")
+def test_equals_the_same_model_on_dgl(shop_task, shop, tuned):
+    pytest.importorskip("dgl")
+    from benchmarks.dgl_srgcn import DglSRGCN
+
     torch.manual_seed(0)
-    model, rows = shaken(shop, atomic(shop.manifest), activation="elu"), shop.valid.rows
-    expected = baseline.DglSRGCN(model, shop, tuned).eval()(torch.tensor(rows))
+    model, rows = shaken(shop_task, atomic(shop.manifest), activation="elu"), shop_task.valid.rows
+    expected = DglSRGCN(model, shop, tuned).eval()(torch.tensor(rows))
     torch.testing.assert_close(model(model.view(shop, rows)), expected, atol=1e-3, rtol=1e-3)
 
 
-def test_an_identity_reaches_the_target_with_every_relation_off(shop):
+def test_an_identity_reaches_the_target_with_every_relation_off(shop_task, shop):
     torch.manual_seed(0)
-    model = shaken(shop, Selection(("brand",), (), 0))
+    model = shaken(shop_task, Selection(("brand",), (), 0))
     # No customer has a brand: without pre-propagation all would get the same logits.
-    assert len(model(model.view(shop, shop.valid.rows)).unique(dim=0)) > 24
+    assert len(model(model.view(shop, shop_task.valid.rows)).unique(dim=0)) > 24

@@ -1,67 +1,83 @@
-from unittest.mock import patch
-
 import numpy as np
+import pyarrow as pa
 import pytest
-import torch
 
 import hinctl
-from hinctl.graph.flat import FlatTable
-from hinctl.graph.selection import vanilla
-from hinctl.models.boosting import Boosting
-from hinctl.models.config import ModelConfig
+from hinctl.features.peer_labels import choose_peer_labels
+from hinctl.graph.selection import atomic
+from hinctl.models.ridge import Ridge
+from hinctl.models.trees import Trees
+from tests.support import QUICK
 
 SCHEMA = "tables: {t: {key: id, columns: {a: number, b: number, c: category}}}\ntask: "
 
 
 def rows(count=600):
     """Each label depends on two numbers together, and on whether one is missing."""
-    lines = ["id,a,b,c,product,two,three,tags"]
+    lines = ["id,a,b,c,product,two,three,twelve,tags"]
     for row, (a, b) in enumerate(np.random.default_rng(0).normal(size=(count, 2)).round(3)):
         value = b if row % 9 == 0 else a * b
         two, three = "np"[int(value > 0)], "nzp"[int(value > -0.2) + int(value > 0.2)]
-        lines += [f"{row},{a if row % 9 else ''},{b},{'xyz'[row % 3]},{value},{two},{three},{two}|{'uv'[int(b > a)]}"]
+        labels = f"{value},{two},{three},{row % 6}{'np'[int(b > 0)]},{two}|{'uv'[int(b > a)]}"
+        lines += [f"{row},{a if row % 9 else ''},{b},c{row % 6},{labels}"]
     return "\n".join(lines)
 
 
-@pytest.mark.parametrize("task", ["t.product", "t.two", "t.three", 't.tags, sep: "|"'])
-def test_the_stored_forest_answers_as_scikit_learn_does(build, task):
-    graph, config = (
-        build(SCHEMA + f"{{predict: {task}}}", t=rows()).graph(),
-        ModelConfig.named("trees").changed({"epochs": 25}),
-    )
-    with patch.object(Boosting, "scores", autospec=True, side_effect=Boosting.scores) as asked:
-        trained = config.fit(graph, vanilla(graph.manifest), (graph.train, graph.valid), 0, "cpu")["trees"]
-    loaded, everyone = config.build(graph, trained.selection), np.arange(graph.target_count)
-    loaded.load_state_dict(trained.state_dict())
-    wanted = asked.call_args.args[0].scores(graph, everyone).float()
-    assert wanted.std(dim=0).max() > 0.1
-    torch.testing.assert_close(loaded.scores(graph, everyone), wanted, atol=1e-5, rtol=1e-5)
-
-
-def test_trees_join_the_default_teacher_where_numbers_interact(build, tmp_path, monkeypatch):
-    build(SCHEMA + "{predict: t.product}", t=rows())
+@pytest.fixture
+def here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("task", ["t.product", "t.two", "t.three", "t.twelve", 't.tags, sep: "|"'])
+def test_trees_learn_each_kind_of_label_and_refit(build, here, task):
+    build(SCHEMA + f"{{predict: {task}}}", t=rows())
+    hinctl.train(model="trees", settings={"leaves": 8, "epochs": 150, "rate": 0.1}, refit=True)
+    metrics = hinctl.evaluate("teacher.model")["metrics"]["test"]
+    assert metrics.get("r2", metrics.get("accuracy")) > 0.75
+
+
+def test_trees_read_raw_numbers(build, here):
+    """The mean is no missing value, and one outlier does not merge the rest."""
+    draw = np.random.default_rng(0)
+    a, b = draw.choice([-1, 0, 1, np.nan], 900), np.append(draw.integers(100, size=899), 1e13)
+    build(
+        SCHEMA + "{predict: t.y}", t=pa.table({"id": range(900), "a": a, "b": b, "c": b * 0, "y": (a == 0) & (b > 50)})
+    )
+    assert hinctl.train(model="trees")["metrics"]["valid"]["accuracy"] > 0.98
+
+
+def test_trees_join_a_recommended_teacher_and_their_student_keeps_up(build, here, tmp_path):
+    build(SCHEMA + "{predict: t.product}", t=rows())
     (tmp_path / "refined.yaml").write_text("depth: 0\nnodes: {t/numbers: true}\nteacher: {model: ridge, trees: true}")
     assert hinctl.train(model="ridge")["metrics"]["valid"]["r2"] < 0.2
-    assert hinctl.train(refit=True)["model"] == "ridge,trees"
-    assert hinctl.evaluate("teacher.model")["metrics"]["test"]["r2"] > 0.6
+    # A setting of a model that the search did not choose is no error.
+    assert "trees" in hinctl.train(settings={"lr": 0.1})["model"]
+    taught = hinctl.evaluate("teacher.model")["metrics"]["test"]["r2"]
     hinctl.distill(settings={"made_up_rows": 8000})
-    assert hinctl.evaluate("student.model")["metrics"]["test"]["r2"] > 0.6
+    assert hinctl.evaluate("student.model")["metrics"]["test"]["r2"] > taught - 0.05 > 0.6
 
 
-def test_the_flat_table_joins_parents_and_averages_children(build):
-    graph = build(
-        """
-        tables:
-          t: {key: id, columns: {p: {ref: p}}}
-          p: {key: id, columns: {n: number}}
-          c: {columns: {t: {ref: t}, n: number}}
-        task: {predict: t.y, split: {column: part}}
-        """,
-        t="id,p,y,part\n1,u,a,train\n2,v,b,train\n3,,a,train\n4,u,b,valid",
-        p="id,n\nu,0\nv,2",
-        c="t,n\n1,0\n1,0\n2,2\n2,2",
-    ).graph()
-    features, _ = FlatTable.fitted(graph, graph.train.rows, 0, is_whole=True).of(graph, np.arange(3))
-    count = np.log1p(2) / 2
-    np.testing.assert_allclose(features, [[-1, count, -1], [1, count, 1], [np.nan] * 3], rtol=1e-6)
+def test_the_default_is_not_behind_its_baseline_and_drops_a_member_that_fails(build, here, monkeypatch, caplog):
+    def fail(*_):
+        raise np.linalg.LinAlgError("the matrix is singular")
+
+    build(SCHEMA + "{predict: t.product}", t=rows())
+    monkeypatch.setattr(Ridge, "fit", fail)
+    assert "ridge" not in hinctl.train(settings={f"srgcn.{key}": value for key, value in QUICK.items()})["model"]
+    assert "ridge failed, and is left out: the matrix is singular" in caplog.text
+    result = hinctl.evaluate("teacher.model", baselines=True)
+    assert result["metrics"]["valid"]["r2"] >= result["baselines"]["boosting"]["metrics"]["valid"]["r2"] - 1e-6 > 0.6
+    monkeypatch.setattr(Trees, "fit", fail)
+    assert hinctl.train(settings={"srgcn.epochs": 2})["model"] == "srgcn"
+
+
+def test_no_training_row_reads_its_own_label_or_its_groups(build):
+    """Labels are random, and alike within a group. Only a split that ignores the groups lets the group tell them."""
+    groups = np.repeat(np.arange(200), 4)
+    table = pa.table({"id": range(800), "c": groups, "y": np.random.default_rng(0).integers(2, size=200)[groups]})
+    schema = "tables: {t: {key: id, columns: {c: category}}}\ntask: {predict: t.y, split: %s}"
+    found = []
+    for split in ("{seed: 0}", "{group: c}"):
+        task = build(schema % split, t=table).task()
+        found.append(len(choose_peer_labels(task.graph, atomic(task.graph.manifest), task.train, task.valid, 0)))
+    assert found == [1, 0]

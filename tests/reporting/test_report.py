@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import hinctl
-from hinctl.artifacts.card import Calibration
-from hinctl.tasks import confusion
-from tests.support import BRIEF, QUICK
+from hinctl.tasks import TASKS, confusion
+from hinctl.tasks.task import Calibration
+from tests.support import BRIEF, QUICK, graph_of
 
 ODD = "<b>$x_$ 名"
 NODES = f'tables: {{t: {{key: id, columns: {{"{ODD}": category, n: number, m: number}}}}}}\ntask: '
@@ -63,9 +63,14 @@ def test_the_column_that_holds_the_label_is_worth_most(build, tmp_path, monkeypa
 def test_confusion_counts():
     labels, plain = np.eye(3, dtype=bool)[[0, 0, 1, 2]], Calibration(scale=[1], shift=[0], thresholds=[0.5])
     logits = np.array([[1, -1], [-1, 1], [-1, 1], [1, -1]])
-    table = confusion.of_rows("classify", ["a", "b"], logits, labels, plain)
+
+    def of_rows(kind, logits, labels):
+        """The graph names the classes a and b."""
+        return TASKS[kind](graph_of({"t": 1}, {}), None, None).confusion(logits, labels, plain)
+
+    table = of_rows("classify", logits, labels)
     assert (table["rows"], table["counts"]) == (["a", "b", "(other)"], [[1, 1, 0], [0, 1, 0], [1, 0, 0]])
-    assert confusion.of_rows("multilabel", ["a", "b"], logits, labels, plain)["counts"] == [[1, 1, 1, 1], [1, 0, 1, 2]]
+    assert of_rows("multilabel", logits, labels)["counts"] == [[1, 1, 1, 1], [1, 0, 1, 2]]
     values = np.arange(16.0)[:, None]
-    assert confusion.of_rows("regress", [], values, values, plain)["counts"] == (2 * np.eye(8)).tolist()
+    assert of_rows("regress", values, values)["counts"] == (2 * np.eye(8)).tolist()
     assert confusion.of_links(values[8:, 0], values[:8, 0])["counts"] == [[0] * 4 + [2] * 4, [2] * 4 + [0] * 4]

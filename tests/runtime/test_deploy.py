@@ -19,12 +19,12 @@ import torch
 import hinctl
 from hinctl import InputError
 from hinctl.artifacts.card import read_card
-from hinctl.graph.attach import places_of
-from hinctl.graph.load import load_for_evaluation
-from hinctl.runtime import network, staged
-from hinctl.tasks import TASKS
-from hinctl.verbs.models import load_model, logits_of
-from tests.support import BRIEF, QUICK, SHOP, Compiled, write_tables
+from hinctl.data.database import places_of
+from hinctl.distillation.distil import load_model
+from hinctl.runtime import staged
+from hinctl.runtime.lookups import Family
+from hinctl.tasks import TASKS, load_for_evaluation
+from tests.support import BRIEF, QUICK, SHOP, Compiled, logits_of, write_tables
 
 EVERYTHING = """
 tables:
@@ -109,9 +109,9 @@ def test_every_column_type_scores_from_raw_rows_as_from_the_graph(tmp_path, monk
     monkeypatch.chdir(tmp_path)
     hinctl.train(compiled.path, model="ridge")
     hinctl.distill(compiled.path, plus=True, settings=BRIEF)
-    graph, card = compiled.graph(), read_card(Path("student.model"))
-    logits = logits_of(load_model(Path("student.model"), card, graph, torch.device("cpu")), graph)
-    logits = logits[places_of(tables["t"]["id"], graph.keys["t"])]
+    task, card = compiled.task(), read_card(Path("student.model"))
+    logits = logits_of(load_model(Path("student.model"), card, task, torch.device("cpu")), task.graph)
+    logits = logits[places_of(tables["t"]["id"], task.graph.keys["t"])]
     compiled.path.unlink()
     assert hinctl.export("student.model")["difference"] < 1e-4
     onnx.checker.check_model("student.onnx", full_check=True)
@@ -132,9 +132,10 @@ def test_unseen_rows_score_as_in_evaluate_whatever_the_batches(deployed, shop_hi
     monkeypatch.setattr(staged, "CHUNK_ROWS", 300)
     monkeypatch.setattr(staged, "BATCH_ROWS", 7)
     result = hinctl.predict(deployed / "student.onnx", SHOP, output=tmp_path / "out.parquet")
-    table, graph, path = pq.read_table(result["output"]), load_for_evaluation(shop_hin)[0], deployed / "student.model"
+    table, path = pq.read_table(result["output"]), deployed / "student.model"
+    task, graph, _ = load_for_evaluation(shop_hin)
     card = read_card(path)
-    logits = logits_of(load_model(path, card, graph, torch.device("cpu")), graph)
+    logits = logits_of(load_model(path, card, task, torch.device("cpu")), graph)
     wanted = TASKS["classify"].probabilities(logits, card.calibration)[places_of(table["id"], graph.keys["customer"])]
     assert table["id"].to_pylist() == pd.read_csv(SHOP / "customer.csv", dtype=str)["id"].tolist()
     np.testing.assert_allclose(chances(table), wanted, atol=1e-5)
@@ -214,9 +215,8 @@ def test_scoring_imports_no_torch(deployed):
 
 
 def test_a_network_that_differs_is_not_written(deployed, tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        network._Family, "totals", lambda self, *given, real=network._Family.totals: self.op("Neg", real(self, *given))
-    )
+    real = Family.reduced
+    monkeypatch.setattr(Family, "reduced", lambda self, *given: self.op("Neg", real(self, *given)))
     with pytest.raises(RuntimeError, match="differs"):
         hinctl.export(deployed / "student.model", output=tmp_path / "wrong.onnx")
     assert not list(tmp_path.iterdir())
@@ -246,7 +246,7 @@ def test_embeddings_keep_their_keys(deployed, shop, shop_hin, tmp_path, model, t
     assert table[table["type"] == "customer"]["key"].tolist() == shop.keys["customer"].to_pylist()
 
 
-def test_graphs_load_back_in_their_own_libraries(in_shop, shop):
+def test_graphs_load_back_in_their_own_libraries(in_shop, shop_task, shop):
     from torch_geometric.data import HeteroData
 
     from hinctl.importers.dgl import import_dgl
@@ -267,9 +267,8 @@ def test_graphs_load_back_in_their_own_libraries(in_shop, shop):
     data = HeteroData.from_dict(torch.load("atomic.pt", weights_only=True))
     assert data.validate() and set(data.node_types) == {"customer", "product", "word"}
     assert named(data.key_dict, *data["wish"].edge_index) == wanted
-    assert data["customer"].x.shape == (shop.sizes["customer"], 2) and (data["customer"].y >= 0).sum() == len(
-        shop.known
-    )
+    assert data["customer"].x.shape == (shop.sizes["customer"], 2)
+    assert (data["customer"].y >= 0).sum() == len(shop_task.known)
     (graph,), keys = import_dgl("test").load_graphs("atomic.dgl")
     assert (
         named({name: json.loads(bytes(each.numpy())) for name, each in keys.items()}, *graph.edges(etype="wish"))

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import hinctl
 from hinctl import InputError
-from hinctl.runtime.plain import NotPlain
+from hinctl.columns.plain import NotPlain
 from tests.support import BRIEF, QUICK, Compiled
 
 SCHEMA = """

@@ -25,8 +25,8 @@ def by_formula(trial):
 
 
 @pytest.fixture(scope="module")
-def sieve(shop):
-    sieve = Sieve(shop, 0, torch.device("cpu"))
+def sieve(shop_task):
+    sieve = Sieve(shop_task, 0, torch.device("cpu"))
     sieve.score = cache(sieve.score)
     return sieve
 
@@ -39,7 +39,7 @@ def faked(inline, in_shop, sieve, monkeypatch):
     def fake(losses=by_formula):
         trials = []
 
-        def run(graph, trial, device):
+        def run(task, trial, device):
             trials.append(trial)
             result = losses(trial)
             return Outcome(losses=result, failure=None if result else "MemoryError: no room")
@@ -60,7 +60,11 @@ def test_the_counts_are_true_and_train_takes_the_advice(faked):
     assert len({trial.key for trial in trials}) == len(trials)
     assert (search["tuning_trials"], search["pruned"]) == (4, 1)
     assert result["teacher"]["settings"]["srgcn"].items() >= (QUICK | {"dropout": 0.5}).items()
-    assert hinctl.train()["settings"].items() >= {"srgcn.dropout": 0.5, "srgcn.epochs": 3}.items()
+    assert "trees" in hinctl.train(settings={"leaves": 4})["model"].split(",")
+    # Trees alone beat so brief an sRGCN, whose settings would then not show.
+    Path("refined.yaml").write_text(Path("refined.yaml").read_text().replace("trees: true", "trees: false"))
+    trained = hinctl.train()
+    assert trained["model"] == "srgcn" and trained["settings"].items() >= {"dropout": 0.5, "epochs": 3}.items()
     assert (
         hinctl.train(model="srgcn", settings={"epochs": 1})["settings"].items() >= {"dropout": 0.5, "epochs": 1}.items()
     )

@@ -7,8 +7,8 @@ from hinctl.search.sieve import Sieve
 CPU = torch.device("cpu")
 
 
-def test_the_sieve_tells_signal_from_noise_and_prices_each_part(shop):
-    sieve = Sieve(shop, 0, CPU)
+def test_the_sieve_tells_signal_from_noise_and_prices_each_part(shop_task, shop):
+    sieve = Sieve(shop_task, 0, CPU)
     assert sieve.score(Selection(("word",), (), 0)) < 0.85
     assert sieve.score(Selection(("customer.city",), (), 0)) > 0.98
     # A customer's own identity says nothing about any other customer, and must not leak its label either.
@@ -23,7 +23,7 @@ def test_a_column_that_only_names_the_group_earns_nothing(build):
     rows = "".join(f"{row},g{row // 5},{hash((row // 5, 7)) % 3}\n" for row in range(400))
     table = "tables: {t: {key: id, columns: {g: category}}}\n"
     scores = [
-        Sieve(build(table + task, t="id,g,y\n" + rows).graph(), 0, CPU).score(Selection(("t.g",), (), 0))
+        Sieve(build(table + task, t="id,g,y\n" + rows).task(), 0, CPU).score(Selection(("t.g",), (), 0))
         for task in ("task: {predict: t.y}", "task: {predict: t.y, split: {group: g}}")
     ]
     assert scores[0] < 0.3 and scores[1] > 0.95

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from hinctl.graph.selection import Selection, vanilla
-from hinctl.search.folds import FOLDS, fold_of
 from hinctl.search.rungs import best_of, spread_out
 from hinctl.search.strategies import STRATEGIES, explore
+from hinctl.tasks.folds import FOLDS
 
 
 def explored(shop, strategy, budget=400):
@@ -50,10 +50,10 @@ def test_a_tie_goes_to_the_smaller_but_never_past_vanilla():
 def test_folds_start_with_the_users_split_cover_every_row_and_keep_groups_whole(build):
     rows = "".join(f"{row},g{row // 4},{row % 2}\n" for row in range(400))
     schema = "tables: {t: {key: id, columns: {g: category}}}\ntask: {predict: t.y, split: {group: g}}"
-    graph = build(schema, t="id,g,y\n" + rows).graph()
-    folds = [fold_of(graph, index, seed=0) for index in range(FOLDS)]
-    assert folds[0][1].rows.tolist() == graph.valid.rows.tolist()
-    assert len({row for _, held_out in folds for row in held_out.rows}) > 0.9 * len(graph.known)
+    task = build(schema, t="id,g,y\n" + rows).task()
+    folds = [task.fold(index, seed=0) for index in range(FOLDS)]
+    assert folds[0][1].rows.tolist() == task.valid.rows.tolist()
+    assert len({row for _, held_out in folds for row in held_out.rows}) > 0.9 * len(task.known)
     for train, held_out in folds:
-        assert sorted([*train.rows, *held_out.rows]) == graph.known.rows.tolist()
+        assert sorted([*train.rows, *held_out.rows]) == task.known.rows.tolist()
         assert not set(train.groups) & set(held_out.groups)

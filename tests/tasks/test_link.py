@@ -3,14 +3,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 
 import hinctl
 from hinctl import InputError
-from hinctl.graph.load import load_for_evaluation
 from hinctl.graph.pairs import known_links, no_candidates
-from hinctl.tasks import link
-from hinctl.tasks.link import LinkEvaluator
+from hinctl.tasks import load_for_evaluation, ranking
+from hinctl.tasks.ranking import LinkEvaluator
 
 SCHEMA = """
 tables:
@@ -24,15 +22,15 @@ task: {{{}}}
 
 def test_metrics_by_hand(build, monkeypatch):
     rows = "u,0,train,1 v,1,train,1 u,1,valid,1 u,3,valid,1 v,4,valid,1 u,2,valid,0 v,0,valid,0 v,2,valid,0 v,3,valid,0"
-    graph = build(
+    task = build(
         SCHEMA.format("", "link: likes, label: y, split: {column: part}"),
         likes="user,item,part,y\n" + rows.replace(" ", "\n"),
-    ).graph()
-    monkeypatch.setattr(link, "RECALL_AT", 1)
-    towers = [(torch.ones(2, 1), torch.tensor([[9.0], [5], [4], [1], [4]]))]
+    ).task()
+    monkeypatch.setattr(ranking, "RECALL_AT", 1)
+    towers = [(np.ones((2, 1)), np.array([[9.0], [5], [4], [1], [4]]))]
     # Links score 5, 1 and 4, and the other pairs 4, 9, 4 and 1. v's link is behind one pair and ties with another.
     expected = {"roc_auc": (3 + 0.5 + 2) / 12, "mrr": (1 + 1 / 2.5) / 2, "recall_at_20": (0.5 + 0) / 2}
-    assert LinkEvaluator(graph, graph.valid, graph.train).metrics(towers) == pytest.approx(expected)
+    assert LinkEvaluator(task.graph, task.valid, task.train).metrics(towers) == pytest.approx(expected)
 
 
 def tastes(seed):
@@ -45,10 +43,11 @@ def tastes(seed):
 def test_two_hop_negatives_are_two_hops_away_and_no_links(build):
     friends = "a,b\n" + "".join(f"u{user},u{(user + 1) % 120}\n" for user in range(120))
     table = "friend: {edge: [a, b], columns: {a: {type: category, as: user}, b: {type: category, as: user}}}"
-    graph = build(SCHEMA.format(table, "link: likes, negatives: two_hop"), likes=tastes(0), friend=friends).graph()
-    (relation,) = LinkEvaluator(graph, graph.valid, graph.train).relations
+    task = build(SCHEMA.format(table, "link: likes, negatives: two_hop"), likes=tastes(0), friend=friends).task()
+    graph = task.graph
+    (relation,) = LinkEvaluator(graph, task.valid, task.train).relations
     assert len(relation.others) == len(relation.links)
-    assert not known_links(graph, graph.known, 0)[tuple(relation.others.T)].any()
+    assert not known_links(graph, task.known, 0)[tuple(relation.others.T)].any()
     users, items = (np.array([int(key[1:]) for key in graph.keys[name].to_pylist()]) for name in ("user", "item"))
     assert set((items[relation.others[:, 1]] - users[relation.others[:, 0]]) % 8) == {1, 7}
 
@@ -82,7 +81,7 @@ def test_from_search_to_recommendations(inline, build, monkeypatch, tmp_path, mo
     Path("who.csv").write_text("user\nnobody\n")
     with pytest.raises(InputError, match="'nobody'"):
         hinctl.predict("teacher.model", "who.csv", top=3)
-    with pytest.raises(InputError, match="cannot predict links"):
+    with pytest.raises(InputError, match="'ridge' cannot learn a 'link' task"):
         hinctl.train(model="ridge")
 
 
@@ -95,7 +94,7 @@ def test_a_row_that_names_both_ends_of_a_held_out_link_is_cut_off(build):
     )
     assert compiled.edges("review.by") == {("1", "u"), ("4", "v")}
     assert compiled.edges("review.of") == {("1", "a"), ("4", "b")}
-    assert len(load_for_evaluation(compiled.path)[1]) == 1
+    assert len(load_for_evaluation(compiled.path)[2]) == 1
 
 
 @pytest.mark.parametrize("lines", ["{key: n, columns: {%s}}", "{edge: [order, item], columns: {%s}}"])
@@ -110,6 +109,6 @@ def test_order_lines_do_not_repeat_a_held_out_link(build, lines):
     )
     assert compiled.edges("line" if "edge" in lines else "line.item") == {("1", "a"), ("2", "b")}
     assert len(compiled.edges("orders.by")) == 2
-    graph = compiled.graph()
+    task = compiled.task()
     # v's link is in no part, but is an edge all the same.
-    assert no_candidates(graph, graph.train, 0).toarray().tolist() == [[True, False], [False, True]]
+    assert no_candidates(task.graph, task.train, 0).toarray().tolist() == [[True, False], [False, True]]

@@ -4,9 +4,9 @@ import torch
 from scipy.special import expit, softmax
 from sklearn.metrics import accuracy_score, f1_score
 
-from hinctl.artifacts.card import Calibration
 from hinctl.tasks import TASKS
 from hinctl.tasks.multilabel import best_thresholds
+from hinctl.tasks.task import Calibration
 
 PLAIN = Calibration(scale=[1], shift=[0], thresholds=[0.5])
 
@@ -39,20 +39,20 @@ def test_two_classes_have_an_auc():
 def test_temperature_undoes_overconfidence(draw):
     logits = draw.normal(size=(5000, 3))
     truth = draw.multinomial(1, softmax(logits, axis=1)).astype(bool)
-    assert TASKS["classify"].calibrate(logits * 10, truth, logits).scale == pytest.approx([0.1], rel=0.1)
+    assert TASKS["classify"].fit_calibration(logits * 10, truth).scale == pytest.approx([0.1], rel=0.1)
 
 
 def test_each_label_is_calibrated_alone(draw):
     logits = draw.normal(size=(5000, 2))
     truth = draw.random(logits.shape) < expit(logits * [1, 3] + [-1, 1])
-    calibration = TASKS["multilabel"].calibrate(logits, truth, logits)
+    calibration = TASKS["multilabel"].fit_calibration(logits, truth)
     assert calibration.scale + calibration.shift == pytest.approx([1, 3, -1, 1], rel=0.15)
 
 
-@pytest.mark.parametrize("kind", TASKS)
+@pytest.mark.parametrize("kind", ["classify", "multilabel"])
 def test_a_perfect_model_is_not_certain(kind):
     truth = np.eye(2, dtype=bool)[[0, 1, 0, 1]]
-    probabilities = TASKS[kind].probabilities(truth * 9.0, TASKS[kind].calibrate(truth * 9.0, truth, truth * 9.0))
+    probabilities = TASKS[kind].probabilities(truth * 9.0, TASKS[kind].fit_calibration(truth * 9.0, truth))
     assert 0.6 < probabilities[0, 0] < 0.95
 
 
@@ -75,7 +75,7 @@ def test_the_temperature_is_the_best_one(count, signal, unit):
     draw = np.random.default_rng(0)
     classes = np.eye(count)[draw.integers(count, size=500)]
     logits = (draw.normal(size=classes.shape) + signal * classes) * unit
-    (scale,) = TASKS["classify"].calibrate(logits, classes, logits).scale
+    (scale,) = TASKS["classify"].fit_calibration(logits, classes).scale
     losses = [
         torch.nn.functional.cross_entropy(
             torch.tensor(logits * scale * by), torch.tensor(classes), label_smoothing=1 / 501

@@ -90,7 +90,7 @@ def test_an_edited_selection_is_used(in_shop):
 
 
 def test_stale_inputs_name_the_command_to_run(in_shop):
-    hinctl.train(settings=QUICK)
+    hinctl.train(model="srgcn", settings=QUICK)
     mine = Path("teacher.model").read_bytes()
     Path("refined.yaml").write_text("depth: 0\nnodes: {word: true}")
     with pytest.raises(InputError, match=r"earlier selection.*hinctl train"):
@@ -115,7 +115,7 @@ def test_distill_retrains_only_its_own_teacher(in_shop):
 
 
 def test_damaged_and_foreign_files(in_shop):
-    hinctl.train(settings=QUICK)
+    hinctl.train(model="srgcn", settings=QUICK)
     for name in ("teacher.model", "atomic.hin"):
         Path(f"cut-{name}").write_bytes(Path(name).read_bytes()[:20_000])
         with pytest.raises(InputError, match=f"cut-{name}"):

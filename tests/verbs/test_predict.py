@@ -8,9 +8,10 @@ import pytest
 import hinctl
 from hinctl import InputError
 from hinctl.compiler.new_rows import RowReader
+from hinctl.data.database import places_of
 from hinctl.data.sql import open_workspace
-from hinctl.graph.attach import attach, places_of
-from hinctl.graph.load import load_for_evaluation
+from hinctl.graph.attach import attach
+from hinctl.tasks import load_for_evaluation
 from tests.support import QUICK, SHOP, TASK, as_dense, with_task, write_tables
 
 
@@ -21,8 +22,8 @@ def read(path="predictions.csv"):
 
 def test_attached_rows_are_encoded_as_compiled_ones(shop, shop_hin, tmp_path):
     with open_workspace(tmp_path / "rows") as workspace:
-        attached = attach(shop, RowReader(workspace, shop.manifest, shop.keys, SHOP, "cpu").nodes()[0])[0]
-    compiled = load_for_evaluation(shop_hin)[0]
+        attached = attach(shop.database, RowReader(workspace, shop.manifest, shop.keys, SHOP, "cpu").nodes()[0])[0]
+    compiled = load_for_evaluation(shop_hin)[1]
     assert attached.sizes == compiled.sizes != shop.sizes
     places = {name: places_of(keys, attached.keys[name]) for name, keys in compiled.keys.items()}
     for mine, theirs in zip(attached.arcs, compiled.arcs, strict=True):
@@ -93,7 +94,6 @@ def test_a_grandchild_is_attached_whatever_the_order_of_tables(build, tmp_path):
     graph = build(schema + "o: {key: id, columns: {t: {ref: t}}}}\n" + TASK, **tables).graph()
     write_tables(tmp_path / "new", {"t": "id\n9\n", "p": "id,t,o,v\n9,,9,x\n", "o": "id,t\n9,9\n"})
     with open_workspace(tmp_path / "rows") as workspace:
-        attached = attach(graph, RowReader(workspace, graph.manifest, graph.keys, tmp_path / "new", "cpu").nodes()[0])[
-            0
-        ]
+        new, _ = RowReader(workspace, graph.manifest, graph.keys, tmp_path / "new", "cpu").nodes()
+    attached = attach(graph.database, new)[0]
     assert next(arc for arc in attached.arcs if arc.relation.name == "p.v").weights.toarray().tolist() == [[1], [1]]

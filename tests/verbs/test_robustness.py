@@ -20,11 +20,13 @@ ATOMIZE = [sys.executable, "-m", "hinctl", "atomize", str(SHOP)]
 
 def test_gaps_of_every_kind_train_to_finite_weights(inline, build, monkeypatch, tmp_path):
     numbers = ["1", "", "\\N", "inf", "-inf", "nan", "1e308"]
-    rows = "".join(f"{row},{numbers[row % 7]},,{'v' * (row % 2)},{['a', 'b', ''][row % 3]}\n" for row in range(90))
+    rows = "".join(f"{row},{numbers[row % 7]},,{'v' * (row % 3 == 1)},{['a', 'b', ''][row % 3]}\n" for row in range(90))
     compiled = build(
         """
         tables:
-          t: {key: id, columns: {n: number, none: [number, category, date, vector, text], c: category}}
+          t:
+            key: id
+            columns: {n: number, none: [number, category, date, vector, text], c: {type: category, trusted: true}}
           child: {key: id, columns: {t: {ref: t}, n: number, c: category}}
           pairs: {edge: [t, u], weight: w, columns: {t: {ref: t}, u: category}}
         task: {predict: t.y}
@@ -33,15 +35,17 @@ def test_gaps_of_every_kind_train_to_finite_weights(inline, build, monkeypatch, 
         child="id,t,n,c\n",
         pairs="t,u,w\n",
     )
-    graph = compiled.graph()
-    assert len(graph.known) < compiled.result["split"]["train"] + compiled.result["split"]["valid"] <= graph.sizes["t"]
+    task, split = compiled.task(), compiled.result["split"]
+    assert len(task.known) < split["train"] + split["valid"] <= task.graph.sizes["t"]
     monkeypatch.chdir(tmp_path)
     hinctl.refine(budget=4, settings=QUICK)
     hinctl.train(selection="atomic", settings=QUICK)
-    hinctl.distill(plus=True, settings=BRIEF)
+    hinctl.distill(plus=True, settings=BRIEF | {"epochs": 30, "batch_size": 32})
     for model in ("teacher.model", "student.model"):
         assert all(np.isfinite(tensor).all() for tensor in load_file(model).values())
-        assert 0 <= hinctl.evaluate(model)["metrics"]["test"]["accuracy"] <= 1
+        # Among all the gaps, the column c decides the label.
+        result = hinctl.evaluate(model)
+        assert result["metrics"]["test"]["accuracy"] == 1 > result["baseline"]["metrics"]["test"]["accuracy"]
 
 
 def test_a_rare_class_is_ranked(build, monkeypatch, tmp_path):

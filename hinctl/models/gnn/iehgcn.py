@@ -16,6 +16,7 @@ class IeHGCNSettings(RelationalSettings):
 
 
 class IeHGCN(Relational):
+    NAME = "iehgcn"
     Settings = IeHGCNSettings
 
     def layer(self, edge_types: list[EdgeType], in_width: int) -> nn.Module:

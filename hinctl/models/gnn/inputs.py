@@ -5,7 +5,8 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from hinctl.graph.hin import Graph, Matrix
+from hinctl.data.database import Matrix
+from hinctl.graph.hin import Graph
 from hinctl.graph.prepropagation import prepropagate
 from hinctl.graph.selection import Selection
 from hinctl.models.gnn.operators.node_inputs import Features
@@ -22,8 +23,7 @@ class SharedInput(nn.Module):
     def __init__(self, graph: Graph, selection: Selection, width: int) -> None:
         super().__init__()
         self.origins = selection.nodes
-        dense = sum(graph.seen[name] for name in self.origins if name in graph.dense_types)
-        identities = sum(graph.seen[name] for name in self.origins) - dense
+        dense, identities = graph.input_widths(self.origins)
         self.is_fixed = bool(dense) and not identities
         self.embeddings = nn.Parameter(torch.empty(identities, 0 if self.is_fixed else width).normal_(std=DEVIATION))
         self.width = dense + self.embeddings.shape[1]

@@ -1,25 +1,27 @@
-"""What a teacher has to provide, and how most of them learn."""
+"""What the graph neural networks share: how they learn, how they score, and the memory that this takes."""
 
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 import numpy as np
 import torch
 from pydantic import Field
-from torch import Tensor, nn
 
-from hinctl.graph.hin import Examples, Graph
+from hinctl.data.examples import Examples
+from hinctl.graph.hin import Graph
 from hinctl.graph.sampling import sampled
-from hinctl.graph.selection import DEFAULT_DEPTH, Selection
+from hinctl.graph.selection import Selection, distances
 from hinctl.models.loop import Training, fit
-from hinctl.schema.strict import Strict
-from hinctl.tasks.link import Decoder, PopularityBias, Towers
-from hinctl.tasks.losses import held_out_loss
-from hinctl.tasks.objectives import LinkObjective, RowObjective
+from hinctl.models.neural import NeuralModel
+from hinctl.tasks import Task
 
 View = TypeVar("View")
+# Copies that a training keeps of a layer's states and of a weight; and the bytes of an edge.
+STATE_COPIES = 5
+WEIGHT_COPIES = 6
+EDGE_BYTES = 60
 
 
-class TeacherSettings(Training):
+class NetworkSettings(Training):
     loss: Literal["task", "paper"] = "task"
     # Before training, auto becomes what fits in memory.
     mode: Literal["auto", "full", "sampled", "precomputed"] = "auto"
@@ -32,35 +34,19 @@ class TeacherSettings(Training):
     link_width: int = Field(64, ge=1, le=4096)
 
 
-class Teacher(nn.Module, Generic[View]):
-    """Called on a view of some target rows, a teacher gives their logits, or for a link task their embeddings."""
+class Network(NeuralModel, Generic[View]):
+    """Called on a view of some target rows, a network gives their logits, or for a link task their embeddings."""
 
-    Settings: ClassVar[type[Strict]]
-    # The depth of the vanilla and atomic selections, and the defaults that differ for a link task.
-    DEPTH: ClassVar[int] = DEFAULT_DEPTH
-    FOR_LINKS: ClassVar[dict[str, Any]] = {"epochs": 600, "validate_every": 5, "patience": 40}
-    # For the search: settings that make a training cheap, the values that tuning may choose, and what it tries first.
-    NARROW: ClassVar[dict[str, Any]] = {}
-    CHOICES: ClassVar[dict[str, tuple[Any, ...]]] = {}
-    FIRST_TRIES: ClassVar[list[dict[str, Any]]] = []
+    TASK_SETTINGS: ClassVar[dict[str, dict[str, Any]]] = {"link": {"epochs": 600, "validate_every": 5, "patience": 40}}
+    # How many steps away it reads, for each of its selection's layers.
+    REACH: ClassVar[int] = 1
 
-    def __init__(self, graph: Graph, selection: Selection, settings: Any) -> None:
-        super().__init__()
-        self.selection, self.settings = selection, settings
+    def __init__(self, task: Task, selection: Selection, settings: Any) -> None:
+        super().__init__(task, selection, settings)
         # The selection whose receptive field it reads.
         self.reach = selection
-        # The epoch whose weights it kept; 0 for a closed form.
-        self.epochs = 0
-        self.curve: list[tuple[int, float]] = []
-        self.outputs = settings.link_width if graph.has_links else graph.train.classes.shape[1]
-        self.is_batched = isinstance(settings, TeacherSettings) and settings.mode in ("sampled", "precomputed")
-        if graph.has_links:
-            self.decoder = Decoder(graph.manifest, settings.link_width, settings.decoder)
-            self.fame = PopularityBias(graph, settings.link_width, settings.popularity)
-
-    @property
-    def device(self) -> torch.device:
-        return next(self.parameters()).device
+        self.is_batched = settings.mode in ("sampled", "precomputed")
+        self.head = task.head(settings)
 
     def view(self, graph: Graph, rows: np.ndarray) -> View:
         """All that is fixed about scoring `rows`, which are in ascending order, ready on the model's device."""
@@ -69,36 +55,51 @@ class Teacher(nn.Module, Generic[View]):
     def batch_view(self, graph: Graph, rows: np.ndarray, draw: np.random.Generator) -> View:
         return self.view(sampled(graph, self.reach, rows, self.settings.fan_out, draw), rows)
 
-    def learn(self, graph: Graph, train: Examples, valid: Examples, title: str | None) -> None:
-        """Gradient descent on `train`, stopped early on `valid`."""
-        lesson = (
-            LinkObjective(self, graph, train, valid) if graph.has_links else RowObjective(self, graph, train, valid)
-        )
-        fitted = fit(self, lesson.losses, lesson.validate, self.settings, title)
-        self.epochs, self.curve = fitted.best_epoch, fitted.curve
-
-    def refitted(self, graph: Graph, title: str | None) -> "Teacher":
-        """The same model learned anew from training and validation rows, for as many epochs as this one needed."""
-        exactly = {"epochs": self.epochs, "validate_every": self.epochs} if self.epochs else {}
-        teacher = type(self)(graph, self.selection, self.settings.model_copy(update=exactly))
-        teacher.to(self.device).learn(graph, graph.known, graph.valid, title)
-        return teacher
+    def fit(self, train: Examples, valid: Examples, title: str | None = None) -> None:
+        objective = self.task.objective(self, train, valid)
+        self.epochs, self.curve = fit(self, objective.losses, objective.validate, self.settings, title)
 
     @torch.no_grad()
-    def scores(self, graph: Graph, rows: np.ndarray) -> Tensor:
-        """Its outputs for `rows`. Sampling, if there is any, is the same each time."""
+    def predict(self, graph: Graph, rows: np.ndarray) -> np.ndarray:
+        """Sampling, if there is any, is the same each time."""
         self.eval()
-        if not self.is_batched:
-            outputs = self(self.view(graph, rows))
-        else:
+        if self.is_batched:
             draw = np.random.default_rng(0)
             batches = np.array_split(rows, max(1, len(rows) // self.settings.batch_size))
             outputs = torch.cat([self(self.batch_view(graph, batch, draw)) for batch in batches])
-        return self.fame(outputs, rows) if graph.has_links else outputs
+        else:
+            outputs = self(self.view(graph, rows))
+        return self.head(outputs, rows).numpy(force=True)
 
-    @torch.no_grad()
-    def towers(self, graph: Graph) -> Towers:
-        return self.decoder.towers(graph, self.scores(graph, np.arange(graph.target_count)))
+    @property
+    def bilinear_forms(self) -> np.ndarray:
+        return self.head.forms.numpy(force=True)
 
-    def held_out_loss(self, graph: Graph, held_out: Examples) -> float:
-        return held_out_loss(self, graph, held_out)
+    @classmethod
+    def memory(cls, task: Task, selection: Selection, settings: Any) -> dict[str, float]:
+        graph = task.graph
+        depth = cls.REACH * selection.depth
+        hops = {name: hop for name, hop in distances(graph.manifest, selection.edges).items() if hop <= depth}
+        arcs = [arc for arc in graph.arcs if arc.name in selection.edges and hops.get(arc.receiver, depth) < depth]
+        dense, identities = graph.input_widths(selection.nodes)
+        states = sum(graph.sizes[name] * (depth - hop + 1) for name, hop in hops.items())
+        state_width, identity_width = cls.widths(settings, len(hops))
+        field = 4 * STATE_COPIES * (states * state_width + len(task.train) * task.head(settings).width)
+        field += 12 * dense * sum(graph.sizes[name] for name in hops)
+        for arc in arcs:
+            field += cls.edge_bytes(settings, arc.is_dense) * arc.weights.size * (depth - hops[arc.receiver])
+        fixed = 4 * dense * sum(graph.sizes.values()) + 4 * WEIGHT_COPIES * identities * identity_width
+        # A batch's field grows by this factor with each layer, until it is the whole.
+        growth = 1 + settings.fan_out * len(arcs) / len(hops)
+        share = min(1, settings.batch_size * growth**depth / max(1, states))
+        return {"full": fixed + field, "sampled": fixed + field * share}
+
+    @classmethod
+    def widths(cls, settings: Any, node_types: int) -> tuple[int, int]:
+        """Of a node's state, and of all of an identity's weights."""
+        return settings.width, settings.width
+
+    @classmethod
+    def edge_bytes(cls, settings: Any, is_dense: bool) -> int:
+        # A dense block is a plain product.
+        return EDGE_BYTES // 8 if is_dense else EDGE_BYTES

@@ -1,62 +1,72 @@
 """sRGCN for large graphs. Its layers are a polynomial in the relations, so each meta-path's mean is taken only once."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from hinctl.graph.hin import Arc, Graph
+from hinctl.graph.hin import Graph
+from hinctl.graph.metapaths import MetaPath
+from hinctl.graph.path_features import paths_from
 from hinctl.graph.prepropagation import input_blocks
 from hinctl.graph.receptive_field import EdgeTypes
 from hinctl.graph.selection import Selection
-from hinctl.graph.terms import paths_from
 from hinctl.models.gnn.operators.node_inputs import side_by_side
 from hinctl.models.gnn.srgcn import SRGCN, SRGCNSettings
 from hinctl.models.kernel_ridge.gram import SKETCH_WIDTH, sketched, times
+from hinctl.tasks import Task
 
 # The means are kept as 16-bit numbers: those of as many paths as fit in this, shortest first.
 TABLE_BYTES = 3 << 30
 MAX_PATHS = 64
 LARGEST_HALF = 6e4
 
-# The type that hears, and the channels by which it does, nearest first.
-Path = tuple[str, tuple[int, ...]]
+
+class ScalableSRGCN(SRGCN):
+    """sRGCN, in its precomputed form where its `mode` says so."""
+
+    @classmethod
+    def build(cls, task: Task, selection: Selection, settings: SRGCNSettings) -> SRGCN:
+        return (PrecomputedSRGCN if settings.mode == "precomputed" else SRGCN)(task, selection, settings)
+
+    @classmethod
+    def memory(cls, task: Task, selection: Selection, settings: SRGCNSettings) -> dict[str, float]:
+        needs = super().memory(task, selection, settings)
+        if settings.activation != "identity":
+            return needs
+        graph = task.graph
+        dense, identities = graph.input_widths(selection.nodes)
+        row = 2 * (dense + min(identities, SKETCH_WIDTH))
+        table = min(TABLE_BYTES, MAX_PATHS * row * graph.target_count)
+        return {"full": needs["full"], "precomputed": table + 4 * (dense + row) * sum(graph.sizes.values())} | needs
 
 
 class PrecomputedSRGCN(SRGCN):
     """Each path's mean is mapped and normalised, where sRGCN does that before the mean. It drops no edges."""
 
-    def __init__(self, graph: Graph, selection: Selection, settings: SRGCNSettings) -> None:
-        super().__init__(graph, selection, settings)
+    def __init__(self, task: Task, selection: Selection, settings: SRGCNSettings) -> None:
+        super().__init__(task, selection, settings)
+        graph = task.graph
         edge_types = EdgeTypes(graph, selection)
         room = TABLE_BYTES // (2 * sum(graph.seen[name] for name in graph.targets) * _widest(graph, selection))
         count = max(1, min(MAX_PATHS, room))
-        self.paths = {
-            name: [
-                (name, tuple(map(edge_types.arcs.index, arcs)))
-                for arcs, _ in paths_from(graph, selection, name)[:count]
-            ]
-            for name in graph.targets
-        }
-        tails = dict.fromkeys(
-            tail for paths in self.paths.values() for path in paths for tail in _tails(edge_types.arcs, path)
-        )
-        self.places = places = {path: place for place, path in enumerate(tails)}
-        self.ends = {path: edge_types.types.index(list(_tails(edge_types.arcs, path))[-1][0]) for path in places}
-        # For each path: its type's self-loop, its first channel, and what is left after that. Empty ones have no step.
+        self.paths = {name: paths_from(graph, selection, name)[:count] for name in graph.targets}
+        paths = [path for of_type in self.paths.values() for path in of_type]
+        tails = dict.fromkeys(path.tail(taken) for path in paths for taken in range(path.length + 1))
+        self.places = {path: place for place, path in enumerate(tails)}
+        self.ends = {path: edge_types.types.index(path.end) for path in tails}
+        # For each path: its type's self-loop, its first edge type, and the rest of it. Empty ones have no step.
         recipe = [
             (
-                len(edge_types.arcs) + edge_types.types.index(name),
-                steps[0] if steps else 0,
-                places[edge_types.arcs[steps[0]].sender, steps[1:]] if steps else 0,
-                bool(steps),
+                len(edge_types.arcs) + edge_types.types.index(path.start),
+                edge_types.arcs.index(graph.arc(path.steps[0])) if path.steps else 0,
+                self.places[path.tail(1)] if path.steps else 0,
+                bool(path.steps),
             )
-            for name, steps in places
+            for path in tails
         ]
         self.recipe = nn.Buffer(torch.tensor(recipe).T, persistent=False)
-        self._means: tuple[Graph, dict[Path, Tensor]] | None = None
+        self._means: tuple[Graph, dict[MetaPath, Tensor]] | None = None
 
     def input_modules(self, graph: Graph, types: list[str]) -> nn.ModuleList:
         heads, width = self.settings.heads, self.settings.width
@@ -67,17 +77,17 @@ class PrecomputedSRGCN(SRGCN):
             for name in types
         )
 
-    def view(self, graph: Graph, rows: np.ndarray) -> dict[Path, Tensor]:  # type: ignore[override]
+    def view(self, graph: Graph, rows: np.ndarray) -> dict[MetaPath, Tensor]:  # type: ignore[override]
         if not self._means or self._means[0] is not graph:
             self._means = None
             self._means = graph, self._path_means(graph)
         by_type = {name: torch.from_numpy(nodes).to(self.device) for name, nodes in graph.by_type(rows).items()}
-        return {path: means.index_select(0, by_type[path[0]]).float() for path, means in self._means[1].items()}
+        return {path: means.index_select(0, by_type[path.start]).float() for path, means in self._means[1].items()}
 
-    def batch_view(self, graph: Graph, rows: np.ndarray, draw: np.random.Generator) -> dict[Path, Tensor]:  # type: ignore[override]
+    def batch_view(self, graph: Graph, rows: np.ndarray, draw: np.random.Generator) -> dict[MetaPath, Tensor]:  # type: ignore[override]
         return self.view(graph, rows)
 
-    def forward(self, view: dict[Path, Tensor]) -> Tensor:  # type: ignore[override]
+    def forward(self, view: dict[MetaPath, Tensor]) -> Tensor:  # type: ignore[override]
         coefficients = self._coefficients().repeat_interleave(self.settings.width, dim=0).T.unbind()
         by_type = [
             torch.stack(
@@ -97,7 +107,7 @@ class PrecomputedSRGCN(SRGCN):
             coefficients = stepped + (strengths[:, loops] + (layer > 0)) * coefficients
         return coefficients
 
-    def _path_means(self, graph: Graph) -> dict[Path, Tensor]:
+    def _path_means(self, graph: Graph) -> dict[MetaPath, Tensor]:
         edge_types, means = EdgeTypes(graph, self.selection), {}
         paths = [path for of_type in self.paths.values() for path in of_type]
         for end in sorted({self.ends[path] for path in paths}):
@@ -108,17 +118,10 @@ class PrecomputedSRGCN(SRGCN):
             )
             for path in (each for each in paths if self.ends[each] == end):
                 mean = inputs
-                for step in reversed(path[1]):
-                    mean = times(edge_types.arcs[step].mean, mean)
+                for step in reversed(path.steps):
+                    mean = times(graph.arc(step).mean, mean)
                 means[path] = mean.clamp(-LARGEST_HALF, LARGEST_HALF).to(self.device, torch.float16)
         return means
-
-
-def _tails(arcs: list[Arc], path: Path) -> Iterator[Path]:
-    _, steps = path
-    yield path
-    for taken, step in enumerate(steps, 1):
-        yield arcs[step].sender, steps[taken:]
 
 
 def _width(graph: Graph, selection: Selection, node_type: str) -> int:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import islice
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,23 +13,22 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm
 
-from hinctl.graph.hin import Arc, Graph
+from hinctl.graph.hin import Graph
+from hinctl.graph.metapaths import MetaPath, Step, extended
 from hinctl.graph.receptive_field import EdgeTypes
 from hinctl.graph.selection import Selection
 from hinctl.models.gnn.inputs import SharedInput
-from hinctl.models.gnn.network import Teacher
+from hinctl.models.gnn.network import Network
 from hinctl.models.gnn.operators.bipartite import States
 from hinctl.models.gnn.operators.dropout import Dropout
 from hinctl.models.gnn.operators.layers import Layer, TypedReceptiveField, edge_types_within
 from hinctl.models.gnn.operators.node_inputs import Features
 from hinctl.models.gnn.relational import Relational, RelationalSettings
+from hinctl.tasks import Task
 
 # The order is the selection's depth, or the highest that has no more paths than this.
 MAX_PATHS = 4000
 EMBEDDING_WIDTH = 256
-
-# The type that hears, and the channels by which it does, nearest first.
-Path = tuple[str, tuple[int, ...]]
 
 
 class PSHGCNSettings(RelationalSettings):
@@ -46,33 +46,36 @@ class View:
     counts: dict[str, int]
 
 
-class PSHGCN(Teacher[View]):
+class PSHGCN(Network[View]):
+    NAME = "pshgcn"
     Settings = PSHGCNSettings
+    REACH = 2
     NARROW: ClassVar[dict[str, Any]] = {"width": 16, "epochs": 60, "patience": 8}
     CHOICES, FIRST_TRIES = Relational.CHOICES, Relational.FIRST_TRIES
 
-    def __init__(self, graph: Graph, selection: Selection, settings: PSHGCNSettings) -> None:
-        super().__init__(graph, selection, settings)
+    def __init__(self, task: Task, selection: Selection, settings: PSHGCNSettings) -> None:
+        super().__init__(task, selection, settings)
+        graph = task.graph
         for order in range(selection.depth, -1, -1):
             self.reach = replace(selection, depth=2 * order)
-            arcs, self.heard_types = (
-                EdgeTypes(graph, self.reach).arcs,
-                EdgeTypes(graph, replace(selection, depth=order)).types,
-            )
-            if paths := _paths(arcs, self.heard_types, order):
+            arcs = EdgeTypes(graph, self.reach).arcs
+            self.steps = [Step(arc.relation, arc.to_source) for arc in arcs]
+            self.first_pass_types = EdgeTypes(graph, replace(selection, depth=order)).types
+            if paths := _paths(self.steps, self.first_pass_types, order):
                 break
-        self.targets, self.places = graph.targets, {path: place for place, path in enumerate(paths)}
+        self.targets = graph.targets
+        self.places = {path: place for place, path in enumerate(paths)}
         # For each path into a target, the place of its reverse, whose coefficient g' gives it.
-        self.reverse_places = {path: self.places[_reversed(arcs, path)] for path in paths if path[0] in self.targets}
+        self.reverse_places = {path: self.places[path.backwards()] for path in paths if path.start in self.targets}
         self.inputs = SharedInput(graph, selection, EMBEDDING_WIDTH)
         self.first = nn.ModuleList(
             nn.Linear(self.inputs.width, settings.width) for _ in EdgeTypes(graph, self.reach).types
         )
         # Each length of path starts with an equal share, and the shares into a type add up to 1.
-        alike = Counter((root, len(steps)) for root, steps in paths)
-        shares = [1 / (alike[root, len(steps)] * (order + 1)) for root, steps in paths]
+        alike = Counter((path.start, path.length) for path in paths)
+        shares = [1 / (alike[path.start, path.length] * (order + 1)) for path in paths]
         self.coefficients = nn.Parameter(torch.tensor(shares))
-        self.dropout, self.output = Dropout(settings.dropout), nn.Linear(settings.width, self.outputs)
+        self.dropout, self.output = Dropout(settings.dropout), nn.Linear(settings.width, self.head.width)
 
     def view(self, graph: Graph, rows: np.ndarray) -> View:
         field, depth = TypedReceptiveField(graph, self.reach, rows, self.device), self.reach.depth
@@ -87,45 +90,34 @@ class PSHGCN(Teacher[View]):
         for linear, (name, features) in zip(self.first, view.features.items(), strict=True):
             mapped = linear(self.dropout(self.inputs(features))).relu()
             states[name] = self.dropout(layer_norm(mapped, mapped.shape[1:]))
+        forwards = self._polynomial(view.layer, states, self.places)
+        once = {name: forwards(MetaPath(name)) for name in self.first_pass_types}
+        backwards = self._polynomial(view.layer, once, self.reverse_places)
+        return self.output(torch.cat([backwards(MetaPath(name))[: view.counts[name]] for name in self.targets]))
+
+    def _polynomial(self, layer: Layer, states: States, places: dict[MetaPath, int]) -> Callable[[MetaPath], Tensor]:
+        """By Horner's rule. The longest paths all share one product for each relation."""
+        innermost = cache(lambda relation: relation.mean(states[relation.sender]))
+        order = max(path.length for path in places)
         weights = self.coefficients.unbind()
-        forwards = _polynomial(view.layer, states, {path: weights[place] for path, place in self.places.items()})
-        once = {name: forwards(name) for name in self.heard_types}
-        backwards = _polynomial(view.layer, once, {path: weights[at] for path, at in self.reverse_places.items()})
-        return self.output(torch.cat([backwards(name)[: view.counts[name]] for name in self.targets]))
+
+        def below(path: MetaPath) -> Tensor:
+            total = weights[places[path]] * states[path.end]
+            for relation in layer.get(path.end, []) if path.length < order else []:
+                longer = path.then(self.steps[int(relation.edge_type)])
+                if longer.length == order:
+                    total = total.addcmul(innermost(relation), weights[places[longer]])
+                else:
+                    total = total + relation.mean(below(longer))
+            return total
+
+        return below
 
 
-def _polynomial(layer: Layer, states: States, weights: dict[Path, Tensor]) -> Callable[[str], Tensor]:
-    """By Horner's rule. The longest paths all share one product for each relation."""
-    innermost = cache(lambda relation: relation.mean(states[relation.sender]))
-    order = max(len(steps) for _, steps in weights)
-
-    def below(root: str, steps: tuple[int, ...], here: str) -> Tensor:
-        total = weights[root, steps] * states[here]
-        for relation in layer.get(here, []) if len(steps) < order else []:
-            longer = (*steps, int(relation.edge_type))
-            if len(longer) == order:
-                total = total.addcmul(innermost(relation), weights[root, longer])
-            else:
-                total = total + relation.mean(below(root, longer, relation.sender))
-        return total
-
-    return lambda root: below(root, (), root)
-
-
-def _paths(arcs: list[Arc], types: list[str], order: int) -> list[Path]:
+def _paths(steps: list[Step], types: list[str], order: int) -> list[MetaPath]:
     """Empty if they are too many."""
-    paths: list[Path] = [(name, ()) for name in types]
-    # The list grows as it is read.
-    for root, steps in paths:
-        end = arcs[steps[-1]].sender if steps else root
-        if len(steps) < order:
-            paths += [(root, (*steps, index)) for index, arc in enumerate(arcs) if arc.receiver == end]
-        if len(paths) > MAX_PATHS:
-            return []
-    return paths
-
-
-def _reversed(arcs: list[Arc], path: Path) -> Path:
-    root, steps = path
-    back = (next(index for index, arc in enumerate(arcs) if arc.reverses(arcs[step])) for step in reversed(steps))
-    return arcs[steps[-1]].sender if steps else root, tuple(back)
+    paths = longest = [MetaPath(name) for name in types]
+    for _ in range(order):
+        longest = list(islice(extended(longest, steps), MAX_PATHS))
+        paths = paths + longest
+    return paths if len(paths) <= MAX_PATHS else []

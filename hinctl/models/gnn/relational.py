@@ -11,15 +11,19 @@ from torch import Tensor, nn
 from hinctl.graph.hin import Graph
 from hinctl.graph.selection import Selection
 from hinctl.models.gnn.inputs import SharedInput
-from hinctl.models.gnn.network import Teacher, TeacherSettings
+from hinctl.models.gnn.network import Network, NetworkSettings
 from hinctl.models.gnn.operators.bipartite import States
 from hinctl.models.gnn.operators.dropout import Dropout
 from hinctl.models.gnn.operators.layers import EdgeType, Layer, TypedReceptiveField, edge_types_within
 from hinctl.models.gnn.operators.node_inputs import Features
 from hinctl.schema.strict import invalid
+from hinctl.tasks import Task
+
+# Of one edge in one head.
+ATTENTION_BYTES = 70
 
 
-class RelationalSettings(TeacherSettings):
+class RelationalSettings(NetworkSettings):
     """HG2M's defaults."""
 
     width: int = Field(128, ge=1, le=8192)
@@ -44,8 +48,8 @@ class View:
     layers: list[Layer]
 
 
-class Relational(Teacher[View]):
-    Settings: ClassVar[type[TeacherSettings]] = RelationalSettings
+class Relational(Network[View]):
+    Settings: ClassVar[type[NetworkSettings]] = RelationalSettings
     DEPTH = 2
     NARROW: ClassVar[dict[str, Any]] = {"width": 32, "epochs": 60, "patience": 8}
     CHOICES: ClassVar[dict[str, tuple[Any, ...]]] = {
@@ -60,13 +64,14 @@ class Relational(Teacher[View]):
     # Whether a layer leaves its ReLU to be done together with dropout.
     RECTIFIED: ClassVar[bool] = False
 
-    def __init__(self, graph: Graph, selection: Selection, settings: RelationalSettings) -> None:
-        super().__init__(graph, selection, settings)
+    def __init__(self, task: Task, selection: Selection, settings: RelationalSettings) -> None:
+        super().__init__(task, selection, settings)
+        graph = task.graph
         self.targets = graph.targets
         self.inputs = SharedInput(graph, selection, settings.width)
         widths = [self.inputs.width] + [settings.width] * selection.depth
         self.layers = nn.ModuleList(self.layer(*each) for each in zip(self._channels(graph), widths, strict=False))
-        self.dropout, self.output = Dropout(settings.dropout), nn.Linear(widths[-1], self.outputs)
+        self.dropout, self.output = Dropout(settings.dropout), nn.Linear(widths[-1], self.head.width)
 
     def layer(self, edge_types: list[EdgeType], in_width: int) -> nn.Module:
         """A module from the states of each type, and a `Layer`, to the next states, activated unless `RECTIFIED`."""
@@ -93,6 +98,14 @@ class Relational(Teacher[View]):
     def _channels(self, graph: Graph) -> list[list[EdgeType]]:
         hops = reversed(range(self.selection.depth))
         return [edge_types_within(graph, self.selection, each, self.LOOPS) for each in hops]
+
+
+class Attentional(Relational):
+    Settings: ClassVar[type[NetworkSettings]] = AttentionSettings
+
+    @classmethod
+    def edge_bytes(cls, settings: AttentionSettings, is_dense: bool) -> int:
+        return ATTENTION_BYTES * settings.heads
 
 
 def linear_for_each(names: list[str], in_width: int, out_width: int, bias: bool = False) -> nn.ModuleDict:

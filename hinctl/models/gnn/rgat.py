@@ -7,13 +7,13 @@ from torch.nn.functional import leaky_relu, linear
 from hinctl.models.gnn.operators.bipartite import Bipartite, States, softmax_over
 from hinctl.models.gnn.operators.dense import mapped
 from hinctl.models.gnn.operators.layers import EdgeType, Layer
-from hinctl.models.gnn.relational import AttentionSettings, Relational, firsts_by_type, linear_for_each
+from hinctl.models.gnn.relational import Attentional, firsts_by_type, linear_for_each
 
 SLOPE = 0.2
 
 
-class RGAT(Relational):
-    Settings = AttentionSettings
+class RGAT(Attentional):
+    NAME = "rgat"
     RECTIFIED = True
 
     def layer(self, edge_types: list[EdgeType], in_width: int) -> nn.Module:

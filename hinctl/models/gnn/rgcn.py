@@ -9,6 +9,7 @@ from hinctl.models.gnn.relational import Relational, firsts_by_type, linear_for_
 
 
 class RGCN(Relational):
+    NAME = "rgcn"
     RECTIFIED = True
 
     def layer(self, edge_types: list[EdgeType], in_width: int) -> nn.Module:

@@ -9,6 +9,7 @@ from hinctl.models.gnn.relational import Relational, linear_for_each
 
 
 class RSAGE(Relational):
+    NAME = "rsage"
     RECTIFIED = True
 
     def layer(self, edge_types: list[EdgeType], in_width: int) -> nn.Module:

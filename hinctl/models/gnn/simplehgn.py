@@ -5,13 +5,13 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import elu, leaky_relu
 
-from hinctl.graph.hin import Graph
 from hinctl.graph.receptive_field import EdgeTypes
 from hinctl.graph.selection import Selection
 from hinctl.models.gnn.operators.bipartite import States, softmax_over
 from hinctl.models.gnn.operators.dropout import Dropout
 from hinctl.models.gnn.operators.layers import EdgeType, Layer
-from hinctl.models.gnn.relational import AttentionSettings, Relational
+from hinctl.models.gnn.relational import Attentional, AttentionSettings
+from hinctl.tasks import Task
 
 SLOPE = 0.05
 # The share of an edge's attention that comes from the layer before.
@@ -22,12 +22,14 @@ class SimpleHGNSettings(AttentionSettings):
     dropout: float = Field(0.5, ge=0, lt=1)
 
 
-class SimpleHGN(Relational):
+class SimpleHGN(Attentional):
+    NAME = "simplehgn"
     Settings = SimpleHGNSettings
     LOOPS = True
 
-    def __init__(self, graph: Graph, selection: Selection, settings: SimpleHGNSettings) -> None:
-        super().__init__(graph, selection, settings)
+    def __init__(self, task: Task, selection: Selection, settings: SimpleHGNSettings) -> None:
+        super().__init__(task, selection, settings)
+        graph = task.graph
         types = EdgeTypes(graph, selection).types if selection.depth else []
         self.first = nn.ModuleList(nn.Linear(self.inputs.width, settings.width) for _ in types)
 

@@ -14,15 +14,16 @@ from hinctl.graph.hin import Graph
 from hinctl.graph.prepropagation import input_blocks
 from hinctl.graph.receptive_field import EdgeTypes, ReceptiveField
 from hinctl.graph.selection import Selection
-from hinctl.models.gnn.network import Teacher, TeacherSettings
+from hinctl.models.gnn.network import Network, NetworkSettings
 from hinctl.models.gnn.operators.dropout import Dropout, DropoutMasks
 from hinctl.models.gnn.operators.mixing import Messages, layers_of, mix
 from hinctl.models.gnn.operators.node_inputs import FeatureMap, Features, widths
+from hinctl.tasks import Task
 
 INPUT_DEVIATION = 0.025
 
 
-class SRGCNSettings(TeacherSettings):
+class SRGCNSettings(NetworkSettings):
     lr: float = Field(0.005, gt=0)
     patience: int = Field(16, ge=1)
     averaging: float = Field(0.9, ge=0, lt=1)
@@ -45,13 +46,11 @@ class View:
     layers: list[Messages]
 
 
-class SRGCN(Teacher[View]):
+class SRGCN(Network[View]):
+    NAME = "srgcn"
     Settings = SRGCNSettings
-    FOR_LINKS: ClassVar[dict[str, Any]] = Teacher.FOR_LINKS | {
-        "width": 64,
-        "dropout": 0.2,
-        "identity_dropout": 0.25,
-        "lr": 0.01,
+    TASK_SETTINGS: ClassVar[dict[str, dict[str, Any]]] = {
+        "link": Network.TASK_SETTINGS["link"] | {"width": 64, "dropout": 0.2, "identity_dropout": 0.25, "lr": 0.01}
     }
     NARROW: ClassVar[dict[str, Any]] = {"width": 32, "heads": 1, "dropout": 0.4, "epochs": 80, "patience": 6}
     CHOICES: ClassVar[dict[str, tuple[Any, ...]]] = {
@@ -72,16 +71,25 @@ class SRGCN(Teacher[View]):
         {"dropout": 0.1, "edge_dropout": 0.0, "identity_dropout": 0.0, "lr": 0.01},
     ]
 
-    def __init__(self, graph: Graph, selection: Selection, settings: SRGCNSettings) -> None:
-        super().__init__(graph, selection, settings)
+    def __init__(self, task: Task, selection: Selection, settings: SRGCNSettings) -> None:
+        super().__init__(task, selection, settings)
+        graph = task.graph
         edge_types = EdgeTypes(graph, selection)
         self.inputs = self.input_modules(graph, edge_types.types)
         self.logits = nn.Parameter(torch.zeros(settings.heads, selection.depth, len(edge_types.receivers)))
-        self.output = _output_network(settings, self.outputs)
+        self.output = _output_network(settings, self.head.width)
         receivers = torch.tensor(edge_types.receivers)
-        self.rivals = nn.Buffer(receivers[:, None] == receivers[None, :], persistent=False)
+        self.same_receiver = nn.Buffer(receivers[:, None] == receivers[None, :], persistent=False)
         self.masks, self.edge_masks = DropoutMasks(settings.dropout), DropoutMasks(settings.edge_dropout)
         self.identity_masks = DropoutMasks(settings.identity_dropout)
+
+    @classmethod
+    def widths(cls, settings: SRGCNSettings, node_types: int) -> tuple[int, int]:
+        return settings.width * settings.heads, settings.width * settings.heads * node_types
+
+    @property
+    def last_layer(self) -> nn.Module:
+        return self.output[-1]
 
     def input_modules(self, graph: Graph, types: list[str]) -> nn.ModuleList:
         sizes = [widths(input_blocks(graph, self.selection, name)) for name in types]
@@ -111,7 +119,7 @@ class SRGCN(Teacher[View]):
     def strengths(self) -> Tensor:
         """A softmax over the channels that enter the same type, for each head and layer."""
         logits = self.logits * math.sqrt(self.settings.width)
-        totals = logits[:, :, None, :].masked_fill(~self.rivals, -math.inf).logsumexp(dim=-1)
+        totals = logits[:, :, None, :].masked_fill(~self.same_receiver, -math.inf).logsumexp(dim=-1)
         return (logits - totals).exp()
 
 

@@ -8,7 +8,8 @@ import torch
 from scipy.linalg import cholesky, get_lapack_funcs
 from torch import Tensor
 
-from hinctl.graph.hin import Examples, Matrix
+from hinctl.data.database import Matrix
+from hinctl.data.examples import Examples
 from hinctl.models.kernel_ridge.gram import kernel
 from hinctl.progress import progress
 
@@ -33,7 +34,7 @@ class KernelBank:
     ) -> None:
         count = min(len(examples), MAX_ROWS, math.isqrt(KERNEL_BYTES // (2 * len(chains))))
         self.sample = known = examples.sample(count, seed)
-        centred = (known.classes - known.classes.mean(axis=0)) / (np.ptp(known.classes * 1.0) or 1)
+        centred = (known.labels - known.labels.mean(axis=0)) / (np.ptp(known.labels * 1.0) or 1)
         self.labels = torch.tensor(centred, dtype=torch.float32, device=device)
         self._together = None
         if known.groups is not None and 1 < len(np.unique(known.groups)) < count:

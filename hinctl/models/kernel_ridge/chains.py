@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from hinctl.graph.hin import Matrix
+from hinctl.data.database import Matrix
 
 Chains = dict[int, list[Matrix]]
 

@@ -5,7 +5,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from hinctl.graph.hin import Matrix
+from hinctl.data.database import Matrix
 from hinctl.models.gnn.operators.sparse import Csr
 
 # A column is multiplied densely once this share of the rows use it.
@@ -14,14 +14,18 @@ CHUNK_COLUMNS = 4096
 # A sparse product with more terms than this is an average over many nodes, and a sketch describes it well.
 MAX_EXACT_TERMS = 2_000_000
 SKETCH_WIDTH = 256
+# Where rows are this alike, centring leaves rounding error. Scaled up, that would make ridge's matrix singular.
+MIN_VARIANCE_SHARE = 1e-4
 SKETCH_CHUNK_ENTRIES = 1 << 26
 
 
 def kernel(chain: list[Matrix], rows: np.ndarray) -> Tensor:
     """Z @ Z.T, centred, where Z is these rows of the chain's product."""
     gram = _gram(chain[0][rows], chain[1:])
+    size = gram.diagonal().mean()
     means = gram.mean(dim=0)
-    return gram.sub_(means).sub_(means[:, None]).add_(means.mean())
+    gram.sub_(means).sub_(means[:, None]).add_(means.mean())
+    return gram if gram.diagonal().mean() > MIN_VARIANCE_SHARE * size else gram.zero_()
 
 
 def _gram(first: Matrix, rest: list[Matrix]) -> Tensor:

@@ -9,7 +9,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from hinctl.graph.hin import Matrix
+from hinctl.data.database import Matrix
 from hinctl.models.gnn.operators.dense import add_mapped, mapped
 from hinctl.models.gnn.operators.sparse import Csr, SparseMatrix, indices
 

@@ -7,7 +7,7 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from hinctl.graph.hin import Matrix
+from hinctl.data.database import Matrix
 from hinctl.models.gnn.operators.dropout import DropoutMasks
 from hinctl.models.gnn.operators.sparse import SparseMatrix
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hinctl.graph.hin import Examples, Graph
+from hinctl.data.examples import Examples
 
 FOLDS = 4
 # Fewer folds will do once they hold out this many rows in all.
@@ -10,21 +10,18 @@ ENOUGH_ROWS = 2000
 MAX_ROWS = 20_000
 
 
-def fold_count(graph: Graph) -> int:
-    return min(FOLDS, max(2, -(-ENOUGH_ROWS // len(graph.valid))))
+def fold_count(valid: Examples) -> int:
+    return min(FOLDS, max(2, -(-ENOUGH_ROWS // len(valid))))
 
 
-def fold_of(graph: Graph, index: int, seed: int) -> tuple[Examples, Examples]:
-    """Rows to learn from and rows to hold out, in the proportions of the graph's own split.
+def fold_of(train: Examples, valid: Examples, index: int, seed: int) -> tuple[Examples, Examples]:
+    """Rows to learn from and rows to hold out, in the proportions of the user's own split.
 
     The rows stand in a ring, validation rows first, and each fold holds out a stretch of it. So fold 0 is the user's
     split, which may be harder than a random one, as when it goes by date.
     """
-    if graph.has_links:
-        # Other links could only be held out by making the graph again, so a link task's folds differ in their seeds.
-        return graph.train, graph.valid
-    share = min(1.0, MAX_ROWS / len(graph.known))
-    train, valid = (part.sample(max(1, int(share * len(part))), seed) for part in (graph.train, graph.valid))
+    share = min(1.0, MAX_ROWS / (len(train) + len(valid)))
+    train, valid = (part.sample(max(1, int(share * len(part))), seed) for part in (train, valid))
     known = train.joined(valid)
     groups = np.unique(known.rows if known.groups is None else known.groups, return_inverse=True)[1]
     shuffled = np.random.default_rng(seed).permutation(groups.max() + 1)[groups]

@@ -7,10 +7,23 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 
 from hinctl.errors import InputError
-from hinctl.pipeline.gates import Scores, Verdict
 
 FORMAT_VERSION = 1
 RECORD = "run.json"
+
+
+# For each model, part and metric: a value for each seed.
+Scores = dict[str, dict[str, dict[str, list[float]]]]
+
+
+class Verdict(BaseModel):
+    gate: str
+    # None where the figure was not measured.
+    value: float | None
+    limit: float
+    # A drop is skipped in a first run.
+    outcome: Literal["passed", "failed", "skipped"]
+    message: str
 
 
 class Step(BaseModel):

@@ -1,0 +1,1 @@
+"""What models read about a row without passing messages: its keys and values, and aggregates along meta-paths."""
