@@ -16,6 +16,10 @@ MODELS = ("student", "teacher", "rival")
 METRIC_NAMES = {"r2": "R²", "accuracy": "accuracy", "roc_auc": "ROC-AUC"}
 
 
+def source_of(name, data):
+    return data / name.removesuffix("-shuffled")
+
+
 def tables_of(name, data, work):
     """The task's folder of tables, prepared first if it needs that."""
     prepare = TASKS[name].prepare
@@ -23,7 +27,7 @@ def tables_of(name, data, work):
         return data / name
     folder = work / name / "tables"
     if not (folder / "schema.yaml").exists():
-        prepare(data / name, folder)
+        prepare(source_of(name, data), folder)
     return folder
 
 
@@ -87,8 +91,8 @@ def parse_arguments():
     for name in arguments.tasks:
         if name not in TASKS:
             parser.error(f"no task is named {name}: choose from {', '.join(TASKS)}")
-        if not (arguments.data / name).is_dir():
-            parser.error(f"{arguments.data / name} is not a folder")
+        if not source_of(name, arguments.data).is_dir():
+            parser.error(f"{source_of(name, arguments.data)} is not a folder")
     if arguments.seeds < 1:
         parser.error("--seeds must be at least 1")
     return arguments

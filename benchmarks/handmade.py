@@ -8,6 +8,7 @@ import sqlite3
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 
 import duckdb
 import lightgbm as lgb
@@ -357,11 +358,15 @@ task:
 """
 
 
-def prepare_flights(source, folder):
+BY_TIME = "CASE WHEN month < 3 THEN 'train' WHEN day <= 15 THEN 'valid' ELSE 'test' END"
+
+
+def prepare_flights(source, folder, by_time=False):
     """The flights of one quarter that left, without what is known only once they have."""
     queries = {
-        "flights": """
-            SELECT * EXCLUDE (dep_time, dep_delay, arr_time, arr_delay, air_time), (dep_delay > 15)::INTEGER AS late
+        "flights": f"""
+            SELECT * EXCLUDE (dep_time, dep_delay, arr_time, arr_delay, air_time), (dep_delay > 15)::INTEGER AS late,
+                {BY_TIME} AS part
             FROM flights WHERE month <= 3 AND dep_delay IS NOT NULL
         """,
         "airlines": "FROM airlines",
@@ -369,14 +374,14 @@ def prepare_flights(source, folder):
         "planes": "FROM planes",
         "weather": "FROM weather WHERE month <= 3",
     }
-    write_prepared(source, folder, queries, FLIGHTS_SCHEMA)
+    write_prepared(source, folder, queries, FLIGHTS_SCHEMA + ("  split: {column: part}\n" if by_time else ""))
 
 
 def flights_features(connection, folder):
     load_parquet(connection, folder)
     connection.execute("""
         CREATE TABLE leg AS
-        SELECT rowid + 1 AS key, * EXCLUDE (late), dayofyear(make_date(year, month, day)) AS day_of_year,
+        SELECT rowid + 1 AS key, * EXCLUDE (late, part), dayofyear(make_date(year, month, day)) AS day_of_year,
             isodow(make_date(year, month, day)) AS weekday, hour * 60 + minute AS minute_of_day
         FROM flights
     """)
@@ -424,12 +429,25 @@ FLIGHTS_PEERS = {
     "dest_hours": "SELECT key, (dest, day_of_year, hour + shift)::TEXT FROM leg, range(4) AS shifts(shift)",
 }
 
+
+def later_flights_features(connection, folder):
+    """No later day is in training, so neither the date nor the same day's labels can help."""
+    return flights_features(connection, folder).drop(columns="day_of_year")
+
+
 TASKS = {
     "imdb-raw": Task("movie_metadata.imdb_score", "r2", imdb_features, IMDB_PEERS),
     "f1": Task("drivers.nationality", "accuracy", f1_features, F1_PEERS),
     "chinook": Task("Track.GenreId", "accuracy", chinook_features, CHINOOK_PEERS),
     "retail": Task("customer.returns", "roc_auc", retail_features, RETAIL_PEERS, prepare_retail),
-    "flights": Task("flights.late", "roc_auc", flights_features, FLIGHTS_PEERS, prepare_flights),
+    "flights": Task(
+        "flights.late",
+        "roc_auc",
+        later_flights_features,
+        {name: FLIGHTS_PEERS[name] for name in ("flight", "plane")},
+        partial(prepare_flights, by_time=True),
+    ),
+    "flights-shuffled": Task("flights.late", "roc_auc", flights_features, FLIGHTS_PEERS, prepare_flights),
 }
 
 

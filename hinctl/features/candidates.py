@@ -7,9 +7,9 @@ from itertools import chain, combinations, islice, product, zip_longest
 import numpy as np
 
 from hinctl.columns import COLUMN_TYPES
-from hinctl.features.feature import Aggregate, Cell, Feature
+from hinctl.features.feature import Aggregate, Cell, Feature, Window
 from hinctl.graph.hin import Graph
-from hinctl.graph.metapaths import MetaPath, Step, metapaths, steps_of
+from hinctl.graph.metapaths import MetaPath, Step, extended, metapaths, steps_of
 from hinctl.graph.selection import Selection
 
 LONGEST_PATH = 3
@@ -27,6 +27,9 @@ MIN_USES = 5
 # Dates are subtracted, and numbers multiplied, in pairs among the first few.
 MAX_PAIRED = 4
 MAX_DIVIDED = 12
+WINDOWS = (4, 16)
+# A parent with more rows on average is known well enough by its key, which its aggregates would only repeat.
+MAX_ROWS_FOR_A_PARENT = 200
 
 OF_NUMBERS: tuple[Aggregate, ...] = ("mean", "max", "sum", "min", "std")
 OF_DATES: tuple[Aggregate, ...] = ("max", "min", "mean", "range", "std")
@@ -54,18 +57,21 @@ class Candidates:
         for route in metapaths(target, self.steps, self.depth, self._leads_up, MAX_PATHS)[1:]:
             columns = chain(_through(route, self._plain(route.end, RELATED_VALUES)), self._since(route))
             families.append((route.length, columns))
+            families.append((route.length + 2, self._trends(route)))
+            if self.graph.target_count > MAX_ROWS_FOR_A_PARENT * self.graph.seen[route.end]:
+                continue
             for path in self._paths_down(route.end, self.depth - route.length):
                 families.append((route.length + path.length, _through(route, self._aggregates(path))))
         near = _in_turns([family for length, family in families if length == 1], MAX_NEAR)
         return near + _in_turns([family for length, family in families if length > 1], MAX_FAR)
 
     def ratios(self, features: list[Feature]) -> list[Feature]:
-        """Of the first few amounts among some plain features. Trees can only approach a ratio, step by step."""
+        """Of the first few amounts among some plain features, within a table. Trees can only approach a ratio."""
         cells = [feature.cells[0] for feature in features if len(feature.cells) == 1]
         amounts = [cell for cell in cells if cell.leaf.step.relation.holds_numbers and not self._is_date(cell)]
-        return [
-            Feature(MetaPath(self.graph.target), pair, operator="/") for pair in combinations(amounts[:MAX_DIVIDED], 2)
-        ]
+        pairs = combinations(amounts[:MAX_DIVIDED], 2)
+        alike = [(one, two) for one, two in pairs if (one.step, one.leaf.step) == (two.step, two.leaf.step)]
+        return [Feature(MetaPath(self.graph.target), pair, operator="/") for pair in alike]
 
     def is_single(self, step: Step) -> bool:
         """Whether a row has one node along it at most."""
@@ -128,6 +134,16 @@ class Candidates:
         of_parent = (Feature(MetaPath(route.end), (cell,)) for cell in self._dates(route.end, 0))
         for own, theirs in product(self._dates(route.start, 0), _through(route, of_parent)):
             yield Feature(MetaPath(route.start), (own, *theirs.cells), operator="-")
+
+    def _trends(self, route: MetaPath) -> Iterator[Feature]:
+        """Of a parent that is one of a dated series, as an hour's weather is of its airport's: how it was lately."""
+        series = extended([MetaPath(route.end)], self.steps, lambda _, step: step.leads_to_parent)
+        numbers = [cell for cell in self._cells(route.end, 0, 0) if cell.kind == "number" and not self._is_date(cell)]
+        for path, date, rows, cell in product(series, self._dates(route.end, 0)[:1], WINDOWS, numbers):
+            lately = Feature(path.then(path.steps[0].reverse), (replace(cell, level=2),), window=Window(rows, date))
+            features = [replace(lately, aggregate=name) for name in ("mean", "min", "max")]
+            now, mean, *extremes = _through(route, iter([Feature(MetaPath(route.end), (cell,)), *features]))
+            yield from (mean, *extremes, replace(now, cells=(*now.cells, *mean.cells), operator="-"))
 
     def _aggregates(self, path: MetaPath) -> Iterator[Feature]:
         features = self._all_aggregates(path)

@@ -35,7 +35,10 @@ def compute(
     askers = None if askers is None else askers[places]
     by_path = defaultdict[MetaPath, dict[int, Feature]](dict)
     for column, feature in enumerate(features):
-        by_path[feature.path][column] = feature
+        if feature.window:
+            values[places, column] = _over_window(feature, graph, nodes)
+        else:
+            by_path[feature.path][column] = feature
     for path, of_path in by_path.items():
         distinct, owners = np.unique(nodes, return_inverse=True) if path.steps else (nodes, np.arange(len(nodes)))
         events = Events(graph, path, distinct, only_seen=askers is not None)
@@ -51,6 +54,17 @@ def compute(
                 )
     values[np.isinf(values)] = np.nan
     return values
+
+
+def _over_window(feature: Feature, graph: Graph, nodes: np.ndarray) -> np.ndarray:
+    assert feature.window and feature.aggregate
+    numbers = graph.database.cells[feature.window.date.step.name]
+    dates = numbers[:, feature.window.date.index]
+    to_parents = graph.arc(feature.path.steps[0]).weights
+    parents = np.unique(to_parents[nodes].indices)
+    events = Events(graph, feature.path.tail(1), parents, only_seen=True).latest(nodes, dates, feature.window.rows)
+    values = numbers[events.nodes[-1], feature.cells[0].index]
+    return events.aggregate(feature.aggregate, values, np.arange(len(nodes)), np.full(len(nodes), -1))
 
 
 class _CellReader:

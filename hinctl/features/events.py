@@ -1,5 +1,7 @@
 """The rows along a meta-path as a stream of events, sorted by owner, and aggregates over each owner's stretch."""
 
+from copy import copy
+
 import numpy as np
 from scipy import sparse
 
@@ -39,6 +41,21 @@ class Events:
         wanted = owners * width + nodes
         found = np.append(order, -1)[np.searchsorted(pairs, wanted, sorter=order)]
         return np.where(np.append(pairs, -1)[found] == wanted, found, -1)
+
+    def latest(self, nodes: np.ndarray, times: np.ndarray, count: int) -> "Events":
+        """For each of `nodes`: the last `count` of its owner's events in the order of `times`, up to its own."""
+        ends = self.nodes[-1]
+        order = np.lexsort((times[ends], self.owners))
+        places = np.full(len(times), -1)
+        places[ends[order]] = np.arange(len(order))
+        last = np.where(np.isnan(times[nodes]), -1, places[nodes])
+        sizes = np.where(last < 0, 0, np.minimum(count, last + 1 - self.offsets[np.append(self.owners, 0)[last]]))
+        window = copy(self)
+        window.offsets = np.append(0, np.cumsum(sizes))
+        window.owners = np.repeat(np.arange(len(nodes)), sizes)
+        back = np.arange(len(window.owners)) - window.offsets[window.owners]
+        window.nodes = [nodes[window.owners], ends[order[last[window.owners] - back]]]
+        return window
 
     def aggregate(self, name: Aggregate, values: np.ndarray, owners: np.ndarray, left_out: np.ndarray) -> np.ndarray:
         """For each of `owners`, over its events' `values` that are not NaN, but for its event `left_out` (or -1).

@@ -36,6 +36,14 @@ class Cell:
 
 
 @dataclass(frozen=True)
+class Window:
+    """The last rows of a series, up to the row itself: those with its parent, in the order of a date."""
+
+    rows: int
+    date: Cell
+
+
+@dataclass(frozen=True)
 class Feature:
     # To the rows that are aggregated, along steps that each lead to many. Empty for the row itself.
     path: MetaPath
@@ -43,6 +51,8 @@ class Feature:
     cells: tuple[Cell, ...] = ()
     aggregate: Aggregate | None = None
     operator: Operator | None = None
+    # With a window, the path leads to the row's parent and back.
+    window: Window | None = None
 
     @property
     def is_own(self) -> bool:
@@ -76,6 +86,12 @@ class Feature:
 
     def name(self, manifest: Manifest, before: tuple[str, ...] = ()) -> str:
         """As in `max(invoice.line.price)`. `before` names the parents that lead to its row."""
+        if self.window and self.aggregate:
+            column = ".".join((*before, self.cells[0].key))
+            series = (
+                f"last {self.window.rows} of its {_table_name(manifest, self.path.steps[0])} by {self.window.date.key}"
+            )
+            return f"{self.aggregate}({column}, {series})"
         tables = (*before, *(_table_name(manifest, step) for step in self.path.steps))
         cells = [_cell_name(manifest, cell, tables[: len(before) + cell.level]) for cell in self.cells]
         term = f" {self.operator} ".join(cells) or ".".join(tables)

@@ -11,6 +11,7 @@ from hinctl.models.config import ModelConfig
 from hinctl.models.ensemble import Ensemble, blended
 from hinctl.models.model import Model
 from hinctl.models.registry import TEACHERS
+from hinctl.models.ridge import Ridge
 from hinctl.models.trees import Trees
 from hinctl.progress import log
 from hinctl.tasks import TASKS, Task
@@ -18,6 +19,8 @@ from hinctl.tasks import TASKS, Task
 # Each of ridge's steps takes time in proportion to edges times classes, and trees' to rows times classes.
 MAX_RIDGE_WORK = 2e8
 MAX_TREE_CLASSES = 64
+# Beyond this many edges a network takes minutes, so ridge says whether and where to train one.
+MANY_EDGES = 200_000
 # With fewer validation rows, a rival of the first candidate has to lower the loss by a fifth.
 ROWS_TO_CHOOSE_BY = 50
 GAIN_ON_FEW_ROWS = 0.2
@@ -32,7 +35,7 @@ def possible_models(kind: str) -> str:
 
 def default_models(task: Task) -> str:
     """Those that read the graph. Trees join them afterwards."""
-    work = sum(cells.size for cells in task.graph.database.cells.values()) * task.train.labels.shape[1]
+    work = _edges(task) * task.train.labels.shape[1]
     return "srgcn,ridge" if TEACHERS["ridge"].supports(type(task)) and work <= MAX_RIDGE_WORK else "srgcn"
 
 
@@ -50,6 +53,7 @@ class Contest:
     device: torch.device
     title: str | None = None
     failures: list[Exception] = field(default_factory=list)
+    _trained: dict[tuple[str, Selection], Model | None] = field(default_factory=dict)
     _losses: dict[Model, float] = field(default_factory=dict)
 
     def candidates(self, config: ModelConfig, selection: Selection) -> list[Model]:
@@ -71,6 +75,11 @@ class Contest:
         return losses
 
     def member(self, config: ModelConfig, selection: Selection) -> Model | None:
+        if (config.name, selection) not in self._trained:
+            self._trained[config.name, selection] = self._fit(config, selection)
+        return self._trained[config.name, selection]
+
+    def _fit(self, config: ModelConfig, selection: Selection) -> Model | None:
         try:
             sized = config.sized(self.task, [selection], self.device)
             if (mode := sized.settings().get("mode", "full")) != "full" and self.title:
@@ -108,11 +117,14 @@ def best_teacher(contest: Contest, config: ModelConfig, selections: dict[str, Se
     widest = list(selections.values())[-1]
     trees = contest.member(config.only(Trees.NAME), widest) if Trees.NAME in config.members else None
     losses = {Trees.NAME: contest.loss(trees)} if trees else {}
+    names = {selection: f" on {name}" if len(selections) > 1 else "" for name, selection in selections.items()}
+    entrants = list(selections.values())
+    if chooses and Ridge.NAME in config.members and _edges(contest.task) > MANY_EDGES:
+        graph_models, entrants = _shortlist(contest, graph_models, entrants, trees)
     finalists = []
-    for name, selection in selections.items():
+    for selection in entrants:
         candidates = contest.candidates(graph_models, selection)
-        where = f" on {name}" if len(selections) > 1 else ""
-        losses |= {model.name + where: contest.loss(model) for model in candidates}
+        losses |= {model.name + names[selection]: contest.loss(model) for model in candidates}
         if candidates:
             model = contest.best(candidates) if chooses else candidates[0]
             can_blend = isinstance(trees, Trees) and trees.is_in(selection)
@@ -124,3 +136,19 @@ def best_teacher(contest: Contest, config: ModelConfig, selections: dict[str, Se
         log.info("Validation loss: %s.", "; ".join(f"{name} {loss:.4f}" for name, loss in losses.items()))
         log.info("The teacher is %s, with %.4f.", best.name, contest.loss(best))
     return best
+
+
+def _shortlist(
+    contest: Contest, config: ModelConfig, selections: list[Selection], trees: Model | None
+) -> tuple[ModelConfig, list[Selection]]:
+    """The selection on which ridge does best; and ridge alone, if it adds nothing to the trees."""
+    ridges = [model for selection in selections if (model := contest.member(config.only(Ridge.NAME), selection))]
+    if not ridges:
+        return config, selections
+    best = contest.best(ridges)
+    is_outdone = trees is not None and contest.with_trees(best, trees) is trees
+    return config.only(Ridge.NAME) if is_outdone else config, [best.selection]
+
+
+def _edges(task: Task) -> int:
+    return sum(cells.size for cells in task.graph.database.cells.values())

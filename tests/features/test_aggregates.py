@@ -26,7 +26,7 @@ from tests.support import Compiled
 SCHEMA = """
 tables:
   region: {key: id, columns: {size: number, coast: category}}
-  shop: {key: id, columns: {region: {ref: region}, opened: date}}
+  shop: {key: id, columns: {region: {ref: region}, opened: date, staff: number}}
   product: {key: id, columns: {cost: number, kind: category}}
   customer: {key: id, time: none, columns: {shop: {ref: shop}, age: number, joined: date, plan: category}}
   invoice: {key: id, columns: {customer: {ref: customer}, issued: date, tags: {type: set, sep: "|"}}}
@@ -53,7 +53,7 @@ def random_tables(seed, customers=24):
     lines = 5 * customers
     return {
         "region": {"id": keys("r", 2), "size": [3, 8], "coast": ["y", "n"]},
-        "shop": {"id": shops, "region": column(4, "r00", "r01"), "opened": days(4)},
+        "shop": {"id": shops, "region": column(4, "r00", "r01"), "opened": days(4), "staff": column(4, 1, 5, 9)},
         "product": {"id": products, "cost": column(5, 1, 2.5, 7), "kind": column(5, "a", "b")},
         "customer": {
             "id": people,
@@ -111,6 +111,9 @@ def by_hand(tables, customer):
         "mean(shop.customer.age)": fmean(ages) if ages else None,
         "distinct(shop.customer.plan)": len(set(of(others, "plan"))),
     }
+    shop = by_key.get(customer["shop"], {})
+    chain = [row for row in rows["shop"] if shop.get("region") == row["region"] and row["region"] and row["opened"]]
+    earlier = [row for row in chain if shop["opened"] and (row["opened"], row["id"]) <= (shop["opened"], shop["id"])]
     priced = [row["quantity"] * row["price"] for row in lines if None not in (row["quantity"], row["price"])]
     return {
         "count(invoice)": len(invoices),
@@ -132,6 +135,7 @@ def by_hand(tables, customer):
         "max(wish.product.cost)": max(of(wishes, "product", "cost"), default=None),
         "count(invoice.gift)": len(gifts),
         "distinct(invoice.gift.product)": len(set(gifts)),
+        "max(shop.staff, last 4 of its region by opened)": max(of(earlier, "staff"), default=None),
         "shop.region.size": next(iter(of([customer], "shop", "region", "size")), None),
         **(usual_ages if customer["shop"] else dict.fromkeys(usual_ages)),
     }
