@@ -17,14 +17,14 @@ METRIC_NAMES = {"r2": "R²", "accuracy": "accuracy", "roc_auc": "ROC-AUC"}
 
 
 def source_of(name, data):
-    return data / name.removesuffix("-shuffled")
+    return data / name.removesuffix("-shuffled").removesuffix("-unspelt")
 
 
 def tables_of(name, data, work):
     """The task's folder of tables, prepared first if it needs that."""
     prepare = TASKS[name].prepare
     if not prepare:
-        return data / name
+        return source_of(name, data)
     folder = work / name / "tables"
     if not (folder / "schema.yaml").exists():
         prepare(source_of(name, data), folder)

@@ -438,6 +438,13 @@ def later_flights_features(connection, folder):
 TASKS = {
     "imdb-raw": Task("movie_metadata.imdb_score", "r2", imdb_features, IMDB_PEERS),
     "f1": Task("drivers.nationality", "accuracy", f1_features, F1_PEERS),
+    # The rival without the spelling of names, which hinctl does not read.
+    "f1-unspelt": Task(
+        "drivers.nationality",
+        "accuracy",
+        f1_features,
+        {name: query for name, query in F1_PEERS.items() if not name.startswith(("surname", "forename_"))},
+    ),
     "chinook": Task("Track.GenreId", "accuracy", chinook_features, CHINOOK_PEERS),
     "retail": Task("customer.returns", "roc_auc", retail_features, RETAIL_PEERS, prepare_retail),
     "flights": Task(

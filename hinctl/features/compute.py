@@ -27,7 +27,7 @@ def compute(
     """[nodes, features], NaN where there is no value. All of a node's are NaN if it is -1.
 
     Parents' features are looked up in `stored`, if given. For a parent, `askers` has the target row that each of
-    `nodes` is read for. That row is left out of its aggregates, as are all new rows.
+    `nodes` is read for, or -1. That row is left out of its aggregates, as are all new rows.
     """
     values = np.full((len(nodes), len(features)), np.nan, order="F")
     places = np.flatnonzero(nodes >= 0)

@@ -40,7 +40,7 @@ class EncodedFeatures:
             uses = sum(np.diff(arc.weights.indptr) for arc in graph.arcs if arc.receiver == name and not arc.is_dense)
             nodes = np.sort(np.argsort(-uses, kind="stable")[:MAX_PARENTS])
             encoded.parent_keys[name] = graph.keys[name].take(nodes).combine_chunks()
-            encoded.parent_values[name] = compute(of_parent, graph, nodes)
+            encoded.parent_values[name] = compute(of_parent, graph, nodes, askers=np.full(len(nodes), -1))
         rows = np.sort(np.random.default_rng(0).permutation(graph.target_count)[:SAMPLE_ROWS])
         knots = [_knots(values) for values in encoded.values(graph, rows).T]
         encoded = replace(encoded, knots=np.reshape(knots, (-1, PIECES + 1)))

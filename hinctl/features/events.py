@@ -35,7 +35,8 @@ class Events:
 
     def find(self, owners: np.ndarray, nodes: np.ndarray) -> np.ndarray:
         """For each owner, its event that ends at the node beside it, or -1."""
-        width = 1 + max(int(self.nodes[-1].max(initial=0)), int(nodes.max(initial=0)))
+        # One more than is needed, so that a node of -1 matches nothing.
+        width = 2 + max(int(self.nodes[-1].max(initial=0)), int(nodes.max(initial=0)))
         pairs = self.owners * width + self.nodes[-1]
         order = np.argsort(pairs, kind="stable")
         wanted = owners * width + nodes

@@ -17,7 +17,9 @@ from hinctl.distillation.distil import file_of
 from hinctl.distillation.student import Student, StudentSettings
 from hinctl.features.candidates import Candidates
 from hinctl.features.compute import compute
-from hinctl.features.feature import as_array, from_array
+from hinctl.features.encoded import EncodedFeatures
+from hinctl.features.feature import Cell, Feature, as_array, from_array
+from hinctl.graph.metapaths import MetaPath, Step
 from hinctl.graph.selection import Selection, atomic
 from hinctl.runtime import staged
 from hinctl.tasks import load_for_evaluation
@@ -207,3 +209,16 @@ def test_the_selection_governs_features(tmp_path):
     assert names(("line/numbers",), both, 1) == {"count(invoice)"}
     assert "max(invoice.line.price)" in names(("line/quantiles",), both, 2)
     assert names(("line/numbers",), both[1:], 3) == set()
+
+
+def test_a_student_stores_what_a_new_row_has_of_its_parents(tmp_path):
+    task, whole, test = load_for_evaluation(compiled_from(tmp_path, random_tables(1)).path)
+    features = Candidates(task.graph, atomic(whole.manifest)).related()
+    down = tuple(Step(whole.manifest.relation(name), False) for name in ("shop.region", "customer.shop"))
+    deep = Feature(MetaPath("region", down), aggregate="count")
+    for name in ("shop.region", "customer.shop"):
+        to_parent = Step(whole.manifest.relation(name), True)
+        deep = Feature(MetaPath(to_parent.receiver), (Cell(0, to_parent, "parent", inner=deep),))
+    features = [feature for feature in (*features, deep) if not feature.is_categorical]
+    stored = EncodedFeatures.fitted(features, task.graph).values(whole, test.rows)
+    np.testing.assert_allclose(stored, compute(features, whole, test.rows), atol=1e-6)
