@@ -13,7 +13,7 @@ from benchmarks.common import machine, spread
 from hinctl.device import computing
 from hinctl.search.clock import Clock
 from hinctl.search.journal import Journal
-from hinctl.search.rungs import cross_validate, spread_out
+from hinctl.search.rungs import cross_validate, diverse_best
 from hinctl.search.runner import TrialRunner
 from hinctl.search.search import FIRST_RUNG, Search, SearchConfig
 from hinctl.search.strategies import STRATEGIES, explore
@@ -49,7 +49,7 @@ def compare_strategies(search, budget, seeds):
     print("\n| Strategy | Distinct candidates | Best sieve score | Second-rung loss of its best 2 |\n|---|---|---|---|")
     for strategy in STRATEGIES:
         runs = [explored(search, strategy, budget, seed) for seed in range(seeds)]
-        trained = [fmean(losses(search, spread_out(run, 2), search.narrow, search.folds).values()) for run in runs]
+        trained = [fmean(losses(search, diverse_best(run, 2), search.narrow, search.folds).values()) for run in runs]
         counts, best = spread([len(run) for run in runs], 0), spread([min(run.values()) for run in runs], 4)
         print(f"| {strategy} | {counts} | {best} | {spread(trained, 4)} |", flush=True)
 
@@ -72,7 +72,7 @@ def main():
         print("|---" * 6 + "|")
         ranking(search, "random", explored(search, "random", RANDOM_CANDIDATES, 0))
         scores = explored(search, "genetic", arguments.budget, 0)
-        ranking(search, "best of the sieve", {each: scores[each] for each in spread_out(scores, FIRST_RUNG)})
+        ranking(search, "best of the sieve", {each: scores[each] for each in diverse_best(scores, FIRST_RUNG)})
         if arguments.seeds:
             compare_strategies(search, arguments.budget, arguments.seeds)
 

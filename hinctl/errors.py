@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any
 
-LONGEST_QUOTE = 60
+MAX_QUOTE_LENGTH = 60
 
 
 class InputError(Exception):
@@ -26,12 +26,12 @@ def missing_extra(what: str, extra: str) -> InputError:
 def quoted(value: object) -> str:
     """A user's value as it appears in a message: short, with control characters escaped."""
     text = str(value)
-    return repr(text if len(text) <= LONGEST_QUOTE else text[:LONGEST_QUOTE] + "...")
+    return repr(text if len(text) <= MAX_QUOTE_LENGTH else text[:MAX_QUOTE_LENGTH] + "...")
 
 
-def listed(values: Iterable[object], most: int = 12) -> str:
+def listed(values: Iterable[object], limit: int = 12) -> str:
     shown = [quoted(value) for value in values]
-    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
+    return ", ".join(shown[:limit]) + (f" and {len(shown) - limit} more" if len(shown) > limit else "")
 
 
 def suggestion(name: str, valid: Iterable[str]) -> str:

@@ -35,7 +35,9 @@ def plain_mlp(task: Task, beside: Card, seed: int, device: torch.device) -> tupl
     return mlp, file_of(mlp, beside, seed)
 
 
-def rivals(task: Task, whole: Graph, test: Examples, beside: Card, seed: int, device: torch.device) -> dict[str, Any]:
+def score_baselines(
+    task: Task, whole: Graph, test: Examples, beside: Card, seed: int, device: torch.device
+) -> dict[str, Any]:
     """Each baseline's metrics and costs."""
     results = {}
     if trained := plain_mlp(task, beside, seed, device):

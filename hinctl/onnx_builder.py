@@ -22,7 +22,7 @@ class OnnxBuilder:
     def __init__(self) -> None:
         self.model = helper.make_model(
             helper.make_graph([], "student", [], []),
-            opset_imports=[helper.make_opsetid(*each) for each in OPSETS.items()],
+            opset_imports=[helper.make_opsetid(*opset) for opset in OPSETS.items()],
             ir_version=IR_VERSION,
             producer_name="hinctl",
         )
@@ -41,7 +41,8 @@ class OnnxBuilder:
         return results
 
     def constant(self, value: Any) -> str:
-        self._graph.initializer.append(numpy_helper.from_array(np.asarray(value), name := self._new_name()))
+        name = self._new_name()
+        self._graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))
         return name
 
     def text(self, *values: str) -> str:
@@ -77,7 +78,7 @@ class OnnxBuilder:
 
     def finished(self, metadata: dict[str, str]) -> onnx.ModelProto:
         used = {node.domain for node in self._graph.node} | {""}
-        for unused in [each for each in self.model.opset_import if each.domain not in used]:
+        for unused in [opset for opset in self.model.opset_import if opset.domain not in used]:
             self.model.opset_import.remove(unused)
         helper.set_model_props(self.model, metadata)
         return self.model

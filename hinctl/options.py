@@ -7,18 +7,18 @@ from typing import Any
 
 from hinctl.errors import InputError, quoted
 
-LARGEST_SEED = 2**31 - 1
+MAX_SEED = 2**31 - 1
 SECONDS_IN = {"": 1, "s": 1, "m": 60, "h": 3600}
 
 
 def check_seed(seed: int) -> None:
-    if not isinstance(seed, Integral) or not 0 <= seed <= LARGEST_SEED:
-        raise InputError(f"--seed must be a whole number from 0 to {LARGEST_SEED}, not {seed!r}.")
+    if not isinstance(seed, Integral) or not 0 <= seed <= MAX_SEED:
+        raise InputError(f"--seed must be a whole number from 0 to {MAX_SEED}, not {seed!r}.")
 
 
-def check_count(option: str, count: int, least: int) -> None:
-    if not isinstance(count, Integral) or count < least:
-        raise InputError(f"{option} must be a whole number of at least {least}, not {count!r}.")
+def check_count(option: str, count: int, minimum: int) -> None:
+    if not isinstance(count, Integral) or count < minimum:
+        raise InputError(f"{option} must be a whole number of at least {minimum}, not {count!r}.")
 
 
 def parse_seconds(option: str, given: float | str | None) -> float | None:

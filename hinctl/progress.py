@@ -39,7 +39,8 @@ def progress(title: str | None, total: int) -> Iterator[Advance]:
 
 
 def _periodic_lines(title: str, total: int) -> Advance:
-    done, last_line = 0, time.monotonic()
+    done = 0
+    last_line = time.monotonic()
 
     def advance(status: str, steps: int = 1) -> None:
         nonlocal done, last_line

@@ -16,8 +16,10 @@ def timed_rows(count: int) -> np.ndarray:
 def median_seconds(call: Callable[[], object]) -> float:
     """The first call is not counted, since it may fill caches."""
     call()
-    times, end = list[float](), time.perf_counter() + MAX_SECONDS
-    while len(times) < MAX_CALLS and (started := time.perf_counter()) < end:
+    times = list[float]()
+    end = time.perf_counter() + MAX_SECONDS
+    while len(times) < MAX_CALLS and time.perf_counter() < end:
+        started = time.perf_counter()
         call()
         times.append(time.perf_counter() - started)
     return median(times)

@@ -48,17 +48,17 @@ class Card(BaseModel):
     selection: Selection
     # For a teacher: what --selection said, or None if it took the default.
     selection_source: str | None = None
-    # For a teacher: what its selection's file advised.
+    # For a teacher: the configuration that its selection's file recommended.
     advice: RecommendedConfig = RecommendedConfig()
     # For a teacher: whether distill made it, and so may make it again.
     automatic: bool = False
     # For a student: the fingerprint of its teacher's file.
     teacher: str | None = None
-    # For a student: its graph's, which says how raw columns are read.
+    # For a student: its graph's manifest, which says how raw columns are read.
     manifest: Manifest | None = None
-    # The names of the features that its trees or its student read, the most telling first.
+    # The names of the features that its trees or its student read, the most important first.
     features: list[str] = []
-    # Of the file's tensors.
+    # The CRC-32 of the file's tensors.
     checksum: int | None = None
 
     def summary(self) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field
 from hinctl.data.manifest import Manifest
 from hinctl.errors import InputError, listed, quoted, suggestion
 from hinctl.files import PathLike, replacing
-from hinctl.graph.selection import DEFAULT_DEPTH, GREATEST_DEPTH, Selection, atomic, vanilla
+from hinctl.graph.selection import DEFAULT_DEPTH, MAX_DEPTH, Selection, atomic, vanilla
 from hinctl.progress import log
 from hinctl.schema.strict import Strict
 from hinctl.schema.yaml_file import YamlFile, inline
@@ -37,7 +37,7 @@ class Rung(Strict):
     folds: int
     model: str
     narrow: bool
-    # Vanilla's held-out loss, and its rivals' in ascending order.
+    # Vanilla's held-out loss, and the other candidates' in ascending order.
     vanilla_loss: float | None = None
     losses: list[float] = Field(default_factory=list)
 
@@ -71,7 +71,7 @@ class Refined(Strict):
     format_version: int = FORMAT_VERSION
     # Left out, the selection applies to any graph that has its names.
     graph: str | None = None
-    depth: int = Field(ge=0, le=GREATEST_DEPTH)
+    depth: int = Field(ge=0, le=MAX_DEPTH)
     nodes: dict[str, bool]
     edges: dict[str, bool] | None = None
     teacher: RecommendedConfig | None = None
@@ -138,10 +138,16 @@ def read_selection(path: Path, manifest: Manifest, hin: Path) -> tuple[Selection
 
 
 def write_refined(
-    path: Path, manifest: Manifest, selection: Selection, advice: RecommendedConfig, search: SearchRecord
+    path: Path, manifest: Manifest, selection: Selection, recommended: RecommendedConfig, search: SearchRecord
 ) -> None:
-    nodes = [(each.name, each.name in selection.nodes, f"nodes: {each.count:,}") for each in manifest.node_types]
-    edges = [(each.name, each.name in selection.edges, f"edges: {each.count:,}") for each in manifest.relations]
+    nodes = [
+        (node_type.name, node_type.name in selection.nodes, f"nodes: {node_type.count:,}")
+        for node_type in manifest.node_types
+    ]
+    edges = [
+        (relation.name, relation.name in selection.edges, f"edges: {relation.count:,}")
+        for relation in manifest.relations
+    ]
     text = f"""\
 # The schema that 'hinctl refine' chose. Edit it freely: train and distill read it, and the next refine replaces it.
 format_version: {FORMAT_VERSION}
@@ -159,7 +165,7 @@ edges:
 {_switches(edges)}
 
 # The model that train makes, and the settings that differ from its defaults. --model and --set come before these.
-{_section("teacher", advice)}
+{_section("teacher", recommended)}
 # A record of the search. The losses are cross-validated; the winner's is optimistic, as it was chosen for it.
 {_section("search", search)}"""
     with replacing(path) as draft:

@@ -21,7 +21,8 @@ class _ToConsole(logging.Handler):
 
 
 def main() -> None:
-    log.handlers, log.propagate = [_ToConsole()], False
+    log.handlers = [_ToConsole()]
+    log.propagate = False
     log.setLevel(logging.INFO)
     signals: list[int] = []
 

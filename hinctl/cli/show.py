@@ -29,7 +29,8 @@ def initialised(result: Result) -> Lines:
     if "recipe" in result:
         yield f"Wrote a synthetic shop to {result['output']}. Next: {shlex.join(['hinctl', 'run', result['recipe']])}"
         return
-    schema, rows = result["schema"], []
+    schema = result["schema"]
+    rows = []
     for name, table in schema["tables"].items():
         readings = [reading for of_column in table["columns"].values() for reading in of_column]
         parents = ", ".join(reading["ref"] for reading in readings if "ref" in reading)
@@ -69,7 +70,7 @@ def refined(result: Result) -> Lines:
         dropped = [part["name"] for part in result["worth"] if part["switch"] == switch and not part["kept"]]
         yield f"{title} dropped: {some(dropped, 12) or 'none'}"
     yield f"Depth: {result['selection']['depth']}"
-    yield from _advice(result["teacher"])
+    yield from _recommended(result["teacher"])
     yield from _search(result["search"])
     yield _metrics("for train to beat", _with_baseline({}, result))
     if result["search"]["cut_short"]:
@@ -90,9 +91,9 @@ def distilled(result: Result) -> Lines:
     if paths := result.get("metapaths"):
         yield _table(("meta-path", "pairs", "kept"), ((" - ".join(p["path"]), p["pairs"], p["kept"]) for p in paths))
     rows = {
-        MODELS.get(name, name): each["metrics"]["valid"]
-        | {"µs": round(each["latency_us"]), "size": size(each["bytes"])}
-        for name, each in result["comparison"].items()
+        MODELS.get(name, name): figures["metrics"]["valid"]
+        | {"µs": round(figures["latency_us"]), "size": size(figures["bytes"])}
+        for name, figures in result["comparison"].items()
     }
     yield _metrics("validation", _with_baseline({}, result) | rows)
     yield from _features(result)
@@ -103,8 +104,8 @@ def distilled(result: Result) -> Lines:
 
 def evaluated(result: Result) -> Lines:
     parts = {name: {"rows": result["rows"][name], **metrics} for name, metrics in result["metrics"].items()}
-    for name, each in result["baselines"].items():
-        parts |= {f"{part}, {MODELS[name]}": metrics for part, metrics in each["metrics"].items()}
+    for name, baseline in result["baselines"].items():
+        parts |= {f"{part}, {MODELS[name]}": metrics for part, metrics in baseline["metrics"].items()}
     yield _metrics(result["file"], _with_baseline(parts, result))
     yield from _refit(result)
 
@@ -121,8 +122,8 @@ def ran(result: Result) -> Lines:
     if result["recipe"].get("train", {}).get("refit"):
         yield REFITTED
     if gates := result["gates"]:
-        yield _table(("gate", "figure", ""), ((each["gate"], each["message"], each["outcome"]) for each in gates))
-    cached = sum(each["cached"] for each in result["stages"])
+        yield _table(("gate", "figure", ""), ((gate["gate"], gate["message"], gate["outcome"]) for gate in gates))
+    cached = sum(stage["cached"] for stage in result["stages"])
     yield f"{_wrote(result)}; {cached} of {len(result['stages'])} stages were cached."
     if result["published"]:
         yield f"Published in {Path(result['output'], 'published')}: {', '.join(result['published'])}"
@@ -149,9 +150,8 @@ def exported(result: Result) -> Lines:
 
 def inspected(result: Result) -> Lines:
     yield f"A {result['artifact']}, format {result['format_version']}"
-    yield from {"graph": _graph, "selection": _refined, "model": _model, "network": _network}[result["artifact"]](
-        result
-    )
+    views = {"graph": _graph, "selection": _refined, "model": _model, "network": _network}
+    yield from views[result["artifact"]](result)
 
 
 def _graph(result: Result) -> Lines:
@@ -170,15 +170,14 @@ def _refined(result: Result) -> Lines:
     yield f"Graph: {result['graph'] or 'any'}"
     switched_on = {part: [name for name, is_on in (result[part] or {}).items() if is_on] for part in ("nodes", "edges")}
     yield from _selection({**switched_on, "depth": result["depth"]})
-    yield from _advice(result["teacher"])
+    yield from _recommended(result["teacher"])
     if result["search"]:
         yield from _search(result["search"])
 
 
 def _model(result: Result) -> Lines:
-    yield f"The {result['role']} ({result['model']}), seed {result['seed']}" + (
-        f", best at epoch {result['epochs']}" if result["epochs"] else ""
-    )
+    epoch = f", best at epoch {result['epochs']}" if result["epochs"] else ""
+    yield f"The {result['role']} ({result['model']}), seed {result['seed']}{epoch}"
     yield f"Graph: {result['graph']}"
     yield f"Task: {result['task']}" + (f", {_classes(result['classes'])}" if result["classes"] else "")
     if result["role"] == "teacher":
@@ -195,7 +194,7 @@ def _network(result: Result) -> Lines:
 
 
 def _inputs(result: Result) -> Lines:
-    rows = ((each["name"], each["type"], " x ".join(map(str, each["shape"]))) for each in result["inputs"])
+    rows = ((tensor["name"], tensor["type"], " x ".join(map(str, tensor["shape"]))) for tensor in result["inputs"])
     yield _table(("input", "type", "shape"), rows)
 
 
@@ -210,11 +209,13 @@ def _selection(selection: Result) -> Lines:
     yield f"Depth: {selection['depth']}"
 
 
-def _advice(advice: Result | None) -> Lines:
-    if advice and advice["model"]:
-        settings = [f"{name}.{key}={value}" for name, of in advice["settings"].items() for key, value in of.items()]
-        yield f"Teacher: {advice['model']}, with {' '.join(settings) or 'default settings'}"
-        if advice["trees"]:
+def _recommended(recommended: Result | None) -> Lines:
+    if recommended and recommended["model"]:
+        settings = [
+            f"{name}.{key}={value}" for name, of in recommended["settings"].items() for key, value in of.items()
+        ]
+        yield f"Teacher: {recommended['model']}, with {' '.join(settings) or 'default settings'}"
+        if recommended["trees"]:
             yield "Boosted trees join it, if they lower its validation loss."
 
 
@@ -222,7 +223,8 @@ def _search(search: Result) -> Lines:
     rows = [("sieve", "closed form", "leave one out", search["sieved"])] if search["sieved"] else []
     for rung in search["rungs"]:
         model = rung["model"] + (", narrow" if rung["narrow"] else "")
-        rows.append((rung["name"], model, f"{rung['folds']} fold{'s' * (rung['folds'] > 1)}", rung["candidates"]))
+        folds = "folds" if rung["folds"] > 1 else "fold"
+        rows.append((rung["name"], model, f"{rung['folds']} {folds}", rung["candidates"]))
     if rows:
         yield _table(("rung", "model", "held out", "distinct candidates"), rows)
     yield (

@@ -77,7 +77,8 @@ def _parsed(op: "OnnxBuilder", texts: str) -> tuple[str, str]:
         return op.cast(op("Slice", _pieces(op, padded, sep), [0], [3], [1]), np.float64)
 
     clock = op("Add", numbers(halves, 1, ":", ":0:0"), numbers(more, 1, ":", ":0:0"))
-    seconds, parts = op("MatMul", clock, np.array([[3600.0], [60], [1]])), numbers(more, 0, "-", "")
+    seconds = op("MatMul", clock, np.array([[3600.0], [60], [1]]))
+    parts = numbers(more, 0, "-", "")
     year, month, day = (op("Gather", parts, [place], axis=1) for place in range(3))
     month = op("Sub", op.cast(month, np.int64), 1)
     year = op("Sub", year, op("Gather", np.array([1.0, 1] + [0] * 10), month))

@@ -50,7 +50,7 @@ class Attribute:
 
 def relation_name(name: str, table: Table, column: str, reading: Reading) -> str:
     """`table.column`, with a suffix where the column is read in several ways."""
-    several = sum(each == column for each, _ in table.readings) > 1
+    several = sum(other == column for other, _ in table.readings) > 1
     return f"{name}.{column}" + (f"/{reading.node_type or reading.ref or reading.type}" if several else "")
 
 

@@ -23,7 +23,9 @@ def write_numbers(writer: Writer, staged: Staged, attributes: list[Attribute]) -
     """A table's numbers in both forms: one node for each column, and one for each quantile of each column."""
     name = numbers_of(staged.name)
     slots = [f"v{index}" for index in range(len(attributes))]
-    columns = ", ".join(f"{each.atoms.number} AS {slot}" for each, slot in zip(attributes, slots, strict=True))
+    columns = ", ".join(
+        f"{attribute.atoms.number} AS {slot}" for attribute, slot in zip(attributes, slots, strict=True)
+    )
     query = f"SELECT rowid::INT AS source, {columns} FROM {staged.sql}"
     writer.add_listed_nodes(name, [attribute.column for attribute in attributes], kind="dense", role="feature")
     writer.add_block(name, query, f"[{', '.join(slots)}]", len(slots), source=staged.name, target=name)
@@ -56,7 +58,9 @@ def vector_of(attribute: Attribute, device: str) -> tuple[str, int]:
 
 
 def write_vector(writer: Writer, attribute: Attribute, device: str) -> None:
-    staged, name, (vector, width) = attribute.table, attribute.name, vector_of(attribute, device)
+    staged = attribute.table
+    name = attribute.name
+    vector, width = vector_of(attribute, device)
     if not width:
         return
     query = f"SELECT rowid::INT AS source, {vector} AS v0 FROM {staged.sql} WHERE v0 IS NOT NULL"
@@ -71,7 +75,8 @@ def write_vector(writer: Writer, attribute: Attribute, device: str) -> None:
 
 def _sample(attribute: Attribute, value: str, size: int) -> np.ndarray:
     """Values of seen rows, flattened. Which rows, and their order, depend on the keys of seen rows alone."""
-    staged, cells = attribute.table, attribute.table[attribute.column]
+    staged = attribute.table
+    cells = attribute.table[attribute.column]
     rows = f"FROM {staged.sql} WHERE NOT {staged.unseen} AND {cells.sql} IS NOT NULL"
     stride = max(1, staged.workspace.value(f"SELECT count(*) {rows}") // size)
     key = key_of(staged)
@@ -94,7 +99,8 @@ def _standardiser(sample: np.ndarray) -> tuple[list[float], list[float], int]:
     finite = np.ma.masked_where(is_outlier, finite)
     # Dividing first keeps the squares of huge numbers finite.
     size = float(np.abs(finite).max()) or 1.0
-    mean, deviation = ((finite / size).mean(axis=0) * size).filled(0), ((finite / size).std(axis=0) * size).filled(0)
+    mean = ((finite / size).mean(axis=0) * size).filled(0)
+    deviation = ((finite / size).std(axis=0) * size).filled(0)
     return mean.tolist(), np.where(deviation > 1e-12 * size, deviation, size).tolist(), int(is_outlier.sum())
 
 

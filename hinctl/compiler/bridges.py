@@ -6,7 +6,7 @@ from hinctl.compiler.writer import Writer
 from hinctl.graph.metapaths import MetaPath, Step, metapaths, steps_of
 from hinctl.progress import log
 
-LONGEST_CHAIN = 3
+MAX_CHAIN_LENGTH = 3
 
 
 def cut_bridges(writer: Writer, ends: tuple[str, str], pairs: str) -> None:
@@ -40,7 +40,7 @@ def _paths_to(writer: Writer, ends: tuple[str, str]) -> list[MetaPath]:
         return path.end not in ends and (not path.steps if step.relation.is_edge_table else step.to_source)
 
     steps = steps_of(relation for relation in writer.relations if not relation.is_dense)
-    paths = [path for start in writer.node_types for path in metapaths(start.name, steps, LONGEST_CHAIN, allows)]
+    paths = [path for start in writer.node_types for path in metapaths(start.name, steps, MAX_CHAIN_LENGTH, allows)]
     return sorted((path for path in paths if path.steps and path.end in ends), key=lambda path: path.length)
 
 

@@ -16,7 +16,8 @@ from hinctl.errors import InputError, quoted, suggestion
 
 def write_graph(workspace: Workspace, plan: Plan, label: Label | None, device: str) -> Manifest:
     """`label` is None for a link task. `device` is for sentence encoders."""
-    writer, task = Writer(workspace), plan.schema.task
+    writer = Writer(workspace)
+    task = plan.schema.task
     target = write_labels(plan, label) if label else None
     for staged in plan.tables.values():
         if not staged.table.edge:
@@ -43,8 +44,8 @@ def write_graph(workspace: Workspace, plan: Plan, label: Label | None, device: s
 
 
 def _write_columns(writer: Writer, plan: Plan, staged: Staged, device: str) -> None:
-    for link in plan.links_from(staged):
-        links.write_foreign_key(writer, link)
+    for foreign_key in plan.foreign_keys_of(staged):
+        links.write_foreign_key(writer, foreign_key)
     attributes = plan.attributes_of(staged)
     for attribute in attributes:
         if attribute.atoms.value or attribute.atoms.values:

@@ -23,7 +23,8 @@ def fingerprint(plan: Plan, label: Label | None, manifest: Manifest) -> str:
 
 def _digest(plan: Plan, label: Label | None, staged: Staged) -> int:
     """A sum over rows, so that neither their order nor the number of threads matters."""
-    task, contents = plan.schema.task, [link.value for link in plan.links_from(staged)]
+    task = plan.schema.task
+    contents = [foreign_key.value for foreign_key in plan.foreign_keys_of(staged)]
     for attribute in plan.attributes_of(staged):
         # Sets and words follow from a cell's text, which is far quicker to hash.
         is_text = attribute.atoms.values and not attribute.atoms.number

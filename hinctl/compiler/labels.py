@@ -63,7 +63,9 @@ def known_labels(plan: Plan) -> Cells:
 
 def write_labels(plan: Plan, label: Label) -> Target:
     """Create `split`, and `labels` and `test_labels` with one row for each node and class or value."""
-    schema, cells, workspace = plan.schema, label.cells, label.cells.table.workspace
+    schema = plan.schema
+    cells = label.cells
+    workspace = label.cells.table.workspace
     items = label.items("label")
     labels = f"FROM (SELECT id, {items} AS label FROM data.targets WHERE part {{}} 'test') WHERE label IS NOT NULL"
     workspace.run(
@@ -73,12 +75,12 @@ def write_labels(plan: Plan, label: Label) -> Target:
         CREATE VIEW test_labels AS {labels.format("=")}"""
     )
     sizes = dict(workspace.rows("SELECT part, count(*) FROM split GROUP BY part"))
-    advice = _advice_on_shares(plan, sizes)
+    remedy = _remedy_for_shares(plan, sizes)
     for part in PARTS[:2]:
         if not workspace.rows(f"SELECT 1 FROM data.targets WHERE part = '{part}' AND label IS NOT NULL LIMIT 1"):
-            raise cells.error(f"no {part} row has a label. {advice or 'Add labelled rows, or change task.split.'}")
-    if advice:
-        log.warning("The split is far from its shares. %s", advice)
+            raise cells.error(f"no {part} row has a label. {remedy or 'Add labelled rows, or change task.split.'}")
+    if remedy:
+        log.warning("The split is far from its shares. %s", remedy)
     unseen = workspace.value("SELECT count(*) FROM split WHERE unseen")
     return Target(
         table=schema.target[0],
@@ -90,9 +92,10 @@ def write_labels(plan: Plan, label: Label) -> Target:
     )
 
 
-def _advice_on_shares(plan: Plan, sizes: dict[str, int]) -> str | None:
+def _remedy_for_shares(plan: Plan, sizes: dict[str, int]) -> str | None:
     """A random split that draws only a few large groups of rows cannot come out as asked."""
-    split, total = plan.schema.task.split, sum(sizes.values())
+    split = plan.schema.task.split
+    total = sum(sizes.values())
     errors = (abs(sizes.get(part, 0) - share * total) for part, share in zip(PARTS, split.random, strict=True))
     if split.column or max(errors) <= max(0.1 * total, 3 * total**0.5):
         return None

@@ -12,33 +12,34 @@ from hinctl.progress import log
 End = ForeignKey | Attribute
 
 
-def check_dangling(link: ForeignKey) -> None:
-    count, found = link.count_orphans()
-    if count and link.reading.dangling == "error":
-        raise link.cells.error(f"{found}. Add the missing rows, or set 'dangling: keep' or 'dangling: drop'.")
+def check_dangling(foreign_key: ForeignKey) -> None:
+    count, found = foreign_key.count_orphans()
+    if count and foreign_key.reading.dangling == "error":
+        raise foreign_key.cells.error(f"{found}. Add the missing rows, or set 'dangling: keep' or 'dangling: drop'.")
     if count:
-        outcome = "kept as bare nodes" if link.reading.dangling == "keep" else "dropped"
-        note = f"{link.child.name}.{link.cells.name}: {found}; {outcome}."
-        link.child.remember(note, lambda: log.info("%s", note))
+        outcome = "kept as bare nodes" if foreign_key.reading.dangling == "keep" else "dropped"
+        note = f"{foreign_key.child.name}.{foreign_key.cells.name}: {found}; {outcome}."
+        foreign_key.child.remember(note, lambda: log.info("%s", note))
 
 
 def write_rows(writer: Writer, staged: Staged, foreign_keys: list[ForeignKey]) -> None:
     """A table's rows, followed by a bare node for each missing parent that is kept."""
     query = f"SELECT rowid AS id, {key_of(staged)} AS key, {staged.unseen} AS unseen FROM {staged.sql}"
-    if kept := [f"({link.orphans})" for link in foreign_keys if link.parent is staged and _keeps(link)]:
+    incoming = [foreign_key for foreign_key in foreign_keys if foreign_key.parent is staged]
+    if kept := [f"({foreign_key.orphans})" for foreign_key in incoming if _keeps(foreign_key)]:
         query += f""" UNION ALL
             SELECT {staged.count} + row_number() OVER (ORDER BY key) - 1, key, bool_and(unseen)
             FROM ({" UNION ALL ".join(kept)}) GROUP BY key"""
     writer.add_nodes(staged.name, query, kind="rows", role="entity")
 
 
-def write_foreign_key(writer: Writer, link: ForeignKey) -> None:
-    name = relation_name(link.child.name, link.child.table, link.column, link.reading)
-    query = f"""SELECT source, id AS target
-        FROM (SELECT rowid AS source, {link.value} AS key FROM {link.child.sql}) JOIN ({_parents(writer, link)})
-        USING (key)"""
-    writer.add_edges(name, query, source=link.child.name, target=link.parent.name, kind="link", structural=True)
-    writer.encoders.append(Encoder(table=link.child.name, column=link.column, type="ref", relation=name))
+def write_foreign_key(writer: Writer, foreign_key: ForeignKey) -> None:
+    child = foreign_key.child
+    name = relation_name(child.name, child.table, foreign_key.column, foreign_key.reading)
+    keys = f"SELECT rowid AS source, {foreign_key.value} AS key FROM {child.sql}"
+    query = f"SELECT source, id AS target FROM ({keys}) JOIN ({_parents(writer, foreign_key)}) USING (key)"
+    writer.add_edges(name, query, source=child.name, target=foreign_key.parent.name, kind="link", structural=True)
+    writer.encoders.append(Encoder(table=child.name, column=foreign_key.column, type="ref", relation=name))
 
 
 def edge_weight(staged: Staged) -> str:
@@ -84,10 +85,10 @@ def write_edge_table(writer: Writer, staged: Staged, ends: list[End], where: str
         )
 
 
-def _keeps(link: ForeignKey) -> bool:
-    return link.reading.dangling == "keep"
+def _keeps(foreign_key: ForeignKey) -> bool:
+    return foreign_key.reading.dangling == "keep"
 
 
-def _parents(writer: Writer, link: ForeignKey) -> str:
-    real_rows = "" if _keeps(link) else f" WHERE id < {link.parent.count}"
-    return f"SELECT id, key FROM {writer.nodes(link.parent.name)}{real_rows}"
+def _parents(writer: Writer, foreign_key: ForeignKey) -> str:
+    real_rows = "" if _keeps(foreign_key) else f" WHERE id < {foreign_key.parent.count}"
+    return f"SELECT id, key FROM {writer.nodes(foreign_key.parent.name)}{real_rows}"

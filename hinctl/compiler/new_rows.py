@@ -48,15 +48,22 @@ class RowReader:
         rows: Path | Mapping[str, Path],
         device: str,
     ) -> None:
-        self.workspace, self.manifest, self.keys, self.rows, self.device = workspace, manifest, keys, rows, device
-        self.schema, self.sizes = Schema.model_validate(manifest.settings), manifest.node_counts()
+        self.workspace = workspace
+        self.manifest = manifest
+        self.keys = keys
+        self.rows = rows
+        self.device = device
+        self.schema = Schema.model_validate(manifest.settings)
+        self.sizes = manifest.node_counts()
         self.files: list[Path] = []
 
     def nodes(self, tables: dict[str, Table] | None = None) -> tuple[NewRows, pa.Table]:
         """These tables, by default the target and its descendants; and the first one's key columns as typed."""
-        new, family = NewRows(), self.stage_family(tables or {name: self._inputs_only(name) for name in self._family()})
+        new = NewRows()
+        family = self.stage_family(tables or {name: self._inputs_only(name) for name in self._family()})
         for staged in family.values():
-            (self._read_pairs if staged.table.edge else self._read_rows)(staged, new)
+            read = self._read_pairs if staged.table.edge else self._read_rows
+            read(staged, new)
         target = next(iter(family.values()))
         return new, self.typed_keys(target, 0, target.count)
 
@@ -68,9 +75,10 @@ class RowReader:
             raise InputError(f"A row of {quoted(first)} is also known by its rows in {listed(others)}. {remedy}")
         family = {name: self.stage(name, table) for name, table in tables.items()}
         task = self.schema.task
-        for name in set(others) & set(task.link) if task.label else ():
+        labelled = set(others) & set(task.link) if task.label else set()
+        for name in labelled:
             # Pairs that are marked as no link were never edges.
-            if f"{task.label}".casefold() in (each.strip().casefold() for each in family[name].source.names):
+            if f"{task.label}".casefold() in (column.strip().casefold() for column in family[name].source.names):
                 staged = family[name] = self.stage(name, tables[name], [*tables[name].columns_read, f"{task.label}"])
                 staged.keep_rows(f"FROM {staged.sql} WHERE {is_link(staged, task)}")
         if not family[first].count:
@@ -114,10 +122,9 @@ class RowReader:
         names = [self.manifest.target.table]
         # The list grows as it is read.
         for parent in names:
-            children = (
-                name for name, table in self.schema.tables.items() if parent in (each.ref for _, each in table.readings)
-            )
-            names += [name for name in children if name not in names]
+            for name, table in self.schema.tables.items():
+                if name not in names and any(reading.ref == parent for _, reading in table.readings):
+                    names.append(name)
         return names
 
     def _inputs_only(self, name: str) -> Table:
@@ -146,13 +153,13 @@ class RowReader:
                 parents = f"SELECT rowid AS source, {self.reference(staged, column, reading)} AS key FROM {staged.sql}"
                 add(relation_name(staged.name, staged.table, column, reading), parents)
         attributes = attributes_of(staged)
-        for each in attributes:
-            if each.atoms.value or each.atoms.values:
-                add(each.name, mentions(each, once=not each.atoms.words))
-            elif (each.atoms.vector or each.atoms.sentence) and each.name in self.sizes:
-                column = self.select(staged, self.vector(each))[0]
-                new.blocks[each.name] = vectors_as_block(column, self.sizes[each.name], np.float64)
-        if numbers := [each for each in attributes if each.atoms.number]:
+        for attribute in attributes:
+            if attribute.atoms.value or attribute.atoms.values:
+                add(attribute.name, mentions(attribute, once=not attribute.atoms.words))
+            elif (attribute.atoms.vector or attribute.atoms.sentence) and attribute.name in self.sizes:
+                column = self.select(staged, self.vector(attribute))[0]
+                new.blocks[attribute.name] = vectors_as_block(column, self.sizes[attribute.name], np.float64)
+        if numbers := [attribute for attribute in attributes if attribute.atoms.number]:
             self._read_numbers(staged, numbers, new)
 
     def _read_numbers(self, staged: Staged, attributes: list[Attribute], new: NewRows) -> None:
@@ -187,7 +194,7 @@ class RowReader:
         return vector
 
     def _read_pairs(self, staged: Staged, new: NewRows) -> None:
-        ends = {each.column: each.atoms.parsed for each in attributes_of(staged)}
+        ends = {attribute.column: attribute.atoms.parsed for attribute in attributes_of(staged)}
         source, target = (ends.get(column) or self.end(staged, column) for column in staged.table.edge or [])
         pairs = f"SELECT {source} AS source, {target} AS target, {edge_weight(staged)} AS weight FROM {staged.sql}"
         new.edges[staged.name] = self._edges(f"FROM ({pairs}) WHERE source IS NOT NULL AND target IS NOT NULL")

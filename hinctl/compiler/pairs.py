@@ -25,7 +25,8 @@ def is_link(staged: Staged, task: TaskSettings) -> str:
 
 def write_pairs(writer: Writer, task: TaskSettings, tables: list[tuple[Staged, list[End]]]) -> Target:
     """Create `pairs` and `test_pairs`, and take the held-out links out of every relation."""
-    workspace, queries = writer.workspace, []
+    workspace = writer.workspace
+    queries = []
     for staged, ends in tables:
         rows = f"({Parts(staged, task.split, _identity(ends)).rows()}) WHERE part IS NOT NULL"
         pairs = numbered_pairs(writer, rows, ends, f"part, {is_link(staged, task)} AS label")

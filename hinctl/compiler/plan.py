@@ -22,26 +22,26 @@ class Plan:
             for column, reading in staged.table.readings
             if reading.ref
         ]
-        for link in self.foreign_keys:
-            check_dangling(link)
+        for foreign_key in self.foreign_keys:
+            check_dangling(foreign_key)
         self.attributes = [attribute for staged in self.tables.values() for attribute in attributes_of(staged)]
         if schema.task.predict:
             target = self.tables[schema.target[0]]
-            self.parts = split_rows(target, schema.task.split, [end_value(each) for each in self.readings_of(target)])
+            self.parts = split_rows(target, schema.task.split, [end_value(end) for end in self.readings_of(target)])
             store_split(self.parts, target[schema.target[1]])
             hide_unseen(target, self.foreign_keys)
 
-    def links_from(self, staged: Staged) -> list[ForeignKey]:
-        return [link for link in self.foreign_keys if link.child is staged]
+    def foreign_keys_of(self, staged: Staged) -> list[ForeignKey]:
+        return [foreign_key for foreign_key in self.foreign_keys if foreign_key.child is staged]
 
     def attributes_of(self, staged: Staged) -> list[Attribute]:
         return [attribute for attribute in self.attributes if attribute.table is staged]
 
     def readings_of(self, staged: Staged) -> list[End]:
-        return [*self.links_from(staged), *self.attributes_of(staged)]
+        return [*self.foreign_keys_of(staged), *self.attributes_of(staged)]
 
     def ends_of(self, staged: Staged) -> list[End]:
-        by_column = {each.column: each for each in self.readings_of(staged)}
+        by_column = {end.column: end for end in self.readings_of(staged)}
         return [by_column[column] for column in staged.table.edge or []]
 
 
@@ -55,5 +55,5 @@ def _without_task_columns(staged: Staged, table: Table, task_columns: list[str])
     for column in sorted(listed):
         log.info("Column %r holds the label or the split, so it is not an attribute.", column)
     return table.model_copy(
-        update={"columns": {name: each for name, each in (table.columns or {}).items() if name not in listed}}
+        update={"columns": {name: readings for name, readings in (table.columns or {}).items() if name not in listed}}
     )

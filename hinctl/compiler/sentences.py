@@ -21,7 +21,8 @@ BATCH_TEXTS = 512
 
 def encode_column(staged: Staged, text: str, encoder_name: str, device: str) -> tuple[str, int]:
     """A table of each distinct `text` and its `vector`, and the vectors' width."""
-    workspace, encoder = staged.workspace, CachedEncoder(encoder_name, device)
+    workspace = staged.workspace
+    encoder = CachedEncoder(encoder_name, device)
     texts, vectors = workspace.new_name("texts"), workspace.new_name("vectors")
     # A vector's last digits depend on its batch, so seen texts are batched in an order that no unseen row affects.
     count = workspace.value(
@@ -47,10 +48,10 @@ def encode_column(staged: Staged, text: str, encoder_name: str, device: str) -> 
 
 class CachedEncoder:
     def __init__(self, name: str, device: str) -> None:
-        self.name, self.device = name, device
-        home = os.environ.get("HINCTL_CACHE") or Path(
-            os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "hinctl"
-        )
+        self.name = name
+        self.device = device
+        caches = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+        home = os.environ.get("HINCTL_CACHE") or Path(caches, "hinctl")
         Path(home).mkdir(parents=True, exist_ok=True)
         self.cache = sqlite3.connect(Path(home, f"sentences-{encoder_identity(name)}.sqlite"), timeout=60)
         self.cache.execute("CREATE TABLE IF NOT EXISTS vectors (digest BLOB PRIMARY KEY, vector BLOB)")

@@ -37,8 +37,10 @@ def write_value_edges(writer: Writer, attribute: Attribute) -> None:
 
 def mentions(attribute: Attribute, only: Literal["seen", "unseen"] | None = None, once: bool = False) -> str:
     """A query for each `key` that each `source` row names; with `once`, without a row's repeats."""
-    atoms, staged = attribute.atoms, attribute.table
-    rows = f"FROM {staged.sql}" + (f" WHERE {'NOT ' * (only == 'seen')}({staged.unseen})" if only else "")
+    atoms = attribute.atoms
+    staged = attribute.table
+    where = {"seen": f" WHERE NOT ({staged.unseen})", "unseen": f" WHERE ({staged.unseen})", None: ""}[only]
+    rows = f"FROM {staged.sql}{where}"
     if atoms.value:
         return f"SELECT rowid AS source, {atoms.value} AS key {rows}"
     # For short lists this is several times quicker than list_distinct, which builds a hash table for each.
@@ -49,14 +51,16 @@ def mentions(attribute: Attribute, only: Literal["seen", "unseen"] | None = None
 def _vocabulary(sharers: list[Attribute]) -> str:
     valued = [sharer for sharer in sharers if not sharer.atoms.words]
     keys = [f"SELECT key, false AS unseen FROM ({mentions(sharer, 'seen')})" for sharer in valued]
-    keys += [f"SELECT key, true FROM ({mentions(each, 'unseen')})" for each in valued if each.table.unseen != "false"]
+    keys += [
+        f"SELECT key, true FROM ({mentions(sharer, 'unseen')})" for sharer in valued if sharer.table.unseen != "false"
+    ]
     tables = [sharer.table for sharer in sharers]
-    if words := [
-        f"SELECT key, source + ({tables.index(sharer.table)}::BIGINT << 40) AS place FROM ({rows})"
+    words = [
+        f"SELECT key, source + ({tables.index(sharer.table)}::BIGINT << 40) AS place FROM ({mentions(sharer, 'seen')})"
         for sharer in sharers
         if sharer.atoms.words
-        for rows in [mentions(sharer, "seen")]
-    ]:
+    ]
+    if words:
         repeated = f"FROM ({' UNION ALL '.join(words)}) GROUP BY key HAVING min(place) < max(place)"
         keys.append(f"SELECT key, false AS unseen {repeated}")
     named = " UNION ALL ".join(keys)

@@ -8,7 +8,7 @@ from hinctl.errors import InputError, quoted
 if TYPE_CHECKING:
     from hinctl.data.staging import Staged
 
-# So many cells in another spelling show that the whole file has it.
+# If this many cells contradict training's spelling, the whole file is taken to have another.
 CELLS_TO_OUTVOTE = 10
 
 

@@ -28,7 +28,8 @@ def key_of(staged: Staged) -> str:
 
 def is_unique(columns: list[Cells]) -> bool:
     """Whether every row has its own value in these columns."""
-    staged, text = columns[0].table, joined([cells.text for cells in columns])
+    staged = columns[0].table
+    text = joined([cells.text for cells in columns])
 
     def count() -> bool:
         return staged.workspace.value(f"SELECT count(DISTINCT {text}) FROM {staged.sql}") == staged.count
@@ -44,7 +45,8 @@ def referring_text(cells: Cells, key: Cells | None) -> str:
 def _referring_text(cells: Cells, key: Cells | None) -> str:
     if not cells.is_text:
         return cells.text
-    text, is_null = cells.sql, f"{{}} IN ({literals(NULL_WORDS)})"
+    text = cells.sql
+    is_null = f"{{}} IN ({literals(NULL_WORDS)})"
     if cells.any(is_null.format(text)) and not (key and key.any(is_null.format(key.text))):
         text = f"(CASE WHEN NOT {is_null.format(text)} THEN {text} END)"
     whole = f"regexp_full_match({{}}, '{WHOLE_NUMBER}')"
@@ -56,7 +58,8 @@ def _referring_text(cells: Cells, key: Cells | None) -> str:
 def check_key(staged: Staged) -> None:
     if not staged.table.key or is_unique([staged[name] for name in staged.table.key]):
         return
-    workspace, key = staged.workspace, key_of(staged)
+    workspace = staged.workspace
+    key = key_of(staged)
     faults = workspace.rows(
         f"""SELECT {key} AS key, count(*) OVER () FROM {staged.sql} GROUP BY key
         HAVING count(*) > 1 OR key IS NULL ORDER BY key NULLS FIRST LIMIT 1"""
@@ -67,7 +70,7 @@ def check_key(staged: Staged) -> None:
         WHERE ({key}) {"IS NULL" if value is None else "= " + literal(value)} ORDER BY rowid LIMIT 2"""
     )
     place = f"{staged.source.label}, key {listed(staged.table.key)}"
-    shown = "".join(f"\n  data row {row[0]}: {listed((cell or '' for cell in row[1:]), most=8)}" for row in rows)
+    shown = "".join(f"\n  data row {row[0]}: {listed((cell or '' for cell in row[1:]), limit=8)}" for row in rows)
     if value is None:
         raise InputError(f"{place}: a row has no key. Fill it in, or remove the row.{shown}")
     others = f" ({count:,} keys repeat)" if count > 1 else ""

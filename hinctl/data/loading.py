@@ -66,7 +66,8 @@ def _read(folder: Path, name: str, request: Request, only: Iterable[str] | None)
 
 def _drop_total(staged: Staged) -> None:
     """A spreadsheet's last row may add up the others."""
-    first, last = staged.columns[0], staged.count - 1
+    first = staged.columns[0]
+    last = staged.count - 1
     is_total = f"regexp_full_match({first.sql}, '{TOTAL}')"
     if first.any(f"rowid = {last} AND {is_total}") and not first.any(f"rowid < {last} AND {is_total}"):
         log.warning("%s: the last row is a total, and is left out.", staged.source.label)
@@ -78,7 +79,8 @@ def _run_query(workspace: Workspace, folder: Path, name: str, table: Table) -> S
     statements = workspace.connection.extract_statements(table.sql or "")
     if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
         raise InputError(f"Table {quoted(name)}: 'sql' must be one SELECT query.")
-    query, files = statements[0].query.strip().rstrip(";"), []
+    query = statements[0].query.strip().rstrip(";")
+    files = []
     views: dict[str, str] = {}
     for entry in list_tables(folder):
         if _mentions(query, entry.stem):

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 
 FORMAT_VERSION = 1
-# A standardised number is held within this many deviations, so that one outlier cannot drown a row.
+# A standardised number is held within this many deviations, so that one outlier cannot dominate a row.
 MAX_DEVIATION = 5.0
 
 

@@ -76,24 +76,25 @@ def store_split(parts: Parts, label: Cells) -> None:
 
 def hide_unseen(target: Staged, foreign_keys: list[ForeignKey]) -> None:
     """Mark the unseen target rows, and with them every row of another table that descends from one."""
-    for link in foreign_keys:
-        link.child.unseen = "false"
+    for foreign_key in foreign_keys:
+        foreign_key.child.unseen = "false"
     target.unseen = "false"
     changed = [target] if _hide(target, "SELECT id FROM parted WHERE unseen") else []
     while changed:
         parent = changed.pop()
-        for link in foreign_keys:
-            if link.parent is parent and (child := link.child) is not target:
+        for foreign_key in foreign_keys:
+            child = foreign_key.child
+            if foreign_key.parent is parent and child is not target:
                 hidden_keys = f"SELECT {key_of(parent)} FROM {parent.sql} WHERE {parent.unseen}"
-                orphaned = (
-                    f"SELECT rowid FROM {child.sql} WHERE NOT {child.unseen} AND ({link.value}) IN ({hidden_keys})"
-                )
-                changed += [child] if _hide(child, orphaned) else []
+                is_descendant = f"NOT {child.unseen} AND ({foreign_key.value}) IN ({hidden_keys})"
+                if _hide(child, f"SELECT rowid FROM {child.sql} WHERE {is_descendant}"):
+                    changed.append(child)
 
 
 def _hide(staged: Staged, ids: str) -> int:
     """Add to a table's unseen rows, and return how many were added. Updating a flag in place is many times slower."""
-    workspace, listing = staged.workspace, f"{staged.sql}_unseen"
+    workspace = staged.workspace
+    listing = f"{staged.sql}_unseen"
     if staged.unseen == "false":
         workspace.run(f"CREATE OR REPLACE TEMP TABLE {listing} (id BIGINT)")
     if added := workspace.value(f"INSERT INTO {listing} {ids}"):

@@ -21,7 +21,10 @@ class Staged:
         self, workspace: Workspace, name: str, table: Table, source: Source, only: Iterable[str] | None
     ) -> None:
         """Copy the columns named in `only`, or all. Rows in which those are all empty are left out."""
-        self.workspace, self.name, self.table, self.source = workspace, name, table, source
+        self.workspace = workspace
+        self.name = name
+        self.table = table
+        self.source = source
         self.sql = workspace.new_name("staged")
         # SQL for whether a row is one that training may not see.
         self.unseen = "false"
@@ -58,7 +61,8 @@ class Staged:
 
     def keep_rows(self, query: str) -> None:
         """Replace the rows by those of a query over them."""
-        previous, self.sql = self.sql, self.workspace.new_name("staged")
+        previous = self.sql
+        self.sql = self.workspace.new_name("staged")
         self.count = self.workspace.value(f"CREATE TEMP TABLE {self.sql} AS {query}")
         self.workspace.run(f"DROP TABLE {previous}")
         self._facts.clear()
@@ -76,7 +80,8 @@ class Staged:
         return trimmed(f"{cell}::VARCHAR", ("\\N", *self.table.nulls))
 
     def _position(self, name: str) -> int:
-        names, label = self.source.names, self.source.label
+        names = self.source.names
+        label = self.source.label
         matches = [index for index, column in enumerate(names) if column == name] or [
             index for index, column in enumerate(names) if column.strip().casefold() == name.casefold()
         ]

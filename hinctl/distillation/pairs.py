@@ -36,7 +36,10 @@ class PairClassifier:
     def __init__(
         self, task: ClassTask, inputs: list[Matrix], soft_labels: np.ndarray, reliable: np.ndarray, train: Examples
     ) -> None:
-        self.task, self.soft_labels, self.reliable, self.train = task, soft_labels, reliable, train
+        self.task = task
+        self.soft_labels = soft_labels
+        self.reliable = reliable
+        self.train = train
         count = len(soft_labels)
         self._sparse, dense = side_by_side(inputs, count)
         self._dense = torch.from_numpy(dense)
@@ -48,13 +51,16 @@ class PairClassifier:
     def fold(self, walk: Walk, anchors: np.ndarray) -> tuple[Targets, PathReport]:
         """The mean over this path's kept pairs (u, v) of p_uv * KL(z_u, y_v), as targets."""
         classifier = self._fit(walk)
-        targets, seen, kept = Targets.empty(*self.soft_labels.shape), 0, 0
+        targets = Targets.empty(*self.soft_labels.shape)
+        seen = 0
+        kept = 0
         for block, counts in walk.pairs(anchors):
             pairs = self._reliable_pairs(counts)
             chances = self.chances(block, pairs, classifier)
             chances[chances <= 0.5] = 0
             targets.add_pairs(block, sparse.csr_array((chances, pairs.coords), pairs.shape), self.soft_labels)
-            seen, kept = seen + counts.nnz, kept + int(np.count_nonzero(chances))
+            seen += counts.nnz
+            kept += int(np.count_nonzero(chances))
         return targets.scale(1 / max(1, kept)), PathReport(seen, kept, classifier is not None)
 
     def chances(self, block: np.ndarray, pairs: sparse.coo_array, classifier: Classifier | None) -> np.ndarray:

@@ -17,7 +17,8 @@ def reliable_nodes(
     reliable = np.ones(len(soft_labels), bool)
     reliable[train.rows] = False
     others = np.flatnonzero(reliable)
-    (confidence, entropy), likeliest = task.certainty(soft_labels), soft_labels[others].argmax(axis=1)
+    confidence, entropy = task.certainty(soft_labels)
+    likeliest = soft_labels[others].argmax(axis=1)
     for rows in (others[likeliest == column] for column in np.unique(likeliest)):
         is_confident = confidence[rows] >= np.quantile(confidence[rows], 1 - share)
         reliable[rows] = is_confident & (entropy[rows] <= np.quantile(entropy[rows], share))

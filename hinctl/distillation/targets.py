@@ -62,7 +62,7 @@ class DistillationSet:
     # With any synthetic rows.
     graph: Graph
     targets: Targets
-    # Rows that are not taught, and their targets, to stop early on.
+    # Rows that are held out of training, and their targets, to stop early on.
     held_out: tuple[np.ndarray, np.ndarray] | None = None
-    # What HG2M+ kept, and how many rows were made up.
+    # What HG2M+ kept, and how many synthetic rows there are.
     report: dict[str, Any] = field(default_factory=dict)

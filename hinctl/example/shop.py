@@ -51,7 +51,8 @@ def generate(folder: Path, customer_count: int = 1000, seed: int = 0) -> None:
 
     customers, orders, wishes = [], list[Sequence[object]](), []
     for number in range(customer_count):
-        customer, hobby = f"C{number:04}", draw.choice(HOBBIES)
+        customer = f"C{number:04}"
+        hobby = draw.choice(HOBBIES)
         age = round(draw.gauss(48 if hobby == "gardening" else 42, 14)) if draw.random() < 0.9 else ""
         joined = date(2021, 1, 1) + timedelta(days=draw.randrange(700))
         customers.append((customer, draw.choice(CITIES), age, joined, hobby))

@@ -49,7 +49,8 @@ class Portable:
                 earlier = nodes[arc.receiver].get("x", arc.weights[:, :0])
                 nodes[arc.receiver]["x"] = np.hstack([earlier, arc.weights])
             elif not arc.is_dense:
-                pairs, name = arc.weights.tocoo(), arc.relation.name if arc.to_source else f"rev_{arc.relation.name}"
+                pairs = arc.weights.tocoo()
+                name = arc.relation.name if arc.to_source else f"rev_{arc.relation.name}"
                 ends = {"source": pairs.row.astype(np.int64), "target": pairs.col.astype(np.int64)}
                 edges[arc.receiver, name, arc.sender] = ends | {"weight": pairs.data}
         nodes[graph.target] |= task.node_fields()
@@ -77,7 +78,7 @@ def files_in(folder: Path) -> set[str]:
     """Those of an earlier export."""
     with suppress(OSError, ValueError, LookupError, TypeError):
         index = json.loads((folder / INDEX_FILE).read_bytes())
-        return {INDEX_FILE, *(each["file"] for each in [*index["nodes"], *index["edges"]])}
+        return {INDEX_FILE, *(entry["file"] for entry in [*index["nodes"], *index["edges"]])}
     return set()
 
 
@@ -96,7 +97,7 @@ def write_dgl(graph: Portable, path: Path) -> None:
     dgl = import_dgl("--format dgl")
     edges = {ends: _tensors(fields) for ends, fields in graph.edges.items()}
     # DGL has no graph without a relation.
-    pairs: dict[Any, Any] = {ends: (each["source"], each["target"]) for ends, each in edges.items()}
+    pairs: dict[Any, Any] = {ends: (tensors["source"], tensors["target"]) for ends, tensors in edges.items()}
     first = next(iter(graph.keys))
     whole = dgl.heterograph(
         pairs or {(first, "none", first): (torch.zeros(0).long(),) * 2},
@@ -104,12 +105,12 @@ def write_dgl(graph: Portable, path: Path) -> None:
     )
     for name, fields in graph.nodes.items():
         whole.nodes[name].data.update(
-            _tensors({key: each.astype(np.uint8) if each.dtype == bool else each for key, each in fields.items()})
+            _tensors({key: array.astype(np.uint8) if array.dtype == bool else array for key, array in fields.items()})
         )
-    for ends, each in edges.items():
-        whole.edges[ends].data["weight"] = each["weight"]
+    for ends, tensors in edges.items():
+        whole.edges[ends].data["weight"] = tensors["weight"]
     # It stores no texts either, so each type's keys are the bytes of a JSON list.
-    keys = {name: np.frombuffer(json.dumps(each.to_pylist()).encode(), np.uint8) for name, each in graph.keys.items()}
+    keys = {name: np.frombuffer(json.dumps(texts.to_pylist()).encode(), np.uint8) for name, texts in graph.keys.items()}
     dgl.save_graphs(str(path), [whole], _tensors(keys))
 
 

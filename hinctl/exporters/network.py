@@ -22,7 +22,7 @@ from hinctl.runtime.student import StudentPredictor, serialised
 from hinctl.tasks import TASKS
 
 CHECKED_ROWS = 128
-# In a probability; for numbers and embeddings, as a share of their spread.
+# In a probability; for numbers and embeddings, as a share of their standard deviation.
 TOLERANCE = 1e-3
 
 
@@ -53,11 +53,13 @@ def _compiled(probes: Probes, predictor: StudentPredictor) -> NewRows:
     with TemporaryDirectory() as scratch, open_workspace(Path(scratch, "rows")) as workspace:
         files = {name: Path(scratch, f"{index}.parquet") for index, name in enumerate(probes.tables)}
         for name, columns in probes.tables.items():
-            pyarrow.parquet.write_table(pa.table({each: as_array(columns[each]) for each in columns}), files[name])
+            pyarrow.parquet.write_table(pa.table({key: as_array(cells) for key, cells in columns.items()}), files[name])
         new = predictor.reader(workspace, files, "cpu").nodes(probes.described)[0]
-    for each in filter(lambda column: column.form == "vector", probes.columns):
-        vectors = probes.tables[each.table][each.column]
-        new.blocks[each.relation] = np.array([np.full(each.width, np.nan) if one is None else one for one in vectors])
+    for column in probes.columns:
+        if column.form == "vector":
+            missing = np.full(column.width, np.nan)
+            vectors = probes.tables[column.table][column.column]
+            new.blocks[column.relation] = np.array([missing if vector is None else vector for vector in vectors])
     return new
 
 

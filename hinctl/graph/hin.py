@@ -14,7 +14,7 @@ from hinctl.data.database import Database, Masks, Matrix
 from hinctl.data.manifest import Manifest
 from hinctl.graph.metapaths import Step
 
-# In one relation. Beside this many neighbours, the part of a node's message that comes from one row is negligible.
+# A node with more neighbours than this in one relation is a hub: one row's part in its message is negligible.
 HUB_NEIGHBOURS = 32
 
 
@@ -56,8 +56,8 @@ class Graph:
     def of(cls, database: Database, replaced: Masks | None = None, isolates_new: bool = False) -> Self:
         """The one way in which rows enter a graph. Nodes beyond those that training saw are new.
 
-        A hub sends nearly the same to all rows, so a model can lean on it as on a constant. It therefore receives
-        nothing from new nodes, unless it is `replaced` itself. With `isolates_new` that holds for every seen node.
+        A hub sends nearly the same to all rows, so a model may use it as a constant. It is therefore frozen: it
+        receives nothing from new nodes, unless it is `replaced` itself. `isolates_new` freezes every seen node.
         """
         seen = database.manifest.seen_counts()
         arcs = []

@@ -1,4 +1,4 @@
-"""The pairs of a link task. Each row of their `Labelled` is a relation's number, a source and a target."""
+"""The pairs of a link task. Each row of their `Examples` is a relation's number, a source and a target."""
 
 from functools import reduce
 from operator import add
@@ -21,7 +21,8 @@ def pairs_of(examples: Examples, relation: int, linked: bool) -> np.ndarray:
 
 def known_links(graph: Graph, examples: Examples, relation: int) -> sparse.csr_array:
     """Sources by targets."""
-    ends, pairs = graph.manifest.predicted[relation], pairs_of(examples, relation, linked=True)
+    ends = graph.manifest.predicted[relation]
+    pairs = pairs_of(examples, relation, linked=True)
     shape = graph.sizes[ends.source], graph.sizes[ends.target]
     return _either_way(graph, relation, sparse.csr_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape))
 
@@ -43,7 +44,8 @@ def _either_way(graph: Graph, relation: int, links: sparse.csr_array) -> sparse.
 
 def drawn_negatives(graph: Graph, relation: int, sources: np.ndarray, links: Examples) -> np.ndarray:
     """For each of `sources`, a pair that is none of `links`, where there is one. The same for every model and seed."""
-    draw, excluded = np.random.default_rng(0), no_candidates(graph, links, relation)
+    draw = np.random.default_rng(0)
+    excluded = no_candidates(graph, links, relation)
     if graph.manifest.target.negatives == "two_hop":
         pairs = _two_hop(_routes(graph, relation, links), sources, excluded, draw)
         if len(pairs):
@@ -73,7 +75,9 @@ def _two_hop(
 ) -> np.ndarray:
     """HGB's negatives: drawn evenly, with replacement, from the targets that are two steps from the source."""
     found = [np.zeros((0, 2), np.int64)]
-    for block in np.array_split(sources, max(1, len(sources) * excluded.shape[1] // BLOCK_ENTRIES)) if routes else ():
+    if not routes:
+        return found[0]
+    for block in np.array_split(sources, max(1, len(sources) * excluded.shape[1] // BLOCK_ENTRIES)):
         distinct, places = np.unique(block, return_inverse=True)
         near = reduce(add, (first[distinct] @ second for first, second in routes))
         reached = sparse.csr_array(near.astype(bool) > excluded[distinct])

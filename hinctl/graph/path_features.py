@@ -10,7 +10,7 @@ from hinctl.graph.metapaths import MetaPath, Step, metapaths, steps_of
 from hinctl.graph.prepropagation import prepropagate
 from hinctl.graph.selection import Selection
 
-LONGEST_PATH = 3
+MAX_PATH_LENGTH = 3
 MAX_FEATURES = 1024
 
 
@@ -35,7 +35,7 @@ def path_features(graph: Graph, selection: Selection, start: str | None = None) 
 
 def paths_from(graph: Graph, selection: Selection, start: str) -> list[MetaPath]:
     steps = steps_of(relation for relation in graph.manifest.relations if relation.name in selection.edges)
-    return metapaths(start, steps, min(selection.depth, LONGEST_PATH), _goes_onwards)
+    return metapaths(start, steps, min(selection.depth, MAX_PATH_LENGTH), _goes_onwards)
 
 
 def _goes_onwards(path: MetaPath, step: Step) -> bool:

@@ -23,7 +23,8 @@ def peer_step(graph: Graph, arcs: list[Arc]) -> list[Matrix]:
     """Two matrices whose product averages over each row's peers, the row itself left out.
 
     Each shared node splits one vote among its rows. The product would be dense at a hub, and is never formed. New rows
-    have peers but are none: after a few steps all rows hear nearly the same, and any change in that shifts every score.
+    receive from their peers but send to none: after a few steps all rows are smoothed to nearly the same value, so any
+    change in it would shift every score.
     """
     count = arcs[0].weights.shape[0]
     identity = sparse.eye_array(count, dtype=np.float32, format="csr")
@@ -33,8 +34,10 @@ def peer_step(graph: Graph, arcs: list[Arc]) -> list[Matrix]:
         out.append(abs(arc.weights))
         voters = is_seen if arc.sender == arc.receiver else abs(graph.arc(arc.reverse).weights) @ is_seen
         back.append(scale_rows(voters, voters.sum(axis=1)))
-    there, here = sparse.hstack(out, format="csr"), sparse.vstack(back, format="csr")
-    to_itself, total = (there * here.T).sum(axis=1), there @ here.sum(axis=1)
+    there = sparse.hstack(out, format="csr")
+    here = sparse.vstack(back, format="csr")
+    to_itself = (there * here.T).sum(axis=1)
+    total = there @ here.sum(axis=1)
     # A row with no peer is left with rounding error.
     divisors = np.where(total - to_itself > 1e-4 * total, total - to_itself, np.inf)
     return [

@@ -1,4 +1,4 @@
-"""Pre-propagation: every node hears the identities of a type before any relation is switched off.
+"""Pre-propagation: every node receives the identities of a type before any relation is switched off.
 
 This is what makes node switches independent of edge switches. docs/methods.md gives the rules and their reasons.
 """
@@ -24,7 +24,7 @@ DENSE_CHUNK_ENTRIES = 1 << 22
 def prepropagate(graph: Graph, origin: str, mean: bool = False) -> dict[str, Matrix]:
     """For each type that `origin` reaches, a matrix of its nodes by the identities of `origin`.
 
-    A node keeps the strongest of what its neighbours hold, or their `mean`.
+    A node aggregates its neighbours' values by the largest magnitude, or by their `mean`.
     """
     graph = graph.whole or graph
     if (origin, mean) not in graph.propagated:
@@ -33,18 +33,18 @@ def prepropagate(graph: Graph, origin: str, mean: bool = False) -> dict[str, Mat
 
 
 def input_blocks(graph: Graph, selection: Selection, node_type: str) -> list[Matrix]:
-    """A type's input features: what it heard from each selected type."""
-    spreads = (prepropagate(graph, origin) for origin in selection.nodes)
-    return [spread[node_type] for spread in spreads if node_type in spread]
+    """A type's input features: what it received from each selected type."""
+    by_origin = (prepropagate(graph, origin) for origin in selection.nodes)
+    return [propagated[node_type] for propagated in by_origin if node_type in propagated]
 
 
 def _propagate(graph: Graph, origin: str, mean: bool) -> dict[str, Matrix]:
     identities = sparse.eye_array(graph.sizes[origin], graph.seen[origin], dtype=np.float32, format="csr")
     reached: dict[str, Matrix] = {origin: identities.toarray() if origin in graph.dense_types else identities}
     while True:
-        heard: dict[str, list[Matrix]] = {}
+        received: dict[str, list[Matrix]] = {}
         for arc in graph.arcs:
-            # A dense type's nodes touch every row, so whatever they heard would be the same for all.
+            # A dense type's nodes touch every row, so whatever they received would be the same for all.
             if arc.sender in reached and arc.receiver not in reached and arc.receiver not in graph.dense_types:
                 held = reached[arc.sender]
                 if arc.sender == origin:
@@ -52,10 +52,10 @@ def _propagate(graph: Graph, origin: str, mean: bool) -> dict[str, Matrix]:
                 else:
                     edges = _without_hubs(arc.mean if mean else arc.unit, held, graph.seen[arc.receiver])
                     block = edges @ held if mean else _relay(edges, held)
-                heard.setdefault(arc.receiver, []).append(block)
-        if not heard:
+                received.setdefault(arc.receiver, []).append(block)
+        if not received:
             return reached
-        reached |= {name: _mean(blocks) if mean else reduce(_stronger, blocks) for name, blocks in heard.items()}
+        reached |= {name: _mean(blocks) if mean else reduce(_stronger, blocks) for name, blocks in received.items()}
 
 
 def _mean(blocks: list[Matrix]) -> Matrix:
@@ -65,15 +65,15 @@ def _mean(blocks: list[Matrix]) -> Matrix:
 def _without_hubs(edges: sparse.csr_array, held: Matrix, seen: int) -> sparse.csr_array:
     """Leaving hubs out bounds what is relayed at HUB_SIZE times the size of the inputs.
 
-    Only the `seen` receivers count, or attaching many rows would change what the model was trained to hear.
+    Only the `seen` receivers count, or attaching many rows would change the features that the model was trained on.
     """
     if isinstance(held, np.ndarray):
         return edges
-    audience = np.bincount(edges.indices[: edges.indptr[seen]], minlength=held.shape[0])
-    is_hub = (np.diff(held.indptr) > HUB_SIZE) & (audience > HUB_SIZE)
-    links = edges.tocoo()
-    relayed = ~is_hub[links.col]
-    return sparse.csr_array((links.data[relayed], (links.row[relayed], links.col[relayed])), edges.shape)
+    receivers = np.bincount(edges.indices[: edges.indptr[seen]], minlength=held.shape[0])
+    is_hub = (np.diff(held.indptr) > HUB_SIZE) & (receivers > HUB_SIZE)
+    entries = edges.tocoo()
+    relayed = ~is_hub[entries.col]
+    return sparse.csr_array((entries.data[relayed], (entries.row[relayed], entries.col[relayed])), edges.shape)
 
 
 def _stronger(first: Matrix, second: Matrix) -> Matrix:
@@ -99,26 +99,31 @@ def _relay(edges: sparse.csr_array, held: Matrix) -> Matrix:
 
 
 def _relay_dense(edges: sparse.csr_array, held: np.ndarray) -> np.ndarray:
-    heard = np.zeros((edges.shape[0], held.shape[1]), np.float32)
+    received = np.zeros((edges.shape[0], held.shape[1]), np.float32)
     step = max(1, DENSE_CHUNK_ENTRIES // held.shape[1])
-    for start, end in pairwise([*np.unique(np.searchsorted(edges.indptr, np.arange(0, edges.nnz, step))), len(heard)]):
+    for start, end in pairwise(
+        [*np.unique(np.searchsorted(edges.indptr, np.arange(0, edges.nnz, step))), len(received)]
+    ):
         part = edges[start:end]
-        terms = torch.from_numpy(held[part.indices] * part.data[:, None])
-        every, offsets = torch.arange(part.nnz), torch.from_numpy(part.indptr[:-1].astype(np.int64))
-        high, low = (sign * embedding_bag(every, sign * terms, offsets, mode="max").numpy() for sign in (1, -1))
-        heard[start:end] = _signed_peak(high, low)
-    return heard
+        messages = torch.from_numpy(held[part.indices] * part.data[:, None])
+        every = torch.arange(part.nnz)
+        offsets = torch.from_numpy(part.indptr[:-1].astype(np.int64))
+        high, low = (sign * embedding_bag(every, sign * messages, offsets, mode="max").numpy() for sign in (1, -1))
+        received[start:end] = _signed_peak(high, low)
+    return received
 
 
 def _relay_sparse(edges: sparse.csr_array, held: sparse.csr_array) -> sparse.csr_array:
-    shape, links = (edges.shape[0], held.shape[1]), edges.tocoo()
-    # One row of terms for each edge.
-    terms = held[links.col]
-    if not terms.nnz:
+    shape = (edges.shape[0], held.shape[1])
+    entries = edges.tocoo()
+    # One message for each edge.
+    messages = held[entries.col]
+    if not messages.nnz:
         return sparse.csr_array(shape, dtype=np.float32)
-    counts = np.diff(terms.indptr)
-    cells = np.repeat(links.row.astype(np.int64), counts) * shape[1] + terms.indices
+    counts = np.diff(messages.indptr)
+    cells = np.repeat(entries.row.astype(np.int64), counts) * shape[1] + messages.indices
     order = np.argsort(cells)
-    cells, values = cells[order], (np.repeat(links.data, counts) * terms.data)[order]
+    cells = cells[order]
+    values = (np.repeat(entries.data, counts) * messages.data)[order]
     starts = np.flatnonzero(np.diff(cells, prepend=-1))
     return sparse.csr_array((_peaks(values, starts), np.divmod(cells[starts], shape[1])), shape)

@@ -12,7 +12,7 @@ FAR = np.iinfo(np.int32).max
 
 @dataclass(frozen=True)
 class Edges:
-    """Edges in ascending order of receiver, each with the channel (an arc, or a type's self-loop) that it is in."""
+    """Edges in ascending order of receiver, each with its edge type: an arc, or a type's self-loop."""
 
     receivers: np.ndarray
     senders: np.ndarray
@@ -44,9 +44,9 @@ class ReceptiveField:
             hops[name][nodes] = 0
         for hop in range(selection.depth):
             for arc in self.edge_types.arcs:
-                listening = np.flatnonzero(hops[arc.receiver] == hop)
-                if len(listening):
-                    senders = slice(None) if arc.is_dense else arc.weights[listening].indices
+                receiving = np.flatnonzero(hops[arc.receiver] == hop)
+                if len(receiving):
+                    senders = slice(None) if arc.is_dense else arc.weights[receiving].indices
                     hops[arc.sender][senders] = np.minimum(hops[arc.sender][senders], hop + 1)
 
         # The nodes of each type that are in the field at all.
@@ -77,7 +77,8 @@ class ReceptiveField:
         return Edges(*(column[order] for column in columns))
 
     def _arc_edges(self, arc: Arc, edge_type: int, count: int) -> tuple[np.ndarray, ...]:
-        listening = self.nodes_below(arc.receiver, count)
-        edges = arc.mean[listening].tocoo()
-        receivers, senders = self.numbers[arc.receiver][listening[edges.row]], self.numbers[arc.sender][edges.col]
+        receiving = self.nodes_below(arc.receiver, count)
+        edges = arc.mean[receiving].tocoo()
+        receivers = self.numbers[arc.receiver][receiving[edges.row]]
+        senders = self.numbers[arc.sender][edges.col]
         return receivers, senders, edges.data, np.full(edges.nnz, edge_type, np.int32)

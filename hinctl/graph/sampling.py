@@ -22,15 +22,15 @@ def sampled(graph: Graph, selection: Selection, rows: np.ndarray, fan_out: int, 
             if arc.relation.name in selection.edges and arc.receiver in frontier and not arc.is_dense:
                 kept[arc].append(_some_entries(arc.weights.indptr, frontier[arc.receiver], fan_out, draw))
                 senders.setdefault(arc.sender, []).append(arc.weights.indices[kept[arc][-1]])
-        heard = {name: np.unique(np.concatenate(parts)) for name, parts in senders.items()}
-        frontier = {name: nodes[~reached[name][nodes]] for name, nodes in heard.items()}
+        reached_next = {name: np.unique(np.concatenate(parts)) for name, parts in senders.items()}
+        frontier = {name: nodes[~reached[name][nodes]] for name, nodes in reached_next.items()}
     return replace(graph, arcs=[_thinned(arc, parts) for arc, parts in kept.items()], whole=graph)
 
 
-def _some_entries(offsets: np.ndarray, nodes: np.ndarray, most: int, draw: np.random.Generator) -> np.ndarray:
+def _some_entries(offsets: np.ndarray, nodes: np.ndarray, fan_out: int, draw: np.random.Generator) -> np.ndarray:
     """Evenly spaced from a random start, so that every edge has the same chance and none is taken twice."""
     starts, degrees = offsets[nodes], offsets[nodes + 1] - offsets[nodes]
-    counts = np.minimum(degrees, most)
+    counts = np.minimum(degrees, fan_out)
     owners = np.repeat(np.arange(len(nodes)), counts)
     places = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
     return starts[owners] + (places * degrees[owners] + draw.integers(np.maximum(degrees, 1))[owners]) // counts[owners]
@@ -38,13 +38,12 @@ def _some_entries(offsets: np.ndarray, nodes: np.ndarray, most: int, draw: np.ra
 
 def _thinned(arc: Arc, parts: list[np.ndarray]) -> Arc:
     if arc.is_dense:
-        # A dense block's nodes would bring in every row, so they send but do not listen.
-        deaf = Arc(
-            arc.relation.model_copy(update={"kind": "attribute"}),
-            False,
-            sparse.csr_array(arc.weights.shape, dtype=np.float32),
-        )
-        return arc if arc.to_source else deaf
-    whole, entries = arc.weights, np.sort(np.concatenate([np.zeros(0, np.int64), *parts]))
+        # A dense block's nodes would bring in every row, so they send but do not receive.
+        if arc.to_source:
+            return arc
+        no_edges = sparse.csr_array(arc.weights.shape, dtype=np.float32)
+        return Arc(arc.relation.model_copy(update={"kind": "attribute"}), False, no_edges)
+    whole = arc.weights
+    entries = np.sort(np.concatenate([np.zeros(0, np.int64), *parts]))
     thin = whole.data[entries], whole.indices[entries], np.searchsorted(entries, whole.indptr)
     return Arc(arc.relation, arc.to_source, sparse.csr_array(thin, whole.shape))

@@ -6,7 +6,7 @@ from hinctl.data.manifest import Manifest, numbers_of, quantiles_of
 from hinctl.graph.metapaths import MetaPath, Step
 
 DEFAULT_DEPTH = 3
-GREATEST_DEPTH = 32
+MAX_DEPTH = 32
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Selection:
         """The same model, without the switches that cannot affect the target."""
         near = distances(manifest, self.edges)
         connected = distances(manifest, tuple(relation.name for relation in manifest.relations))
-        # A relation matters once either end listens to its neighbours.
+        # A relation matters if either end is near enough to the target to receive messages.
         edges = tuple(
             relation.name
             for relation in manifest.relations

@@ -66,11 +66,8 @@ def from_fields(
     everything = {f"{name}.{key}": (name, key) for name, arrays in fields.items() for key in arrays}
     found = [path for path, (_, key) in everything.items() if (path == target if target else key in LABEL_FIELDS)]
     if len(found) != 1:
-        problem = (
-            f"--target {quoted(target)} is not in the graph"
-            if target
-            else "It is not plain which field holds the labels"
-        )
+        unclear = "It is not plain which field holds the labels"
+        problem = f"--target {quoted(target)} is not in the graph" if target else unclear
         raise InputError(f"{problem}. Give --target TYPE.FIELD, one of: {listed(everything) or 'none'}.")
     node_type, label = everything[found[0]]
     nodes = {}
@@ -82,23 +79,10 @@ def from_fields(
             if key not in skipped and not key.endswith(("_mask", "_idx"))
         }
         nodes[name] = Nodes(count, {key: array.reshape(count, -1) for key, array in kept.items() if count})
-    relations = [
-        Edges(
-            f"{source}_{name}_{end}",
-            source,
-            end,
-            pairs,
-            next(
-                (
-                    arrays[key].reshape(len(pairs))
-                    for key in WEIGHT_FIELDS
-                    if key in arrays and arrays[key].size == len(pairs)
-                ),
-                None,
-            ),
-        )
-        for (source, name, end), (pairs, arrays) in edges.items()
-    ]
+    relations = []
+    for (source, name, end), (pairs, arrays) in edges.items():
+        weights = [arrays[key].ravel() for key in WEIGHT_FIELDS if key in arrays and arrays[key].size == len(pairs)]
+        relations.append(Edges(f"{source}_{name}_{end}", source, end, pairs, weights[0] if weights else None))
     return Foreign(nodes, relations, _labels(node_type, fields[node_type][label], fields[node_type]))
 
 

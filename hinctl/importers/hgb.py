@@ -38,7 +38,7 @@ def read(source: Path, target: str | None) -> Foreign:
 @contextmanager
 def _folder(source: Path) -> Iterator[Folder]:
     def holding_nodes(root: Folder) -> Folder:
-        found = [each for each in (root, *root.iterdir()) if each.is_dir() and (each / "node.dat").exists()]
+        found = [place for place in (root, *root.iterdir()) if place.is_dir() and (place / "node.dat").exists()]
         if len(found) != 1:
             raise InputError(
                 f"{source} holds {len(found)} HGB datasets. Give the zip or folder of one, with its node.dat."
@@ -65,7 +65,8 @@ def _info(folder: Folder) -> dict[str, Any]:
 
 class _Reader:
     def __init__(self, folder: Folder, info: dict[str, Any]) -> None:
-        self.folder, self.info = folder, info
+        self.folder = folder
+        self.info = info
         # From the files' ids, which run across all types, to a type and a number within it.
         self.places: dict[str, tuple[str, int]] = {}
         self.nodes = self._nodes()
@@ -84,10 +85,8 @@ class _Reader:
                     rows[relation] += [
                         (self.places[h], self.places[t], 1.0, "test", 0) for h, t, y in listed if y == "0"
                     ]
-        return [
-            self._relation(number, of_relation)
-            for number, of_relation in sorted(rows.items(), key=lambda each: (len(each[0]), each[0]))
-        ]
+        numbers = sorted(rows, key=lambda number: (len(number), number))
+        return [self._relation(number, rows[number]) for number in numbers]
 
     def labels(self) -> Labels:
         rows = []
@@ -98,17 +97,16 @@ class _Reader:
             rows += [(*row, "valid" if index < validation else part) for index, row in enumerate(of_file)]
         if len({node_type for (node_type, _), *_ in rows}) != 1:
             raise InputError(f"{self.folder / 'label.dat'} must label the nodes of exactly one type.")
-        node_type, is_multilabel = (
-            rows[0][0][0],
-            any(len(classes) > 1 for _, _, classes, part in rows if part != "test"),
-        )
+        node_type = rows[0][0][0]
+        is_multilabel = any(len(classes) > 1 for _, _, classes, part in rows if part != "test")
         names = self._names("label.dat", "node type").get(rows[0][1])
         names = names if isinstance(names, dict) else {}
         values: list[Any] = [None] * self.nodes[node_type].count
         parts = list(values)
         for (_, number), _, classes, part in rows:
-            named = [str(names.get(each, each)) for each in classes]
-            values[number], parts[number] = named if is_multilabel else ",".join(named), part
+            named = [str(names.get(label, label)) for label in classes]
+            values[number] = named if is_multilabel else ",".join(named)
+            parts[number] = part
         return Labels(node_type, "multilabel" if is_multilabel else "classify", values, parts)
 
     def _nodes(self) -> dict[str, Nodes]:
@@ -147,7 +145,8 @@ class _Reader:
         pairs = np.array([[head[1] for head in heads], [tail[1] for tail in tails]]).T
         edges = Edges(name or f"{heads[0][0]}_{tails[0][0]}", heads[0][0], tails[0][0], pairs, np.array(weights))
         if "test" in parts:
-            edges.parts, edges.labels = np.array(parts), np.array(labels)
+            edges.parts = np.array(parts)
+            edges.labels = np.array(labels)
             train = np.random.default_rng(0).permutation(np.flatnonzero(edges.parts == "train"))
             edges.parts[train[: len(train) // LINK_VALIDATION_PARTS]] = "valid"
         return edges
@@ -157,9 +156,10 @@ class _Reader:
         return described.get(section, described)
 
     @contextmanager
-    def _lines(self, name: str, least: int) -> Iterator[Iterator[list[str]]]:
+    def _lines(self, name: str, min_fields: int) -> Iterator[Iterator[list[str]]]:
         """A file's tab-separated lines; none if it is absent. A fault while using one is reported with its line."""
-        path, number = self.folder / name, 0
+        path = self.folder / name
+        number = 0
 
         def lines() -> Iterator[list[str]]:
             nonlocal number
@@ -175,5 +175,5 @@ class _Reader:
         except KeyError as error:
             raise InputError(f"{path}, line {number}: node {error} is not in node.dat. Download it again.") from error
         except ValueError as error:
-            expected = f"UTF-8 text with {least} or more tab-separated fields"
+            expected = f"UTF-8 text with {min_fields} or more tab-separated fields"
             raise InputError(f"{path}, line {number}: not in HGB's format of {expected} ({quoted(error)}).") from error

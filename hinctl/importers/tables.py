@@ -26,7 +26,8 @@ def write_tables(graph: Foreign, folder: Path) -> dict[str, int]:
     predicted = []
     for edges in _without_reverses(graph.edges):
         name = output.add_edges(edges)
-        predicted += [name] if edges.parts is not None else []
+        if edges.parts is not None:
+            predicted.append(name)
     if labels := graph.labels:
         task: dict[str, Any] = {"predict": f"{labels.node_type}.label"} | ({"kind": labels.kind} if labels.kind else {})
         if labels.parts:
@@ -42,7 +43,8 @@ class _Output:
         self.folder = folder
         self.tables: dict[str, dict[str, Any]] = {}
         self.rows: dict[str, int] = {}
-        self._names, self._files = set(node_types), {"schema"}
+        self._names = set(node_types)
+        self._files = {"schema"}
 
     def add_nodes(self, name: str, nodes: Nodes, graph: Foreign) -> None:
         cells: dict[str, Any] = {"id": np.arange(nodes.count)}
@@ -50,19 +52,24 @@ class _Output:
         columns: dict[str, Any] = dict.fromkeys(list(cells)[1:], "ignore")
         if graph.labels and graph.labels.node_type == name:
             cells |= {"label": graph.labels.values} | ({"split": graph.labels.parts} if graph.labels.parts else {})
-        bags, taken = {}, {*cells, "label", "split"}
+        bags = {}
+        taken = {*cells, "label", "split"}
         for field, features in nodes.features.items():
-            field, matrix = _unused(field, taken), sparse.csc_array(features.astype(np.float64, copy=False))
-            filled, ones = np.diff(matrix.indptr), (matrix == 1).sum(axis=0)
+            field = _unused(field, taken)
+            matrix = sparse.csc_array(features.astype(np.float64, copy=False))
+            filled = np.diff(matrix.indptr)
+            ones = (matrix == 1).sum(axis=0)
             is_dense = ((filled > DENSE_SHARE * nodes.count) & (ones < filled)) | (matrix.shape[1] == 1)
             dense = matrix[:, np.flatnonzero(is_dense)].toarray()
             if dense.shape[1] > MAX_NUMBERS:
                 flat = dense.astype(np.float32).ravel()
-                cells[field], columns[field] = pa.FixedSizeListArray.from_arrays(flat, dense.shape[1]), "vector"
+                cells[field] = pa.FixedSizeListArray.from_arrays(flat, dense.shape[1])
+                columns[field] = "vector"
             else:
                 for index, values in zip(np.flatnonzero(is_dense), dense.T, strict=True):
                     column = field if matrix.shape[1] == 1 else _unused(f"{field}_{index}", taken)
-                    cells[column], columns[column] = values, "number"
+                    cells[column] = values
+                    columns[column] = "number"
             bags[field] = sparse.coo_array(matrix * ~is_dense)
         self._write(name, cells, {"key": "id", "columns": columns})
         for field, bag in bags.items():
@@ -84,9 +91,11 @@ class _Output:
     def _write_pairs(
         self, name: str, cells: dict[str, Any], weights: np.ndarray | None, columns: dict[str, Any]
     ) -> str:
-        name, settings = _unused(name, self._names), dict[str, Any](edge=list(columns))
+        name = _unused(name, self._names)
+        settings = dict[str, Any](edge=list(columns))
         if weights is not None and (weights != 1).any():
-            cells["weight"], settings["weight"] = weights, "weight"
+            cells["weight"] = weights
+            settings["weight"] = "weight"
         self._write(name, cells, settings | {"columns": columns})
         return name
 
@@ -95,7 +104,8 @@ class _Output:
         file = _unused(re.sub(r"\W+", "_", name).lower()[:100], self._files) + ".parquet"
         table = pa.table(cells)
         pq.write_table(table, self.folder / file)
-        self.tables[name], self.rows[name] = {"source": file, **settings}, len(table)
+        self.tables[name] = {"source": file, **settings}
+        self.rows[name] = len(table)
 
 
 def _unused(name: str, taken: set[str]) -> str:

@@ -57,14 +57,14 @@ def find_leaks(plan: Plan, label: Label) -> list[Leak]:
     labels = _values(target, "sampled", label.items(label.parsed))
     if not len(labels.rows):
         return []
-    evaluator = _LeakDetector(label, labels, count)
+    detector = _LeakDetector(label, labels, count)
     leaks: dict[tuple[str, str], Leak] = {}
     for staged, rows, via in _neighbourhoods(plan, target):
         for column, atoms, is_key in _suspects(plan, staged, via):
-            one_each = via is None or via.child is target
-            if reason := evaluator.reason(staged[column], rows, atoms, is_key, one_each):
+            is_one_per_row = via is None or via.child is target
+            if reason := detector.reason(staged[column], rows, atoms, is_key, is_one_per_row):
                 leaks.setdefault((staged.name, column), Leak(staged, column, f"{reason} {plan.schema.task.predict}"))
-        if via and via.parent is target and not via.reading.trusted and evaluator.has_rows_by_class(via):
+        if via and via.parent is target and not via.reading.trusted and detector.has_rows_by_class(via):
             reason = f"whether a row of this table refers to it tells the label {plan.schema.task.predict}"
             leaks[staged.name, via.column] = Leak(staged, via.column, reason)
     return list(leaks.values())
@@ -73,25 +73,25 @@ def find_leaks(plan: Plan, label: Label) -> list[Leak]:
 def _neighbourhoods(plan: Plan, target: Staged) -> Iterator[tuple[Staged, str, ForeignKey | None]]:
     """Each table near the target, with a table of its rows beside the `place` of the sampled row that they join."""
     yield target, "sampled", None
-    for link in plan.foreign_keys:
-        if link.child is target and link.parent is not target:
-            other, own_side, other_side = link.parent, link.value, key_of(link.parent)
-        elif link.parent is target and link.child is not target:
-            other, own_side, other_side = link.child, "key", link.value
+    for foreign_key in plan.foreign_keys:
+        if foreign_key.child is target and foreign_key.parent is not target:
+            other, own_side, other_side = foreign_key.parent, foreign_key.value, key_of(foreign_key.parent)
+        elif foreign_key.parent is target and foreign_key.child is not target:
+            other, own_side, other_side = foreign_key.child, "key", foreign_key.value
         else:
             continue
         joined = f"""FROM (SELECT place, {own_side} AS key FROM sampled)
             JOIN (SELECT {other_side} AS key, * FROM {other.sql} WHERE NOT {other.unseen}) USING (key)"""
         stride = max(1, target.workspace.value(f"SELECT count(*) {joined}") // MAX_JOINED_ROWS)
         target.workspace.run(f"CREATE OR REPLACE TEMP TABLE nearby AS {joined} WHERE place % {stride} = 0")
-        yield other, "nearby", link
+        yield other, "nearby", foreign_key
 
 
 def _suspects(plan: Plan, staged: Staged, via: ForeignKey | None) -> Iterator[tuple[str, Atoms, bool]]:
     trusted = {column for column, reading in staged.table.readings if reading.trusted}
-    for link in plan.links_from(staged):
-        if link is not via and link.column not in trusted:
-            yield link.column, Atoms(link.value, value=link.value), True
+    for foreign_key in plan.foreign_keys_of(staged):
+        if foreign_key is not via and foreign_key.column not in trusted:
+            yield foreign_key.column, Atoms(foreign_key.value, value=foreign_key.value), True
     for attribute in plan.attributes_of(staged):
         if attribute.column not in trusted:
             yield attribute.column, attribute.atoms, False
@@ -107,16 +107,17 @@ def _values(staged: Staged, rows: str, value: str) -> Values:
 
 class _LeakDetector:
     def __init__(self, label: Label, labels: Values, count: int) -> None:
-        self.labels, self.count = labels, count
+        self.labels = labels
+        self.count = count
         self.is_quantity = not label.has_classes
         self.classes = Classes(labels, count, multilabel=label.task.IS_LIST)
 
-    def has_rows_by_class(self, link: ForeignKey) -> bool:
+    def has_rows_by_class(self, foreign_key: ForeignKey) -> bool:
         """Whether a child table has rows for one class only, and for all of it."""
-        keys = f"SELECT {link.value} FROM {link.child.sql} WHERE NOT {link.child.unseen}"
-        return self.classes.is_presence(_values(link.parent, f"sampled WHERE key IN ({keys})", "1"))
+        keys = f"SELECT {foreign_key.value} FROM {foreign_key.child.sql} WHERE NOT {foreign_key.child.unseen}"
+        return self.classes.is_presence(_values(foreign_key.parent, f"sampled WHERE key IN ({keys})", "1"))
 
-    def reason(self, cells: Cells, rows: str, atoms: Atoms, is_key: bool, one_each: bool) -> str | None:
+    def reason(self, cells: Cells, rows: str, atoms: Atoms, is_key: bool, is_one_per_row: bool) -> str | None:
         """How the column gives the label away, as the start of a sentence that the label's name ends."""
         staged = cells.table
         named = atoms.value or atoms.sentence or (atoms.values and not atoms.number and f"unnest({atoms.values})")
@@ -129,7 +130,7 @@ class _LeakDetector:
             return "it rises and falls exactly with the label"
         if self.classes.is_renaming(column):
             return "it is another spelling of the label"
-        if one_each and self.classes.is_presence(column):
+        if is_one_per_row and self.classes.is_presence(column):
             return "whether it is empty tells the label"
         if self.is_quantity:
             return "it is a band of the label" if not is_key and self._is_band(column) else None

@@ -54,7 +54,8 @@ class Classes:
         """Whether classes have twins among the column's values: values that the same rows have."""
         codes, distinct = column.codes()
         rows, codes = np.divmod(np.unique(column.rows.astype(np.int64) * distinct + codes), distinct)
-        sizes, present = np.bincount(codes), np.unique(rows)
+        sizes = np.bincount(codes)
+        present = np.unique(rows)
         errors = [
             (sizes + members[present].sum() - 2 * np.bincount(codes[members[rows]], minlength=distinct)).min()
             for members in self.members
@@ -80,7 +81,8 @@ class Classes:
     def is_threshold(self, column: Values) -> bool:
         """Whether classes are intervals of the column's numbers."""
         distinct, ranks = np.unique(column.numbers(), return_inverse=True)
-        inside, errors = self.members[:, column.rows], []
+        inside = self.members[:, column.rows]
+        errors = []
         for members in inside:
             # The best interval is the run of values with the largest surplus of members over others.
             surplus = np.concatenate([[0], np.cumsum(np.bincount(ranks, 2.0 * members - 1))])

@@ -17,7 +17,7 @@ from hinctl.schema.strict import Strict, parse_settings
 from hinctl.tasks import TASKS, RowTask, Task
 
 # On a CPU, batches are quicker than the whole graph beyond this, even where there is room.
-LARGEST_FULL_BYTES = 6 << 30
+MAX_FULL_BYTES = 6 << 30
 USABLE_SHARE = 0.7
 
 
@@ -121,13 +121,13 @@ def _mode(name: str, settings: Any, task: Task, selections: Sequence[Selection],
     if asked != "auto" and asked not in needs:
         raise InputError(f"--set mode={asked}: only srgcn with activation=identity has that form. Use mode=sampled.")
     modes = list(needs) if asked == "auto" else [asked]
-    if len(modes) > 1 and device.type == "cpu" and needs["full"] > LARGEST_FULL_BYTES:
+    if len(modes) > 1 and device.type == "cpu" and needs["full"] > MAX_FULL_BYTES:
         modes.remove("full")
     room = USABLE_SHARE * total_bytes(device)
     if fitting := [mode for mode in modes if needs[mode] <= room]:
         return fitting[0]
-    least = min(modes, key=needs.__getitem__)
+    smallest = min(modes, key=needs.__getitem__)
     raise InputError(
-        f"{name} needs about {needs[least] / 1e9:,.1f} GB (mode={least}), and {device} has {room / 1e9:,.1f} GB. "
+        f"{name} needs about {needs[smallest] / 1e9:,.1f} GB (mode={smallest}), and {device} has {room / 1e9:,.1f} GB. "
         "Switch off large node types or lower the depth in refined.yaml, or lower width, batch_size or fan_out."
     )

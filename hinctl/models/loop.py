@@ -23,7 +23,7 @@ class Training(Strict):
     # Epochs without a better validation loss after which training stops.
     patience: int = Field(30, ge=1)
     validate_every: int = Field(2, ge=1)
-    # The weights that are validated and kept are a running mean, in which each epoch keeps this share of the last.
+    # The weights that are validated and kept are an exponential moving average, with this decay for each epoch.
     averaging: float = Field(0.0, ge=0, lt=1)
 
 
@@ -55,8 +55,8 @@ def fit(
     best_loss, best_epoch = math.inf, 0
     curve = []
     weights: list[Tensor] = list(model.parameters())
-    best_weights = [each.detach().clone() for each in weights]
-    means = [each.clone() for each in best_weights] if settings.averaging else []
+    best_weights = [weight.detach().clone() for weight in weights]
+    means = [weight.clone() for weight in best_weights] if settings.averaging else []
     with progress(title, settings.epochs) as advance:
         for epoch in range(1, settings.epochs + 1):
             train_epoch(model, optimiser, losses)

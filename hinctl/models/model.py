@@ -69,7 +69,7 @@ class Model(ABC):
         return {}
 
     def importances(self) -> dict[Feature, float]:
-        """The named features that it reads, if any, each with its share of what they tell it. The greatest first."""
+        """The named features that it reads, if any, each with its share of their importance. The greatest first."""
         return {}
 
     @abstractmethod

@@ -89,12 +89,15 @@ class Ridge(Model):
         shares = weights * bank.variances
         kept = {int(index): chains[index] for index in np.flatnonzero(shares > MIN_SHARE * shares.sum())}
         targets = self.task.targets(train.labels)
-        shape, means = targets.shape, targets.mean(axis=0)
+        shape = targets.shape
+        means = targets.mean(axis=0)
 
         def coefficients(duals: np.ndarray) -> dict[int, np.ndarray]:
-            spread = np.zeros((graph.sizes[graph.target], shape[1]), np.float32)
-            spread[train.rows] = duals - duals.mean(axis=0)
-            return {index: weights[index] * each for index, each in transposed_products(kept, spread).items()}
+            on_all_rows = np.zeros((graph.sizes[graph.target], shape[1]), np.float32)
+            on_all_rows[train.rows] = duals - duals.mean(axis=0)
+            return {
+                index: weights[index] * product for index, product in transposed_products(kept, on_all_rows).items()
+            }
 
         def scores(of_features: dict[int, np.ndarray]) -> np.ndarray:
             return np.asarray(summed_products(kept, of_features))[train.rows] if kept else np.zeros(shape)

@@ -47,12 +47,13 @@ class Cache:
     """For one run at a time: the caller holds the folder's lock."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self.used = folder, dict[Path, Entry]()
+        self.folder = folder
+        self.used = dict[Path, Entry]()
         self._remembered: dict[str, list[Any]] = _read(folder / "files.json")
         self._hashed: dict[str, list[Any]] = {}
         # A build from git keeps its version number while its code changes.
         package = Path(hinctl.__file__).parent
-        code = digest(*(file_fingerprint(each) for each in sorted(package.rglob("*.*")) if each.suffix != ".pyc"))
+        code = digest(*(file_fingerprint(file) for file in sorted(package.rglob("*.*")) if file.suffix != ".pyc"))
         self.versions = {"hinctl": hinctl.__version__, "code": code, "python": python_version()}
         # A large graph's mode, and so its model, follows from the machine's memory.
         self.memory = round(psutil.virtual_memory().total / 2**30)
@@ -64,10 +65,10 @@ class Cache:
         folder = self.folder / f"{name}-{key}"
         if folder in self.used:
             return self.used[folder]
-        path, stored = folder / output, _read(folder / "result.json")
-        cached = set(stored) == {"fingerprint", "result", "seconds"} and stored["fingerprint"] == (
-            self.fingerprint(path) if output else ""
-        )
+        path = folder / output
+        stored = _read(folder / "result.json")
+        is_complete = set(stored) == {"fingerprint", "result", "seconds"}
+        cached = is_complete and stored["fingerprint"] == (self.fingerprint(path) if output else "")
         log.info("%s: %s", title, "cached" if cached else "running")
         if cached:
             os.utime(folder)
@@ -76,7 +77,8 @@ class Cache:
                 shutil.rmtree(path)
             elif output:
                 path.unlink(missing_ok=True)
-            started, result = time.perf_counter(), make(path)
+            started = time.perf_counter()
+            result = make(path)
             fingerprint = self.fingerprint(path) if output else ""
             stored = {"fingerprint": fingerprint, "result": result, "seconds": time.perf_counter() - started}
             write_json(folder / "result.json", stored)
@@ -89,7 +91,8 @@ class Cache:
             return self.fingerprints(path, path.rglob("*"))
         if not path.is_file():
             return "absent"
-        name, stat = str(path.absolute()), path.stat()
+        name = str(path.absolute())
+        stat = path.stat()
         marks = [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino]
         *before, fingerprint = self._remembered.get(name, [""])
         if before != marks:
@@ -100,13 +103,15 @@ class Cache:
 
     def fingerprints(self, folder: Path, files: Iterable[Path]) -> str:
         """Of files with their names within `folder`, which may itself be anywhere."""
-        return digest({os.path.relpath(each, folder): self.fingerprint(each) for each in files if each.is_file()})
+        return digest({os.path.relpath(file, folder): self.fingerprint(file) for file in files if file.is_file()})
 
     def tidy(self) -> None:
         write_json(self.folder / "files.json", self._hashed)
         for stage in {entry.stage for entry in self.used.values()}:
-            others = [each for each in self.folder.glob(f"{stage}-{'[0-9a-f]' * KEY_DIGITS}") if each not in self.used]
-            for folder in sorted(others, key=lambda each: -each.stat().st_mtime)[ENTRIES_KEPT:]:
+            others = [
+                other for other in self.folder.glob(f"{stage}-{'[0-9a-f]' * KEY_DIGITS}") if other not in self.used
+            ]
+            for folder in sorted(others, key=lambda other: -other.stat().st_mtime)[ENTRIES_KEPT:]:
                 shutil.rmtree(folder, ignore_errors=True)
 
 

@@ -15,13 +15,14 @@ from hinctl.progress import log
 
 CACHE, PUBLISHED, SUMMARY, REPORT = "cache", "published", "summary.md", "report.html"
 # The standard mark by which backup programs skip a cache. It also marks the folder as a run's.
-TAG, SIGNATURE = Path(CACHE, "CACHEDIR.TAG"), "Signature: 8a477f597d28d172789f06886806bc55\n"
+TAG = Path(CACHE, "CACHEDIR.TAG")
+SIGNATURE = "Signature: 8a477f597d28d172789f06886806bc55\n"
 
 
 @contextmanager
 def claimed(folder: Path) -> Iterator[None]:
     """A second run waits for the first, and then finds its stages cached."""
-    others = (each for each in folder.rglob("*") if each.is_file() and each.relative_to(folder).parts[0] != PUBLISHED)
+    others = (path for path in folder.rglob("*") if path.is_file() and path.relative_to(folder).parts[0] != PUBLISHED)
     if (folder.is_file() or any(others)) and not (folder / TAG).exists() and not record_in(folder):
         raise InputError(f"{folder} exists, and is not a run folder. Give -o a new or an empty folder.")
     if any((folder / PUBLISHED).glob("*")) and not (folder / TAG).exists() and not record_in(folder / PUBLISHED):
@@ -48,8 +49,9 @@ def write_record(folder: Path, record: Record) -> None:
 
 
 def publish(folder: Path, record: Record, files: list[Path]) -> None:
-    """Each file stands alone, and takes its forerunner's place in one step. Files of the user's stay."""
-    place, earlier = folder / PUBLISHED, record_in(folder / PUBLISHED)
+    """Each file stands alone, and replaces the earlier one atomically. The user's own files stay."""
+    place = folder / PUBLISHED
+    earlier = record_in(folder / PUBLISHED)
     for file in files:
         with replacing(place / file.name) as draft:
             shutil.copyfile(file, draft)

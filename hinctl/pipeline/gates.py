@@ -108,16 +108,16 @@ def verdicts(gate: Gate, scores: Scores, costs: dict[str, float], earlier: Score
 
     for kind, limit in gate.limits.items():
         subject = " ".join(filter(None, [gate.split, gate.metric]))
-        title = {"gap": f"gap to the teacher in {subject}", "drop": f"drop in {model} {subject}"}.get(
-            kind, f"{model} {subject}"
-        )
+        titles = {"gap": f"gap to the teacher in {subject}", "drop": f"drop in {model} {subject}"}
+        title = titles.get(kind, f"{model} {subject}")
         if kind == "drop" and earlier is None:
             yield Verdict(gate=title, value=None, limit=limit, outcome="skipped", message="no earlier run has passed")
             continue
+        worst = min if kind == "least" else max
         try:
-            value = (min if kind == "least" else max)(figure(kind, each) for each in (fmean, itemgetter(0)))
+            value = worst(figure(kind, over_seeds) for over_seeds in (fmean, itemgetter(0)))
         except KeyError:
-            message = "not measured" + " in the earlier run, or in this one" * (kind == "drop")
+            message = "not measured in the earlier run, or in this one" if kind == "drop" else "not measured"
             yield Verdict(gate=title, value=None, limit=limit, outcome="failed", message=message)
             continue
         yield _judged(title, gate.metric, value, limit, is_floor=kind == "least")

@@ -64,6 +64,10 @@ def _seeds(given: Any) -> Any:
     return given.strip("[]").split(",") if isinstance(given, str) else as_list(given)
 
 
+def _gates(given: Any) -> Any:
+    return as_list(given or [])
+
+
 class Recipe(Strict):
     tables: Name | None = Field(None, description="The folder of tables, from this file. --data comes before it.")
     source: Name | None = Field(None, description="Where the data comes from, for people.")
@@ -77,9 +81,7 @@ class Recipe(Strict):
     distill: Annotated[Distill | None, BeforeValidator(_switched, Distill | bool | None)] = Distill()
     export: Annotated[Export, BeforeValidator(_or_defaults, Export | None)] = Export()
     report: bool = Field(True, description="Also train the baselines, and write report.html.")
-    gates: Annotated[list[Gate], BeforeValidator(lambda given: as_list(given or []), Gate | list[Gate] | None)] = Field(
-        []
-    )
+    gates: Annotated[list[Gate], BeforeValidator(_gates, Gate | list[Gate] | None)] = Field([])
 
     @property
     def search(self) -> Refine | None:
@@ -92,12 +94,8 @@ class Recipe(Strict):
         for index, gate in enumerate(self.gates):
             if gate.needs_student and not self.distill:
                 raise invalid("this gate is about the student. Remove it, or 'distill: false'.", "gates", index)
-            if (
-                self.train.refit
-                and self.distill
-                and gate.split == "valid"
-                and (gate.model != "teacher" or gate.needs_student)
-            ):
+            judges_student = self.distill and (gate.model != "teacher" or gate.needs_student)
+            if self.train.refit and gate.split == "valid" and judges_student:
                 raise invalid("with 'refit' the student has learned the validation rows. Gate on test.", "gates", index)
         for name in {"plus", "inputs"} & set(self.distill.settings if self.distill else ()):
             raise invalid(f"{name} stands beside 'set', not in it. Move it up.", "distill", "set", name)

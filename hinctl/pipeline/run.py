@@ -32,26 +32,29 @@ def run(
     `data` replaces the recipe's tables, `seed` its seeds, and `settings` any entry, as in {"refine.budget": 64}.
     A failed gate raises `GateFailure`, whose `result` is what would have been returned.
     """
-    started, path = time.perf_counter(), Path(recipe)
-    file, plan = read_recipe(path, {**(settings or {}), **({} if seed is None else {"seeds": seed})})
-    if not data and not plan.tables:
-        raise InputError(f"{path} does not say where its tables are. Give --data DIR. {plan.source or ''}".strip())
-    tables = Path(data) if data else path.parent / (plan.tables or "")
+    started = time.perf_counter()
+    path = Path(recipe)
+    file, parsed = read_recipe(path, {**(settings or {}), **({} if seed is None else {"seeds": seed})})
+    if not data and not parsed.tables:
+        raise InputError(f"{path} does not say where its tables are. Give --data DIR. {parsed.source or ''}".strip())
+    tables = Path(data) if data else path.parent / (parsed.tables or "")
     if not tables.exists():
-        raise InputError(f"There are no tables at {tables}. Give their place with --data. {plan.source or ''}".strip())
+        raise InputError(
+            f"There are no tables at {tables}. Give their place with --data. {parsed.source or ''}".strip()
+        )
     name = path.resolve().parent.name if path.stem == "recipe" else path.stem
     folder = Path(output or Path("runs", name))
     with claimed(folder):
         cache = Cache(folder / CACHE)
-        stages = Stages(file, plan, tables, cache, {"device": device, "threads": threads})
+        stages = Stages(file, parsed, tables, cache, {"device": device, "threads": threads})
         record = Record(
             name=name,
             started=datetime.now(UTC).isoformat(timespec="seconds"),
             versions=cache.versions,
-            recipe=plan.model_dump(mode="json", exclude_defaults=True),
-            seeds=plan.seeds,
+            recipe=parsed.model_dump(mode="json", exclude_defaults=True),
+            seeds=parsed.seeds,
         )
-        # Should this run die, the last one's verdict must not pass for its own.
+        # Overwrite the last run's record now, so that a crash cannot leave its verdict standing.
         write_record(folder, record)
         (folder / REPORT).unlink(missing_ok=True)
         try:
@@ -62,62 +65,68 @@ def run(
             raise
         record.gates = [
             verdict
-            for gate, before in zip(plan.gates, earlier, strict=True)
+            for gate, before in zip(parsed.gates, earlier, strict=True)
             for verdict in verdicts(gate, record.scores, record.costs, before)
         ]
-        failed = [each for each in record.gates if each.outcome == "failed"]
-        record.status, record.seconds = "failed" if failed else "passed", time.perf_counter() - started
+        failed = [verdict for verdict in record.gates if verdict.outcome == "failed"]
+        record.status = "failed" if failed else "passed"
+        record.seconds = time.perf_counter() - started
         if not failed:
-            record.published = [each.name for each in files]
+            record.published = [path.name for path in files]
             publish(folder, record, files)
         write_record(folder, record)
         cache.tidy()
     result = {"output": str(folder), **record.model_dump(mode="json")}
     if failed:
-        lines = [f"Gate failed: {each.gate}: {each.message}." for each in failed]
-        stays = f"; {folder / PUBLISHED} is an earlier run's" * (folder / PUBLISHED).exists()
+        lines = [f"Gate failed: {verdict.gate}: {verdict.message}." for verdict in failed]
+        stays = f"; {folder / PUBLISHED} is an earlier run's" if (folder / PUBLISHED).exists() else ""
         raise GateFailure("\n".join([*lines, f"Nothing was published{stays}."]), result)
     return result
 
 
 def _run_stages(stages: Stages, record: Record, folder: Path) -> list[Path]:
     """Fills in the record, and gives the files to publish."""
-    plan, target = stages.recipe, stages.manifest.target
-    by_seed = [stages.trained(seed) for seed in plan.seeds]
+    recipe = stages.recipe
+    target = stages.manifest.target
+    by_seed = [stages.trained(seed) for seed in recipe.seeds]
     first = by_seed[0]
-    files = {"graph": stages.graph.output, **{role: each.output for role, each in first.models.items()}}
-    if first.selection and plan.search:
+    files = {"graph": stages.graph.output, **{role: entry.output for role, entry in first.models.items()}}
+    if first.selection and recipe.search:
         files["selection"] = first.selection
     if student := first.models.get("student"):
         network = stages.network(student)
         files["network"] = network.output
-        record.costs = _costs(student, network, any(gate.metric == "latency_us" for gate in plan.gates))
-    if plan.report:
+        record.costs = _costs(student, network, any(gate.metric == "latency_us" for gate in recipe.gates))
+    if recipe.report:
         with replacing(folder / REPORT) as draft:
             shutil.copyfile(stages.report(first).output, draft)
     evaluation = first.evaluations["student" if student else "teacher"].result
-    record.graph, record.task = stages.manifest.fingerprint, target.title
-    record.rows, record.metrics, record.scores = evaluation["rows"], evaluation["metrics"], _scores(by_seed)
+    record.graph = stages.manifest.fingerprint
+    record.task = target.title
+    record.rows = evaluation["rows"]
+    record.metrics = evaluation["metrics"]
+    record.scores = _scores(by_seed)
     record.settings = {
-        role: {name: each.result[name] for name in ("model", "selection", "settings")}
-        for role, each in first.models.items()
+        role: {name: entry.result[name] for name in ("model", "selection", "settings")}
+        for role, entry in first.models.items()
     }
-    record.files = {role: each.relative_to(folder).as_posix() for role, each in files.items()}
-    record.stages = [Step.model_validate(each, from_attributes=True) for each in stages.cache.used.values()]
+    record.files = {role: path.relative_to(folder).as_posix() for role, path in files.items()}
+    record.stages = [Step.model_validate(entry, from_attributes=True) for entry in stages.cache.used.values()]
     published = ("student", "network", "selection") if student else ("teacher", "graph", "selection")
     return [files[role] for role in published if role in files]
 
 
 def _checked(stages: Stages, folder: Path) -> list[Scores | None]:
     """Before any training, refuse what this graph cannot serve. Gives the scores that each gate's drop is from."""
-    plan, manifest = stages.recipe, stages.manifest
-    if plan.export.tower not in (None, *manifest.targets):
-        hint = suggestion(plan.export.tower or "", manifest.targets)
+    recipe = stages.recipe
+    manifest = stages.manifest
+    if recipe.export.tower not in (None, *manifest.targets):
+        hint = suggestion(recipe.export.tower or "", manifest.targets)
         raise stages.file.error(("export", "tower"), f"the student does not embed this type. {hint}")
-    for index, gate in enumerate(plan.gates):
+    for index, gate in enumerate(recipe.gates):
         if reason := gate.misfit(manifest.target):
             raise stages.file.error(("gates", index), reason)
-    return [_earlier(gate, stages, folder) for gate in plan.gates]
+    return [_earlier(gate, stages, folder) for gate in recipe.gates]
 
 
 def _earlier(gate: Gate, stages: Stages, folder: Path) -> Scores | None:
@@ -128,7 +137,9 @@ def _earlier(gate: Gate, stages: Stages, folder: Path) -> Scores | None:
         path = path / RECORD if path.name == PUBLISHED else path / PUBLISHED / RECORD
     if gate.drop is None or (not gate.since and not path.exists()):
         return None
-    record, model, task = read_record(path), gate.judged(bool(stages.recipe.distill)), stages.manifest.target.title
+    record = read_record(path)
+    model = gate.judged(bool(stages.recipe.distill))
+    task = stages.manifest.target.title
     remedy = "Name another run in 'since'." if gate.since else "To start afresh, delete it or give -o another folder."
     if record.status != "passed":
         raise InputError(f"{path} is of a run that did not pass, so no drop is measured from it. {remedy}")
@@ -145,7 +156,7 @@ def _scores(by_seed: list[Trained]) -> Scores:
     scores: Scores = {}
     for trained in by_seed:
         teacher = trained.evaluations["teacher"].result
-        results = {role: each.result for role, each in reversed(trained.evaluations.items())}
+        results = {role: entry.result for role, entry in reversed(trained.evaluations.items())}
         results |= teacher.get("baselines", {}) | {teacher["baseline"]["name"]: teacher["baseline"]}
         for model, result in results.items():
             for part, metrics in result["metrics"].items():

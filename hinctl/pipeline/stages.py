@@ -36,11 +36,16 @@ class Trained:
 class Stages:
     def __init__(self, file: YamlFile, recipe: Recipe, data: Path, cache: Cache, machine: dict[str, Any]) -> None:
         """`machine` has the verbs' device and threads."""
-        self.file, self.recipe, self.data, self.cache, self.machine = file, recipe, data, cache, machine
+        self.file = file
+        self.recipe = recipe
+        self.data = data
+        self.cache = cache
+        self.machine = machine
 
     @cached_property
     def graph(self) -> Entry:
-        recipe, tables = self.recipe, self.data
+        recipe = self.recipe
+        tables = self.data
         if kind := recipe.importer:
             inputs = [kind, recipe.target, self.cache.fingerprint(tables)]
             tables = self._stage(
@@ -68,16 +73,20 @@ class Stages:
         return read_manifest(self.graph.output)
 
     def trained(self, seed: int) -> Trained:
-        recipe, hin, content = self.recipe, self.graph.output, digest(self.manifest.model_dump())
+        recipe = self.recipe
+        hin = self.graph.output
+        content = digest(self.manifest.model_dump())
         options = options_of(recipe.train) | {"seed": seed}
         # A refined.yaml in the working folder is not this run's.
         source = recipe.train.selection or "auto"
         options.pop("selection", None)
-        chosen, selection = source, None
+        chosen = source
+        selection = None
         if recipe.search:
             search = self._verb("refine", content, "refined.yaml", [hin], {"seed": seed} | options_of(recipe.search))
             # Another search that comes to the same choices trains nothing anew.
-            chosen, selection = digest(search.result["selection"], search.result["teacher"]), search.output
+            chosen = digest(search.result["selection"], search.result["teacher"])
+            selection = search.output
         elif source not in ("auto", "vanilla", "atomic"):
             selection = self.beside(source)
             chosen = self.cache.fingerprint(selection)
@@ -108,13 +117,14 @@ class Stages:
         def make(output: Path) -> dict[str, Any]:
             from hinctl.reporting.page import write_report  # Slow to import.
 
-            models = {role: each.output for role, each in trained.models.items()}
-            evaluations = {role: each.result for role, each in trained.evaluations.items()}
+            models = {role: entry.output for role, entry in trained.models.items()}
+            evaluations = {role: entry.result for role, entry in trained.evaluations.items()}
             write_report(output, self.graph.output, trained.selection, models, evaluations, **self.machine)
             return {}
 
-        inputs = [each.key for each in trained.evaluations.values()]
-        inputs += [self.cache.fingerprint(trained.selection)] if trained.selection else []
+        inputs = [entry.key for entry in trained.evaluations.values()]
+        if trained.selection:
+            inputs.append(self.cache.fingerprint(trained.selection))
         return self._stage("report", inputs, "report.html", make)
 
     def beside(self, written: str) -> Path:

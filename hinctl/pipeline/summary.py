@@ -16,7 +16,7 @@ def summary_of(record: Record) -> str:
     return "\n\n".join(_blocks(record)) + "\n"
 
 
-def spread(values: list[float]) -> str:
+def _mean_and_deviation(values: list[float]) -> str:
     return f"{fmean(values):.4f}" + (f" ± {stdev(values):.4f}" if len(values) > 1 else "")
 
 
@@ -27,7 +27,7 @@ def score_rows(record: Record) -> tuple[list[str], list[list[str]]]:
         [
             f"{part} ({count:,})",
             MODELS.get(model, model),
-            *(spread(scores[part][name]) if name in scores[part] else "" for name in metrics),
+            *(_mean_and_deviation(scores[part][name]) if name in scores[part] else "" for name in metrics),
         ]
         for part, count in record.rows.items()
         for model, scores in record.scores.items()
@@ -44,7 +44,7 @@ def _blocks(record: Record) -> Iterator[str]:
         f"Published: {', '.join(record.published)}." if record.published else "**Nothing was published.**"
     )
     if record.gates:
-        yield _table(["gate", "figure", ""], ([each.gate, each.message, MARKS[each.outcome]] for each in record.gates))
+        yield _table(["gate", "figure", ""], ([gate.gate, gate.message, MARKS[gate.outcome]] for gate in record.gates))
     yield _table(*score_rows(record))
     seeds = ", ".join(map(str, record.seeds))
     notes = [f"Mean ± standard deviation over seeds {seeds}." if len(record.seeds) > 1 else f"Seed {seeds}."]
@@ -60,7 +60,7 @@ def _blocks(record: Record) -> Iterator[str]:
     for step in record.stages:
         by_stage[step.stage].append(step)
     stages = (
-        [name, f"{sum(each.seconds for each in steps):.1f}", f"{sum(each.cached for each in steps)} of {len(steps)}"]
+        [name, f"{sum(step.seconds for step in steps):.1f}", f"{sum(step.cached for step in steps)} of {len(steps)}"]
         for name, steps in by_stage.items()
     )
     yield f"<details><summary>{record.seconds:.1f} s, hinctl {record.versions['hinctl']}</summary>"

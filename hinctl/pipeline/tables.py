@@ -21,10 +21,10 @@ def files_read(folder: Path, schema: Schema | None) -> Iterator[Path]:
     for table in tables:
         # A query may name a file in any of its texts, from the folder or from the working one.
         query = f"{table.sql} {table.where}"
-        named = [*re.split("['\"]", query), *(each.replace("''", "'") for each in re.split("(?<!')'(?!')", query))]
-        paths = [each for each in named if re.search(r"\w\.\w|\*\.\w|\w/\*", each) and len(each) < 255]
-        patterns += [*paths, *(str(Path(each).absolute()) for each in paths)]
-    for pattern in {each for written in patterns for each in (written, written.partition("#")[0])}:
+        named = [*re.split("['\"]", query), *(text.replace("''", "'") for text in re.split("(?<!')'(?!')", query))]
+        paths = [text for text in named if re.search(r"\w\.\w|\*\.\w|\w/\*", text) and len(text) < 255]
+        patterns += [*paths, *(str(Path(path).absolute()) for path in paths)]
+    for pattern in {source for written in patterns for source in (written, written.partition("#")[0])}:
         for name in {pattern, *glob.glob(pattern, root_dir=folder, recursive=True, include_hidden=True)}:  # noqa: PTH207
             yield from (folder / (name + ending) for ending in ("", *LOGS))
 

@@ -13,7 +13,7 @@ from hinctl.graph.selection import Selection, atomic, distances
 from hinctl.reporting.style import BLUE, FAINT, INK, MUTED, ORANGE, label
 
 WIDTH, LINE, HEAD, ACROSS, DOWN, MARGIN = 2.3, 0.17, 0.3, 0.7, 0.22, 0.4
-MAX_LINES, TALLEST, MIN_WIDTH = 18, 8.5, 7.0
+MAX_LINES, MAX_HEIGHT, MIN_WIDTH = 18, 8.5, 7.0
 GREY = "#aab2bd"
 
 
@@ -41,7 +41,7 @@ class _Box:
 
     @property
     def height(self) -> float:
-        return HEAD + LINE * len(self.lines) + 0.08 * bool(self.lines)
+        return HEAD + LINE * len(self.lines) + (0.08 if self.lines else 0)
 
 
 def diagram(manifest: Manifest, selection: Selection) -> Figure:
@@ -59,15 +59,16 @@ def diagram(manifest: Manifest, selection: Selection) -> Figure:
 
 
 def _boxes(manifest: Manifest, selection: Selection) -> dict[str, _Box]:
-    pairs = [each for each in manifest.relations if each.is_edge_table]
-    ends, predicted = {end for each in pairs for end in (each.source, each.target)}, manifest.target.links
+    pairs = [relation for relation in manifest.relations if relation.is_edge_table]
+    ends = {end for relation in pairs for end in (relation.source, relation.target)}
+    predicted = manifest.target.links
     boxes = {
-        each.name: _Box(
-            _Line(f"{label(each.name, 22)}  ({each.count:,})", each.name in selection.nodes, None),
-            each.name == manifest.target.table and not predicted,
+        node_type.name: _Box(
+            _Line(f"{label(node_type.name, 22)}  ({node_type.count:,})", node_type.name in selection.nodes, None),
+            node_type.name == manifest.target.table and not predicted,
         )
-        for each in manifest.node_types
-        if each.kind == "rows" or each.name in ends
+        for node_type in manifest.node_types
+        if node_type.kind == "rows" or node_type.name in ends
     }
     for relation in manifest.relations:
         is_on = relation.name in selection.edges
@@ -94,7 +95,7 @@ def _box_name(relation: Relation) -> str:
 
 def _title(manifest: Manifest, relation: Relation) -> str:
     if relation.holds_numbers:
-        columns = [each.column for each in manifest.encoders if each.relation == relation.name]
+        columns = [encoder.column for encoder in manifest.encoders if encoder.relation == relation.name]
         return f"{label(columns[0], 20)} (number)" if len(columns) == 1 else f"{len(columns):,} numbers and dates"
     return label(relation.name[len(relation.source) + 1 :], 28)
 
@@ -112,16 +113,18 @@ def _place(boxes: dict[str, _Box], manifest: Manifest) -> tuple[float, float]:
         for parent in filter(None, (line.parent for line in box.lines)):
             neighbours[name].add(parent)
             neighbours[parent].add(name)
-    columns, places = defaultdict[int, list[_Box]](list), dict[str, int]()
+    columns = defaultdict[int, list[_Box]](list)
+    places = dict[str, int]()
     for step in sorted({near.get(name, far) for name in boxes}):
         names = [name for name in boxes if near.get(name, far) == step]
         anchors = {name: sorted(neighbours[name] & places.keys()) for name in names}
-        for name in sorted(names, key=lambda name: fmean([boxes[each].y for each in anchors[name]] or [0])):
-            sides = [places[each] for each in anchors[name]]
+        for name in sorted(names, key=lambda name: fmean([boxes[anchor].y for anchor in anchors[name]] or [0])):
+            sides = [places[anchor] for anchor in anchors[name]]
             right, left = (max([*sides, 0]) + 1, min([*sides, 0]) - 1) if places.keys() - set(names) else (0, 0)
             options = [right, left] if not any(sides) else [right] if max(sides) > 0 else [left]
-            place = min(options, key=lambda each: _height(columns[each]) + boxes[name].height > TALLEST)
-            boxes[name].y, places[name] = _height(columns[place]), place
+            place = min(options, key=lambda option: _height(columns[option]) + boxes[name].height > MAX_HEIGHT)
+            boxes[name].y = _height(columns[place])
+            places[name] = place
             columns[place].append(boxes[name])
     filled = [columns[place] for place in sorted(columns) if columns[place]]
     tallest = max(map(_height, filled))
@@ -146,10 +149,8 @@ def _draw(axes: Any, box: _Box, boxes: dict[str, _Box]) -> None:
         y = box.y + HEAD + 0.04 + LINE * (index + 0.5)
         _draw_line(axes, line, box.x, y)
         if parent := boxes.get(line.parent or ""):
-            start, end = (
-                (box.x + WIDTH * (parent.x >= box.x), y),
-                (parent.x + WIDTH * (parent.x <= box.x), parent.y + HEAD / 2),
-            )
+            start = (box.x + WIDTH if parent.x >= box.x else box.x, y)
+            end = (parent.x + WIDTH if parent.x <= box.x else parent.x, parent.y + HEAD / 2)
             # Within a column an arrow bows out to the right.
             bend = min(1, 0.6 / abs(end[1] - y)) * (1 if end[1] < y else -1) if parent.x == box.x else 0
             arrow = FancyArrowPatch(
@@ -162,5 +163,5 @@ def _draw(axes: Any, box: _Box, boxes: dict[str, _Box]) -> None:
 def _draw_line(axes: Any, line: _Line, x: float, y: float, colour: str | None = None) -> None:
     for offset, mark, is_on in ((0.06, "●○", line.has_identity), (0.18, "■□", line.has_messages)):
         if is_on is not None:
-            axes.text(x + offset, y, mark[not is_on], va="center", size=7.5, color=BLUE if is_on else GREY)
+            axes.text(x + offset, y, mark[0 if is_on else 1], va="center", size=7.5, color=BLUE if is_on else GREY)
     axes.text(x + 0.33, y, line.text, va="center", size=8, color=colour or (INK if line.is_kept else MUTED))

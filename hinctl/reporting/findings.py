@@ -30,7 +30,7 @@ class Findings:
     evaluations: dict[str, dict[str, Any]]
     costs: dict[str, dict[str, float]]
     # For each column, the share by which the student's validation loss rises without it.
-    worth: dict[str, float]
+    importance: dict[str, float]
 
     @classmethod
     def gathered(
@@ -40,19 +40,19 @@ class Findings:
         manifest = task.graph.manifest
         cards = {role: read_card(path) for role, path in models.items()}
         measured = {}
-        worth = {}
+        importance = {}
         if path := models.get("teacher"):
             measured["teacher"] = teacher_costs(load_model(path, cards["teacher"], task, device), path)
         if path := models.get("student"):
             student = load_model(path, cards["student"], task, device)
             assert isinstance(student, Student)
             measured["student"] = costs(StudentFile.read(path))
-            worth = column_importance(student)
+            importance = column_importance(student)
         # The picture shows what the models were really trained on.
         trained_on = [card.selection for card in cards.values()]
         searched, _ = choose_selection(refined or "vanilla", manifest, hin)
         search = open_refined(refined)[1].search if refined and searched in (trained_on or [searched]) else None
-        return cls(manifest, [*trained_on, searched][0], search, cards, evaluations, measured, worth)
+        return cls(manifest, [*trained_on, searched][0], search, cards, evaluations, measured, importance)
 
     @property
     def metric(self) -> str:
@@ -69,6 +69,8 @@ class Findings:
         standings = {
             role: {"metrics": self.evaluations[role]["metrics"], **self.costs[role]} for role in reversed(self.cards)
         }
-        for each in self.evaluations.values():
-            standings |= each["baselines"] | {each["baseline"]["name"]: {"metrics": each["baseline"]["metrics"]}}
+        for evaluation in self.evaluations.values():
+            standings |= evaluation["baselines"] | {
+                evaluation["baseline"]["name"]: {"metrics": evaluation["baseline"]["metrics"]}
+            }
         return standings

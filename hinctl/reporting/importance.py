@@ -1,4 +1,4 @@
-"""What each column is worth to a student: how much worse it does on validation rows that lack the column."""
+"""Each column's importance to a student: how much worse it does on validation rows that lack the column."""
 
 from collections import defaultdict
 from dataclasses import replace

@@ -41,7 +41,7 @@ def page_of(found: Findings) -> str:
         images=_images(found),
         models=MODELS,
         parts=plots.PARTS,
-        most_bars=plots.MAX_BARS,
+        max_bars=plots.MAX_BARS,
         version=hinctl.__version__,
     )
 
@@ -53,17 +53,18 @@ def _images(found: Findings) -> dict[str, tuple[str, float]]:
         if found.evaluations:
             figures |= {"scores": plots.scores(found), "latencies": plots.latencies(found)}
             figures |= {"confusion": plots.confusion(found.final["confusion"])}
-        if found.worth:
-            figures["columns"] = plots.worth(found.worth, "rise in the student's loss")
+        if found.importance:
+            figures["columns"] = plots.importance(found.importance, "rise in the student's loss")
         if found.search:
             figures["search"] = plots.search(found.search)
             marks = {"node": "●", "edge": "■"}
-            if costs := {
+            costs = {
                 f"{name} {mark}": cost
                 for switch, mark in marks.items()
                 for name, cost in found.search.costs.get(switch, {}).items()
-            }:
-                figures["parts"] = plots.worth(costs, "rise in the sieve's error")
+            }
+            if costs:
+                figures["parts"] = plots.importance(costs, "rise in the sieve's error")
         if trained := {role: card for role, card in found.cards.items() if card.curve}:
             figures["curves"] = plots.curves(trained)
         return {name: (as_image(figure), figure.get_figwidth()) for name, figure in figures.items()}

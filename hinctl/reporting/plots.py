@@ -17,7 +17,8 @@ PARTS = {"valid": "validation", "test": "test", "test_seen": "test, seen", "test
 
 
 def scores(found: Findings) -> Figure:
-    rows, names = found.final["rows"], list(found.standings)
+    rows = found.final["rows"]
+    names = list(found.standings)
     parts = [part for part in rows if part != "test" or "test_unseen" not in rows]
     figure, axes = panels(len(parts), WIDE, 0.9 + 0.32 * len(names), sharex=True, sharey=True)
     for panel, part in zip(axes, parts, strict=True):
@@ -34,15 +35,15 @@ def scores(found: Findings) -> Figure:
 def latencies(found: Findings) -> Figure:
     figure, (panel,) = panels(1, HALF, 4.0)
     part = list(found.final["rows"])[-1]
-    for name, each in found.standings.items():
-        score = each["metrics"][part][found.metric]
-        if "latency_us" in each:
-            panel.scatter(each["latency_us"], score, s=70, color=COLOURS[name], label=MODELS.get(name, name))
+    for name, standing in found.standings.items():
+        score = standing["metrics"][part][found.metric]
+        if "latency_us" in standing:
+            panel.scatter(standing["latency_us"], score, s=70, color=COLOURS[name], label=MODELS.get(name, name))
         else:
             panel.axhline(score, color=MUTED, linestyle=":", label=name)
     panel.set(xscale="log", xlabel="µs for five rows", ylabel=f"{_axis(found.metric)}: {PARTS[part]}")
     panel.xaxis.set(major_formatter=FuncFormatter(lambda value, _: f"{value:,.0f}"), minor_formatter=NullFormatter())
-    times = [each["latency_us"] for each in found.standings.values() if "latency_us" in each]
+    times = [standing["latency_us"] for standing in found.standings.values() if "latency_us" in standing]
     panel.set_xlim(10 ** np.floor(np.log10(min(times) / 1.3)), 10 ** np.ceil(np.log10(max(times) * 1.3)))
     panel.margins(y=0.1)
     panel.grid()
@@ -60,18 +61,18 @@ def confusion(table: dict[str, Any]) -> Figure:
         colour = "white" if shares[row, column] > 0.55 else INK
         panel.text(column, row, f"{counts[row, column]:,}", ha="center", va="center", color=colour, size=8)
     panel.set_xticks(
-        range(width), [label(each, 20) for each in table["columns"]], rotation=40, ha="right", rotation_mode="anchor"
+        range(width), [label(name, 20) for name in table["columns"]], rotation=40, ha="right", rotation_mode="anchor"
     )
-    panel.set_yticks(range(height), [label(each, 20) for each in table["rows"]])
+    panel.set_yticks(range(height), [label(name, 20) for name in table["rows"]])
     panel.set(ylabel=table["axes"][0], xlabel=table["axes"][1], xlim=(-0.5, width - 0.5), ylim=(height - 0.5, -0.5))
     return figure
 
 
-def worth(rises: dict[str, float], axis: str) -> Figure:
+def importance(rises: dict[str, float], axis: str) -> Figure:
     ranked = sorted(filter(rises.get, rises), key=lambda name: -rises[name])[:MAX_BARS]
     figure, (panel,) = panels(1, HALF + 0.5, 0.9 + 0.22 * max(4, len(ranked)))
     values = [rises[name] for name in ranked]
-    panel.barh(range(len(ranked)), values, color=[BLUE if each > 0 else MUTED for each in values])
+    panel.barh(range(len(ranked)), values, color=[BLUE if value > 0 else MUTED for value in values])
     panel.set_yticks(range(len(ranked)), [label(name, 40) for name in ranked], size=8)
     panel.set(xlabel=axis, ylim=(max(4, len(ranked)) - 0.4, -0.6))
     panel.xaxis.set(major_locator=MaxNLocator(4), major_formatter=PercentFormatter(1))
@@ -94,7 +95,7 @@ def search(record: SearchRecord) -> Figure:
         rungs.scatter(place + offsets, rung.losses, s=16, color=BLUE, alpha=0.7, label=None if place else "candidate")
         if rung.vanilla_loss is not None:
             rungs.scatter(place, rung.vanilla_loss, marker="D", color=ORANGE, label=None if place else "vanilla")
-    rungs.set_xticks(range(len(record.rungs)), [f"{label(each.name)} ({each.candidates})" for each in record.rungs])
+    rungs.set_xticks(range(len(record.rungs)), [f"{label(rung.name)} ({rung.candidates})" for rung in record.rungs])
     rungs.set(title="The best of them, trained", xlabel="rung", ylabel="held-out loss", xmargin=0.2)
     if rungs.get_legend_handles_labels()[0]:
         rungs.legend()
@@ -113,4 +114,4 @@ def curves(cards: dict[str, Card]) -> Figure:
 
 
 def _axis(metric: str) -> str:
-    return metric + " (lower is better)" * (metric == "rmse")
+    return f"{metric} (lower is better)" if metric == "rmse" else metric

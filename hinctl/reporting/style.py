@@ -46,9 +46,9 @@ def panels(count: int, width: float, height: float, **options: Any) -> tuple[Fig
     return figure, figure.subplots(1, count, squeeze=False, **options)[0]
 
 
-def label(name: str, most: int = 44) -> str:
+def label(name: str, max_length: int = 44) -> str:
     text = printable(name).replace("\n", " ")
-    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
+    return text if len(text) <= max_length else f"{text[: max_length // 2]}…{text[1 - max_length // 2 :]}"
 
 
 def as_image(figure: Figure) -> str:

@@ -91,7 +91,7 @@ class RowGroup:
         given = self.given(column)
         return self.op("Where", self.op("Less", self.op("Abs", given), np.inf), given, 1.0)
 
-    def mapped(self, relation: Relation, weights: np.ndarray, start: str | np.ndarray) -> str:
+    def add_linear(self, relation: Relation, weights: np.ndarray, start: str | np.ndarray) -> str:
         """`start`, plus a dense block as `Manifest.standardised` gives it, times `weights`."""
         op = self.op
         mean, scale = self.manifest.scales(relation)
@@ -104,7 +104,7 @@ class RowGroup:
             held = op("Clip", op("ThresholdedRelu", centred, alpha=float(np.finfo(np.float32).min)), -limit, limit)
         else:
             centred = op("Sub", op("Div", self.numbers(self.manifest.encoders_of(relation)), scale), mean / scale)
-            # A number less itself is 0, but infinity gives NaN.
+            # x - x is 0, or NaN if x is infinite.
             held = op("Add", op("Clip", centred, -MAX_DEVIATION, MAX_DEVIATION), op("Sub", centred, centred))
             held = op("ThresholdedRelu", op.cast(held, np.float32), alpha=-2 * MAX_DEVIATION)
         return op("Gemm", held, (weights / np.sqrt(len(mean))).astype(np.float32), start)

@@ -18,13 +18,13 @@ from hinctl.runtime.lookups import RowGroup
 from hinctl.runtime.signature import Signature
 from hinctl.tasks import TASKS
 
-LARGEST_FILE = 2**31 - 1
+MAX_FILE_BYTES = 2**31 - 1
 PARENT = "For each row of {table}: the place in this batch, from 0, of the row that it refers to."
 
 
 def network_of(student: StudentFile, tower: str) -> onnx.ModelProto:
     held = ("nets", "keys", "parent")
-    if sum(array.nbytes for name, array in student.arrays.items() if name.startswith(held)) > LARGEST_FILE:
+    if sum(array.nbytes for name, array in student.arrays.items() if name.startswith(held)) > MAX_FILE_BYTES:
         raise InputError("The student is over the 2 GB that an ONNX file holds. Distil it with a lower --set width.")
     return _Network(student, tower).model()
 
@@ -55,14 +55,15 @@ class _Network:
         for column in self.signature.inputs:
             kind = type_of(column.reading)
             dtype, meaning = (np.int64, PARENT) if column.form == "parent" else (kind.DTYPE, kind.MEANING)
-            shape: list[str | int] = (
-                [column.group or "rows", column.width] if column.width else [column.group or "rows"]
-            )
+            shape: list[str | int] = [column.group or "rows"]
+            if column.width:
+                shape.append(column.width)
             op.input(column.name, dtype, shape, meaning.format(sep=column.sep, table=column.table))
         states: str | np.ndarray = self.bias
         for rows in dict.fromkeys(path.rows for path in self.reads.inputs):
             inputs = [path for path in self.reads.inputs if path.rows == rows]
-            states = (self._related if rows.steps else self._own)(self._group_at(rows), inputs, states)
+            add = self._related if rows.steps else self._own
+            states = add(self._group_at(rows), inputs, states)
         if self.reads.encoded.features:
             states = Aggregates(op, self.reads.encoded, self._group_at).mapped(self.of_features, states)
         layers = [
@@ -89,7 +90,7 @@ class _Network:
             states = self.op("Add", self._pooled(group, bags, None), states)
         for path in inputs:
             if not path.is_bag:
-                states = group.mapped(path.relation, self.dense[path], states)
+                states = group.add_linear(path.relation, self.dense[path], states)
         return states
 
     def _related(self, group: RowGroup, inputs: list[Input], states: str | np.ndarray) -> str:
@@ -105,8 +106,8 @@ class _Network:
                 logs = op("Log", op("Add", family.without_spare(sizes), np.float32(1)))
                 states = op("Gemm", logs, self.dense[path] / np.float32(2), states)
             elif not path.is_bag:
-                mapped = group.mapped(path.relation, self.dense[path], np.zeros_like(self.bias))
-                parts.append(op("Div", mapped, op("Gather", sizes, family.owners)))
+                projected = group.add_linear(path.relation, self.dense[path], np.zeros_like(self.bias))
+                parts.append(op("Div", projected, op("Gather", sizes, family.owners)))
         if not parts:
             return str(states)
         return op("Add", family.without_spare(family.reduced(op("Sum", *parts), len(self.bias))), states)

@@ -100,20 +100,20 @@ def _as_given(signature: Signature, columns: list[Column]) -> dict[str, Table]:
             # Under this name the column's other readings keep theirs.
             return Reading.model_validate({"type": "category", "as": "text"})
         seps = (
-            each.sep
-            for each in columns
-            if (each.table, each.column, each.reading.node_type) == (table, name, reading.node_type)
+            column.sep
+            for column in columns
+            if (column.table, column.column, column.reading.node_type) == (table, name, reading.node_type)
         )
         return reading.model_copy(update={"further": [], "sep": next(filter(None, seps), None)})
 
-    used = {(each.table, each.column) for each in columns}
+    used = {(column.table, column.column) for column in columns}
     return {
         name: Table.model_construct(
             key=[KEY],
             edge=table.edge,
             weight=table.weight,
             columns={
-                column: [simplified(name, column, each) for each in readings]
+                column: [simplified(name, column, reading) for reading in readings]
                 for column, readings in (table.columns or {}).items()
                 if (name, column) in used
             },

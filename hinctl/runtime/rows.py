@@ -45,8 +45,9 @@ def as_arrow(rows: Any, name: str, table: Table, label: str | None) -> pa.Table:
     """Columns that are not read are left empty, so that a message can still offer their names."""
     if _is_arrow(rows):
         return pa.table(rows)
-    readings = {column.casefold(): each for column, each in (table.columns or {}).items()}
-    read, columns = {each.casefold() for each in [*table.columns_read, label or ""]}, {}
+    readings = {column.casefold(): of_column for column, of_column in (table.columns or {}).items()}
+    read = {column.casefold() for column in [*table.columns_read, label or ""]}
+    columns = {}
     for column in names_of(rows):
         folded = column.strip().casefold()
         if folded not in read and folded not in (table.where or "").casefold():
@@ -64,7 +65,7 @@ def as_arrow(rows: Any, name: str, table: Table, label: str | None) -> pa.Table:
 def as_array(values: Any, readings: Sequence[Reading] = ()) -> pa.Array:
     """A column of mixed types becomes text, in which each value means what it did."""
     is_mixed = isinstance(values, list) or values.dtype == object
-    kinds = {isinstance(each, LISTS) for each in values if not _is_missing(each)} if is_mixed else set()
+    kinds = {isinstance(value, LISTS) for value in values if not _is_missing(value)} if is_mixed else set()
     try:
         # Among lists, Arrow would take a text for a list of its letters.
         array = pa.array(values, from_pandas=True) if len(kinds) < 2 else None
@@ -72,17 +73,17 @@ def as_array(values: Any, readings: Sequence[Reading] = ()) -> pa.Array:
         array = None
     if array is not None and not pa.types.is_struct(array.type):
         return array.cast(pa.string()) if pa.types.is_null(array.type) else array
-    if sep := next((each.sep for each in readings if each.sep), None):
-        values = [sep.join(filter(None, map(_text, each))) if isinstance(each, LISTS) else each for each in values]
-    is_number = bool(readings) and all(each.type == "number" for each in readings)
-    return pa.array([_number(each) if is_number else _text(each) for each in values], pa.string())
+    if sep := next((reading.sep for reading in readings if reading.sep), None):
+        values = [sep.join(filter(None, map(_text, value))) if isinstance(value, LISTS) else value for value in values]
+    is_number = bool(readings) and all(reading.type == "number" for reading in readings)
+    return pa.array([_number(value) if is_number else _text(value) for value in values], pa.string())
 
 
 def _text(value: Any) -> str | None:
     if _is_missing(value):
         return None
     if isinstance(value, LISTS):
-        return str([_text(each) or "" for each in value])
+        return str([_text(item) or "" for item in value])
     return str(int(value)) if isinstance(value, float | np.floating) and value.is_integer() else str(value)
 
 
@@ -91,13 +92,13 @@ def _number(value: Any) -> str | None:
     if not isinstance(value, int | float | np.number) or not np.isfinite(float(value)):
         return _text(value)
     sign, digits, exponent = Decimal(repr(float(value))).as_tuple()
-    return f"{'-' * sign}{''.join(map(str, digits))}e{exponent}"
+    return f"{'-' if sign else ''}{''.join(map(str, digits))}e{exponent}"
 
 
 def _is_missing(value: Any) -> bool:
-    return value is None or (
-        not isinstance(value, LISTS) and str(value) in ("nan", "NaT", "<NA>") and type(value) is not str
-    )
+    if isinstance(value, LISTS) or type(value) is str:
+        return False
+    return value is None or str(value) in ("nan", "NaT", "<NA>")
 
 
 def _is_arrow(rows: Any) -> bool:

@@ -48,7 +48,8 @@ class Signature(BaseModel):
         found = []
         for path in reads.inputs:
             found += signature._references(path.rows)
-            found += [] if path.is_count else signature._columns_of(path.rows, path.steps[-1])
+            if not path.is_count:
+                found += signature._columns_of(path.rows, path.steps[-1])
         for feature in reads.encoded.features:
             found += signature._references(feature.path)
             for cell in feature.cells:
@@ -79,8 +80,8 @@ class Signature(BaseModel):
     @cached_property
     def inputs(self) -> list[Column]:
         """One for each name; of a set and its words, the set."""
-        by_name = {each.name: each for each in sorted(self.columns, key=lambda each: each.form == "items")}
-        return [by_name[name] for name in dict.fromkeys(each.name for each in self.columns)]
+        by_name = {column.name: column for column in sorted(self.columns, key=lambda column: column.form == "items")}
+        return [by_name[name] for name in dict.fromkeys(column.name for column in self.columns)]
 
     @cached_property
     def tables(self) -> dict[str, Table]:

@@ -117,5 +117,5 @@ class StagedFeeder:
 
 
 def _longest(part: pa.Table) -> int:
-    texts = (each for each in part.columns if pa.types.is_string(each.type))
-    return sum(pc.max(pc.binary_length(each)).as_py() or 0 for each in texts)
+    texts = (column for column in part.columns if pa.types.is_string(column.type))
+    return sum(pc.max(pc.binary_length(column)).as_py() or 0 for column in texts)

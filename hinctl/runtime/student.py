@@ -69,7 +69,8 @@ class StudentPredictor(Predictor):
     def __init__(self, network: bytes, path: Path) -> None:
         options = onnxruntime.SessionOptions()
         # A batch is too small to share out. Threads take whole batches.
-        options.intra_op_num_threads, options.log_severity_level = 1, 4
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 4
         # Shapes change from call to call.
         options.enable_mem_pattern = False
         remedy = "Give a file that 'hinctl distill' or 'hinctl export' wrote."
@@ -88,7 +89,7 @@ class StudentPredictor(Predictor):
         if self.card.format_version > FORMAT_VERSION:
             raise InputError(f"{path} has format {self.card.format_version}, from a newer hinctl. Upgrade hinctl.")
         self.plain = PlainFeeder(self.signature.tower, self.signature.tables, self.signature.inputs)
-        self._outputs = [each.name for each in self.session.get_outputs()]
+        self._outputs = [tensor.name for tensor in self.session.get_outputs()]
         self._task = TASKS[self.card.task]
         self._sep = self.signature.schema_.task.sep or "|"
         # `predict` adds to these. Scoring tables does not.
@@ -97,7 +98,9 @@ class StudentPredictor(Predictor):
     @property
     def inputs(self) -> list[dict[str, Any]]:
         """Of the ONNX graph."""
-        return [{"name": each.name, "type": each.type, "shape": each.shape} for each in self.session.get_inputs()]
+        return [
+            {"name": tensor.name, "type": tensor.type, "shape": tensor.shape} for tensor in self.session.get_inputs()
+        ]
 
     @property
     def unknown(self) -> dict[str, int]:
@@ -156,7 +159,7 @@ class StudentPredictor(Predictor):
             )
         # A link table's rows may be marked as no link, which the compiler sees to.
         label = self.signature.schema_.task.label
-        is_marked = label and any(label.casefold() in map(str.casefold, names_of(each)) for each in given.values())
+        is_marked = label and any(label.casefold() in map(str.casefold, names_of(rows)) for rows in given.values())
         answers = None
         if sum(len(table_like(rows)) for rows in given.values()) <= MAX_PLAIN_ROWS and not is_marked:
             with suppress(NotPlain):
@@ -167,11 +170,12 @@ class StudentPredictor(Predictor):
 
     def _no_answers(self) -> dict[str, Any]:
         types = {"tensor(string)": object, "tensor(double)": np.float64, "tensor(float)": np.float32}
-        outputs = (each for each in self.session.get_outputs() if each.name != "unknown")
-        return self._columns({each.name: np.empty([0, *each.shape[1:]], types[each.type]) for each in outputs})
+        outputs = (tensor for tensor in self.session.get_outputs() if tensor.name != "unknown")
+        return self._columns({tensor.name: np.empty([0, *tensor.shape[1:]], types[tensor.type]) for tensor in outputs})
 
     def _through_compiler(self, given: dict[str, Any]) -> dict[str, Any]:
-        tower, tables = self.signature.tower, dict(self.signature.tables)
+        tower = self.signature.tower
+        tables = dict(self.signature.tables)
         if len(tables) == 1:
             tables[tower] = tables[tower].model_copy(update={"key": []})
         with TemporaryDirectory() as scratch, open_workspace(Path(scratch, "rows")) as workspace:

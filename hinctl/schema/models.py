@@ -104,7 +104,7 @@ class Table(ReaderSettings):
 
     @property
     def columns_read(self) -> list[str]:
-        read = [each for column, reading in self.readings for each in (column, *reading.further)]
+        read = [name for column, reading in self.readings for name in (column, *reading.further)]
         return [*self.key, *(self.edge or []), *filter(None, [self.weight]), *read]
 
     def reader_settings(self, source: str) -> "Table":

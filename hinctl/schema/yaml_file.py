@@ -18,7 +18,7 @@ from hinctl.schema.strict import Location, first_problem
 Model = TypeVar("Model", bound=BaseModel)
 
 MAX_ENTRIES = 200_000
-DEEPEST = 32
+MAX_LEVELS = 32
 NULL_TAG, MERGE_TAG = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
 
 
@@ -65,8 +65,8 @@ class YamlFile:
 
     def _plain(self, node: yaml.Node, location: Location) -> Any:
         self._lines.setdefault(location, node.start_mark.line + 1)
-        if len(self._lines) > MAX_ENTRIES or len(location) > DEEPEST:
-            raise InputError(f"{self.path} has over {MAX_ENTRIES:,} entries or {DEEPEST} levels. Check its aliases.")
+        if len(self._lines) > MAX_ENTRIES or len(location) > MAX_LEVELS:
+            raise InputError(f"{self.path} has over {MAX_ENTRIES:,} entries or {MAX_LEVELS} levels. Check its aliases.")
         if isinstance(node, yaml.SequenceNode):
             return [self._plain(item, (*location, index)) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
@@ -80,7 +80,8 @@ class YamlFile:
             if not isinstance(key, yaml.ScalarNode):
                 raise self.error(location, "a name must be plain text. Put it in quotes.")
             place = (*location, key.value)
-            earlier, self._lines[place] = self._lines.get(place), key.start_mark.line + 1
+            earlier = self._lines.get(place)
+            self._lines[place] = key.start_mark.line + 1
             if key.value in entries:
                 raise self.error(place, f"{quoted(key.value)} is already given on line {earlier}. Keep one.")
             if key.tag == MERGE_TAG and isinstance(value, yaml.MappingNode):

@@ -63,12 +63,12 @@ def share_node_types(drafts: list[Draft]) -> None:
 
 def find_separator(cells: Cells) -> str | None:
     """The mark between a cell's items, if splitting there leaves fewer distinct things than the cells are."""
-    for sep, least_share in SEPARATORS.items():
+    for sep, min_share in SEPARATORS.items():
         if not cells.any(f"contains({cells.text}, {literal(sep)})"):
             continue
         share, whole = cells.summary(f"avg(contains({cells.text}, {literal(sep)})::INT), count(DISTINCT {cells.text})")
         distinct, words = _item_counts(cells, sep)
-        if share >= least_share and (sep == "|" or (distinct <= whole and words <= 3 and _items_move(cells, sep))):
+        if share >= min_share and (sep == "|" or (distinct <= whole and words <= 3 and _items_move(cells, sep))):
             return sep
     return None
 
@@ -107,12 +107,8 @@ def _parsed_as(type_name: str, profile: Profile, why: str) -> Choice:
     try:
         COLUMN_TYPES[type_name].atomize(profile.cells, Reading(type=type_name))
     except InputError as error:
-        return Choice(
-            type_name,
-            "TO SETTLE: " + str(error).partition(f"{quoted(profile.name)}: ")[2],
-            unsettled=True,
-            is_notable=True,
-        )
+        problem = str(error).partition(f"{quoted(profile.name)}: ")[2]
+        return Choice(type_name, f"TO SETTLE: {problem}", unsettled=True, is_notable=True)
     return Choice(type_name, why)
 
 
@@ -130,11 +126,8 @@ def _listed(profile: Profile) -> Choice | None:
     cells = profile.cells
     if not cells.is_list and not profile.every(r"(?s)\[.*\]"):
         return None
-    has_fractions = (
-        cells.any(rf"regexp_matches({cells.sql}::VARCHAR, '\d\.\d*[1-9]')")
-        or "FLOAT" in cells.dtype
-        or "DOUBLE" in cells.dtype
-    )
+    is_float = "FLOAT" in cells.dtype or "DOUBLE" in cells.dtype
+    has_fractions = cells.any(rf"regexp_matches({cells.sql}::VARCHAR, '\d\.\d*[1-9]')") or is_float
     if has_fractions and not (vector := _parsed_as("vector", profile, "lists of numbers, all as long")).unsettled:
         return vector
     if not cells.is_list and cells.any(f"{listing(cells)} IS NULL"):
@@ -161,15 +154,14 @@ def _date(profile: Profile) -> Choice | None:
 def _number(profile: Profile) -> Choice | None:
     if not profile.is_number:
         return _duration(profile) or _number_with_gaps(profile)
-    return (
-        None if profile.is_integer and _is_code(profile) else _parsed_as("number", profile, "every value is a number")
-    )
+    if profile.is_integer and _is_code(profile):
+        return None
+    return _parsed_as("number", profile, "every value is a number")
 
 
 def _duration(profile: Profile) -> Choice | None:
-    return (
-        Choice("duration", "every value is a time") if profile.every(CLOCK) and profile.distinct > FEW_VALUES else None
-    )
+    is_duration = profile.every(CLOCK) and profile.distinct > FEW_VALUES
+    return Choice("duration", "every value is a time") if is_duration else None
 
 
 def _number_with_gaps(profile: Profile) -> Choice | None:
@@ -201,11 +193,8 @@ def _separated(profile: Profile) -> Choice | None:
     reading = {"type": "set", "sep": sep} | _entity_if(distinct > ENTITY_VALUES)
     why = f"{distinct:,} distinct items between {sep!r}"
     # Rare phrases still share words. Names do too, but theirs say nothing, and start with capitals.
-    if (
-        distinct > ENTITY_VALUES
-        and words > 1.2
-        and profile.share(rf"regexp_matches({profile.cells.text}, '^\p{{Ll}}')") > 0.5
-    ):
+    is_lower_case = rf"regexp_matches({profile.cells.text}, '^\p{{Ll}}')"
+    if distinct > ENTITY_VALUES and words > 1.2 and profile.share(is_lower_case) > 0.5:
         return Choice([reading, "text"], why + ", which share words")
     return Choice(reading, why)
 

@@ -8,7 +8,7 @@ from hinctl.schema.models import Table
 from hinctl.schema.yaml_file import inline
 from hinctl.schema_inference.profile import Profile
 
-LONGEST_ALIGNED = 64
+MAX_ALIGNED_WIDTH = 64
 LEAK = "LEAK: "
 
 
@@ -75,7 +75,9 @@ class Draft:
         if not self.is_open:
             return self.given
         columns = {
-            name: each.reading for name, each in self.ordered_columns().items() if not (settled_only and each.unsettled)
+            name: choice.reading
+            for name, choice in self.ordered_columns().items()
+            if not (settled_only and choice.unsettled)
         }
         settings = {name: choice.reading for name, choice in self.settings.items()}
         return Table.model_validate({**self.given.model_dump(exclude_defaults=True), **settings, "columns": columns})
@@ -92,8 +94,10 @@ class Draft:
 
 
 def commented(choices: dict[str, Choice], indent: int) -> list[str]:
-    entries = [(f"{' ' * indent}{inline(name)}: {inline(each.reading)}", each.why) for name, each in choices.items()]
-    width = max((len(entry) for entry, why in entries if why and len(entry) <= LONGEST_ALIGNED), default=0)
+    entries = [
+        (f"{' ' * indent}{inline(name)}: {inline(choice.reading)}", choice.why) for name, choice in choices.items()
+    ]
+    width = max((len(entry) for entry, why in entries if why and len(entry) <= MAX_ALIGNED_WIDTH), default=0)
     return [f"{entry:<{width}}  # {one_line(why)}" if why else entry for entry, why in entries]
 
 

@@ -13,13 +13,9 @@ def infer_edge_table(draft: Draft) -> None:
     rest = [name for name in used if name not in ends]
     anchored = any(used[name].setting("ref") or names.is_id_like(name) for name in ends)
     extends_another = len(draft.key) == 1 and draft.key[0] in ends
-    if (
-        len(ends) != 2
-        or not anchored
-        or extends_another
-        or len(rest) > 1
-        or not all(_is_weight(draft, name) for name in rest)
-    ):
+    if len(ends) != 2 or not anchored or extends_another:
+        return
+    if len(rest) > 1 or not all(_is_weight(draft, name) for name in rest):
         return
     # With an id of its own, or a mere category at one end, a row may be a thing and its number a property.
     is_plainly_pairs = len(draft.key) != 1 and all(used[name].setting("ref") or names.is_id_like(name) for name in ends)
@@ -37,7 +33,7 @@ def make_edge_table(draft: Draft, is_referred_to: bool) -> None:
     candidates = [name for name, choice in columns.items() if _is_end(choice)]
     references = [name for name in candidates if columns[name].setting("ref")]
     identifiers = [name for name in candidates if name in references or names.is_id_like(name)]
-    ends = next((each for each in (references, identifiers, candidates) if len(each) == 2), None)
+    ends = next((group for group in (references, identifiers, candidates) if len(group) == 2), None)
     if not ends or is_referred_to:
         reason = "other tables refer to its rows" if ends else "it has no two columns that plainly name a link's ends"
         remedy = f"Name one of its columns, as in {draft.name}.{list(draft.profiles)[-1]}, or write 'edge' in a schema."
@@ -53,7 +49,8 @@ def _is_end(choice: Choice) -> bool:
 
 
 def _is_weight(draft: Draft, name: str) -> bool:
-    choice, profile = draft.columns[name], draft.profiles[name]
+    choice = draft.columns[name]
+    profile = draft.profiles[name]
     if choice.reading != "number" or choice.unsettled or profile.filled < profile.rows:
         return False
     # A time stamp is positive too, but no measure of strength.

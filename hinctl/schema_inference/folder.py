@@ -48,11 +48,8 @@ def open_folder(workspace: Workspace, folder: Path, target: str, encoding: str |
     main = drafts[parts[0]]
     label = main.staged[parts[-1]].name if parts[1:] else None
     for draft in list(drafts.values()):
-        if (
-            draft is not main
-            and len(draft.profiles) > 1
-            and {*draft.profiles, *filter(None, [label])} == {*main.profiles}
-        ):
+        has_same_columns = {*draft.profiles, *filter(None, [label])} == {*main.profiles}
+        if draft is not main and len(draft.profiles) > 1 and has_same_columns:
             note = "Left out %s, which has the columns of %s. To add its rows, use 'sql' with UNION ALL BY NAME."
             log.warning(note, draft.name, main.name)
             del drafts[draft.name], entries[draft.name]

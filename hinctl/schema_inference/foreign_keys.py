@@ -83,7 +83,8 @@ def infer_composite_foreign_keys(draft: Draft, drafts: list[Draft]) -> None:
 
 
 def _add(draft: Draft, candidate: Candidate, why: str) -> None:
-    column, choice = candidate.columns[0], candidate.choice(why)
+    column = candidate.columns[0]
+    choice = candidate.choice(why)
     if earlier := draft.columns.get(column):
         readings = earlier.reading if isinstance(earlier.reading, list) else [earlier.reading]
         choice = Choice([*readings, choice.reading], f"{earlier.why}; {choice.why}")
@@ -103,13 +104,9 @@ def _by_name(draft: Draft, column: str, parents: list[Draft]) -> Candidate | Non
             is_untestable = match == 3 and not (candidate.distinct and parent.staged.count) and names.is_id_like(column)
             if candidate.contained >= MIN_CONTAINED[match] or is_untestable:
                 # Of two tables keyed by the same id, the one that it is named for is the parent.
-                ranked.append(
-                    (
-                        (match, names.is_own_id(parent.key[0], parent.name), candidate.contained, parent.staged.count),
-                        candidate,
-                    )
-                )
-    return max(ranked, key=lambda each: each[0])[1] if ranked else None
+                is_own_id = names.is_own_id(parent.key[0], parent.name)
+                ranked.append(((match, is_own_id, candidate.contained, parent.staged.count), candidate))
+    return max(ranked, key=lambda entry: entry[0])[1] if ranked else None
 
 
 def _key_may_refer(draft: Draft, column: str, parent: Draft, match: int) -> bool:
@@ -134,7 +131,7 @@ def _by_values(draft: Draft, column: str, parents: list[Draft]) -> Candidate | N
             continue
         if profile.is_integer:
             reach, extent = (
-                each.cells.summary(f"max(try_cast({each.cells.sql} AS DOUBLE))")[0] for each in (profile, key)
+                side.cells.summary(f"max(try_cast({side.cells.sql} AS DOUBLE))")[0] for side in (profile, key)
             )
             if parent is draft or reach < MIN_RANGE_COVERED * extent:
                 continue
@@ -144,7 +141,8 @@ def _by_values(draft: Draft, column: str, parents: list[Draft]) -> Candidate | N
 
 
 def _measure(draft: Draft, columns: list[str], parent: Draft) -> Candidate:
-    child, keys = draft.staged, [parent.staged[name] for name in parent.key]
+    child = draft.staged
+    keys = [parent.staged[name] for name in parent.key]
     value = joined([referring_text(child[name], key) for name, key in zip(columns, keys, strict=True)])
     distinct, found, orphans, examples = child.workspace.row(
         f"""SELECT count(*), count(*) FILTER (found), sum(rows) FILTER (NOT found), min(key, 3) FILTER (NOT found)

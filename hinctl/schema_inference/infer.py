@@ -38,7 +38,8 @@ class Inferred:
     def schema(self, settled_only: bool = False) -> Schema:
         tables = {name: draft.table(settled_only) for name, draft in self.drafts.items()}
         return Schema(
-            tables=tables, task=TaskSettings.model_validate({name: each.reading for name, each in self.task.items()})
+            tables=tables,
+            task=TaskSettings.model_validate({name: choice.reading for name, choice in self.task.items()}),
         )
 
     def yaml(self) -> str:
@@ -74,7 +75,8 @@ def infer_schema(
         split = named or infer_random_split(main, label) or Choice({}, "")
         split.reading |= changes or {}
         inferred.task.pop("split", None)
-        inferred.task |= {"split": split} if split.reading else {}
+        if split.reading:
+            inferred.task["split"] = split
 
     _settle_task(inferred, choose_split)
     return inferred
@@ -101,8 +103,13 @@ def _find_keys(drafts: dict[str, Draft], entries: dict[str, Entry], withheld: di
     for name, draft in drafts.items():
         if (declared := entries[name].declared) and declared.key:
             # Where every reference is to some other unique columns, those are what identifies a row.
-            links = [link for other in entries.values() if other.declared for link in other.declared.foreign_keys]
-            used = {tuple(to or declared.key) for _, parent, to in links if parent.casefold() == name.casefold()}
+            foreign_keys = [
+                foreign_key
+                for other in entries.values()
+                if other.declared
+                for foreign_key in other.declared.foreign_keys
+            ]
+            used = {tuple(to or declared.key) for _, parent, to in foreign_keys if parent.casefold() == name.casefold()}
             key = list(used.pop()) if len(used) == 1 else declared.key
             is_other = sorted(key) != sorted(declared.key) and is_unique([draft.staged[column] for column in key])
             draft.set_key(key if is_other else declared.key, "declared")
@@ -111,14 +118,15 @@ def _find_keys(drafts: dict[str, Draft], entries: dict[str, Entry], withheld: di
 
 
 def _find_columns(drafts: dict[str, Draft], entries: dict[str, Entry], withheld: dict[str, set[str]]) -> None:
-    everything, open_drafts = list(drafts.values()), [draft for draft in drafts.values() if draft.is_open]
+    everything = list(drafts.values())
+    open_drafts = [draft for draft in drafts.values() if draft.is_open]
     undeclared = []
     for draft in open_drafts:
         entry = entries.get(draft.name)
         if entry and entry.declared and entry.declared.foreign_keys:
             file = draft.staged.source.files
             siblings = {
-                entries[each.name].stem.casefold(): each for each in everything if each.staged.source.files == file
+                entries[other.name].stem.casefold(): other for other in everything if other.staged.source.files == file
             }
             adopt_declared(draft, entry.declared, siblings)
             for column in withheld[draft.name]:

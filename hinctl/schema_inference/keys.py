@@ -7,7 +7,7 @@ from hinctl.schema_inference import names
 from hinctl.schema_inference.draft import Draft
 from hinctl.schema_inference.profile import Profile
 
-LONGEST_KEY = 4
+MAX_KEY_COLUMNS = 4
 # A column named as the table's id, and this varied, is meant to be its key even if a few values repeat.
 NEARLY_UNIQUE = 0.5
 # In fewer rows, any column may be unique by chance.
@@ -37,17 +37,23 @@ def infer_single_key(draft: Draft, others: list[Draft], withheld: set[str]) -> N
 def infer_composite_key(draft: Draft, withheld: set[str]) -> None:
     """Foreign keys and ids, perhaps with a counter or a date, that are unique together."""
     for columns in _combinations(draft, withheld):
-        if 2 <= len(columns) <= LONGEST_KEY and is_unique([draft.staged[name] for name in columns]):
+        if 2 <= len(columns) <= MAX_KEY_COLUMNS and is_unique([draft.staged[name] for name in columns]):
             return draft.set_key(columns, "unique together")
     return None
 
 
 def _combinations(draft: Draft, withheld: set[str]) -> Iterator[list[str]]:
-    complete = [each for each in draft.profiles.values() if each.filled == each.rows and each.name not in withheld]
-    ids = [each.name for each in complete if each.name in draft.columns or names.is_id_like(each.name)]
-    leading = list(draft.profiles)[:LONGEST_KEY]
-    counters = [each.name for each in complete if each.name in leading and (each.is_integer or each.is_date)]
-    for length in range(2, LONGEST_KEY + 1):
+    complete = [
+        profile
+        for profile in draft.profiles.values()
+        if profile.filled == profile.rows and profile.name not in withheld
+    ]
+    ids = [profile.name for profile in complete if profile.name in draft.columns or names.is_id_like(profile.name)]
+    leading = list(draft.profiles)[:MAX_KEY_COLUMNS]
+    counters = [
+        profile.name for profile in complete if profile.name in leading and (profile.is_integer or profile.is_date)
+    ]
+    for length in range(2, MAX_KEY_COLUMNS + 1):
         if set(leading[:length]) <= {*ids, *counters} and leading[0] in ids:
             yield leading[:length]
     yield ids

@@ -60,7 +60,9 @@ def is_own_id(column: str, table: str) -> bool:
 
 def name_match(column: str, table: str, key: str) -> int:
     """How surely a column's name points at a table with this key, from 0 to 3."""
-    stem, forms, whole = id_stem(column), table_forms(table), squashed(column)
+    stem = id_stem(column)
+    forms = table_forms(table)
+    whole = squashed(column)
     if stem in forms or (whole in forms and singular(whole) == whole):
         return 3
     if whole == squashed(key) and stem != "" and whole != "name":

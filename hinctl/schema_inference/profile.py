@@ -14,7 +14,8 @@ DATE_SHAPE = r"\d[-/. ]\pL*\d|\d[-/. ]?\pL{3}|\pL{3}[. ]+\d|^\d{8}$"
 
 class Profile:
     def __init__(self, cells: Cells) -> None:
-        self.cells, self.name = cells, cells.name
+        self.cells = cells
+        self.name = cells.name
         self.rows = cells.table.count
 
     @cached_property

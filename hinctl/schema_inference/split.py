@@ -24,9 +24,9 @@ def find_split_column(draft: Draft, label: str | None) -> str | None:
 def infer_random_split(draft: Draft, label: str) -> Choice | None:
     """Settings other than the defaults. Neither the label nor a leak of it has any say."""
     others = [
-        each
-        for name, each in draft.profiles.items()
-        if name != label and not draft.is_leak(name) and [name] != draft.key and not each.is_constant
+        profile
+        for name, profile in draft.profiles.items()
+        if name != label and not draft.is_leak(name) and [name] != draft.key and not profile.is_constant
     ]
     found = []
     for profile in others:
@@ -39,7 +39,8 @@ def infer_random_split(draft: Draft, label: str) -> Choice | None:
             for other in others
             if other is not profile
         ]
-        share, value = f"({' + '.join(agreements) or 0}) / {max(1, len(agreements))}", profile.cells.text
+        share = f"({' + '.join(agreements) or 0}) / {max(1, len(agreements))}"
+        value = profile.cells.text
         repeats, agreement = draft.staged.workspace.row(
             f"""SELECT count(*), avg(share) FROM (SELECT {share} AS share FROM {draft.staged.sql}
             WHERE {value} IS NOT NULL GROUP BY {value} HAVING count(*) > 1)"""
@@ -48,21 +49,22 @@ def infer_random_split(draft: Draft, label: str) -> Choice | None:
             why = f"{repeats:,} values of it repeat, in rows that agree on {agreement:.0%} of the other columns"
             found.append(((is_own_id, round(agreement, 6)), Choice({"group": profile.name}, why)))
     if found:
-        return max(found, key=lambda each: each[0])[1]
-    return _copies(draft, [each for each in others if not draft.is_ignored(each.name)])
+        return max(found, key=lambda entry: entry[0])[1]
+    return _copies(draft, [profile for profile in others if not draft.is_ignored(profile.name)])
 
 
 def _copies(draft: Draft, attributes: list[Profile]) -> Choice | None:
     """Rows with the same attributes are copies if they are few, and a coincidence if the table has few kinds of row."""
-    columns, count = [each for each in attributes if each.filled == each.rows or not draft.key], draft.staged.count
+    columns = [profile for profile in attributes if profile.filled == profile.rows or not draft.key]
+    count = draft.staged.count
     if not columns:
         return None
-    hashed = f"hash({', '.join(each.cells.text for each in columns)})"
+    hashed = f"hash({', '.join(profile.cells.text for profile in columns)})"
     distinct = draft.staged.workspace.value(f"SELECT count(DISTINCT {hashed}) FROM {draft.staged.sql}")
     if distinct < MIN_VARIETY * count:
         is_too_coarse = not draft.key and distinct < 10 * MIN_GROUPS
         return Choice({"copies": "apart"}, f"its rows are of only {distinct:,} kinds") if is_too_coarse else None
     if draft.key and count - distinct >= max(2, MIN_SHARE_OF_COPIES * count):
         why = f"{count - distinct:,} rows are copies of another but for the key"
-        return Choice({"group": [each.name for each in columns]}, why)
+        return Choice({"group": [profile.name for profile in columns]}, why)
     return None

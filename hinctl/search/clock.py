@@ -9,7 +9,8 @@ STAGE_ENDS = {"kernels": 0.15, "explore": 0.3, "first": 0.5, "second": 0.65, "fi
 
 class Clock:
     def __init__(self, limit: float | None) -> None:
-        self._started, self.limit = time.monotonic(), math.inf if limit is None else limit
+        self._started = time.monotonic()
+        self.limit = math.inf if limit is None else limit
         # Whether any work was left out for lack of time.
         self.cut_short = False
 

@@ -22,8 +22,9 @@ class RayWorkers:
     """A trial takes one GPU if the cluster has any and `device` allows it, else one CPU."""
 
     def __init__(self, task: Task, address: str, device: str) -> None:
-        for name, value in LOCAL_ENVIRONMENT.items() if address == "local" else ():
-            os.environ.setdefault(name, value)
+        if address == "local":
+            for name, value in LOCAL_ENVIRONMENT.items():
+                os.environ.setdefault(name, value)
         try:
             import ray
         except ImportError as error:
@@ -35,11 +36,13 @@ class RayWorkers:
             self._connect(address)
         resources = ray.cluster_resources()
         gpus = 0 if device == "cpu" else int(resources.get("GPU", 0))
-        self.count, self._device = max(1, gpus or int(resources.get("CPU", 0))), "cuda" if gpus else "cpu"
+        self.count = max(1, gpus or int(resources.get("CPU", 0)))
+        self._device = "cuda" if gpus else "cpu"
         log.info("%ss for trainings on Ray: %d.", "GPU" if gpus else "CPU", self.count)
         # Ray keeps a GPU worker for one call unless told otherwise. Lost trials are submitted again by the caller.
         self._remote = ray.remote(num_cpus=1, num_gpus=min(gpus, 1), max_calls=0, max_retries=0)(run_trial)
-        self._task, self._stored = task, None
+        self._task = task
+        self._stored = None
         self._running: dict[Future[Outcome], Any] = {}
 
     def _connect(self, address: str) -> None:
@@ -59,7 +62,7 @@ class RayWorkers:
         self._stored = self._stored or self._ray.put(self._task)
         reference = self._remote.remote(self._stored, trial, self._device)
         future = reference.future()
-        self._running = {each: held for each, held in self._running.items() if not each.done()} | {future: reference}
+        self._running = {other: held for other, held in self._running.items() if not other.done()} | {future: reference}
         return future
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""What each switch of a selection is worth."""
+"""The importance of each switch of a selection, by ablation."""
 
 from collections.abc import Callable
 from dataclasses import replace

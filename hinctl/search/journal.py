@@ -27,8 +27,9 @@ class Journal:
 
     def get(self, key: str) -> Any:
         digest = self._digest(key)
-        self.reused += digest in self._earlier
-        self._earlier.discard(digest)
+        if digest in self._earlier:
+            self.reused += 1
+            self._earlier.remove(digest)
         return self._entries.get(digest)
 
     def put(self, key: str, result: Any) -> None:

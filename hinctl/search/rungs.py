@@ -9,21 +9,22 @@ from hinctl.progress import progress
 from hinctl.search.runner import TrialRunner
 from hinctl.search.trial import Trial
 
-# The sieve's best differ in a switch or two that hardly matter. Training such twins would only compare noise.
+# The sieve's best differ in a switch or two that hardly matter. Training near copies would only compare noise.
 MIN_DIFFERENCE = 3
 # Losses this close to each other, as a share, are a tie.
 TIE = 0.002
 
-# A candidate's mean held-out loss under the whole design and under each of its members.
+# A candidate's mean held-out loss under the whole ensemble and under each of its members.
 Losses = dict[str, float]
 
 
-def spread_out(scores: dict[Selection, float], count: int) -> list[Selection]:
+def diverse_best(scores: dict[Selection, float], count: int) -> list[Selection]:
     """The best candidates that are not near copies of a better one; near copies only where those are too few."""
-    ranked, chosen = sorted(scores, key=scores.__getitem__), list[Selection]()
-    for least in range(MIN_DIFFERENCE, 0, -1):
+    ranked = sorted(scores, key=scores.__getitem__)
+    chosen = list[Selection]()
+    for min_difference in range(MIN_DIFFERENCE, 0, -1):
         for candidate in ranked:
-            if len(chosen) < count and all(_difference(candidate, other) >= least for other in chosen):
+            if len(chosen) < count and all(_difference(candidate, other) >= min_difference for other in chosen):
                 chosen.append(candidate)
     return chosen
 
@@ -38,11 +39,17 @@ def cross_validate(
     title: str | None,
 ) -> dict[Selection, Losses]:
     """The losses of each candidate that finished every fold. All meet the same folds and random numbers."""
-    trials = {each: [Trial(each, config, fold, seed) for fold in range(folds)] for each in candidates}
+    trials = {candidate: [Trial(candidate, config, fold, seed) for fold in range(folds)] for candidate in candidates}
     results: dict[Selection, Losses] = {}
 
     def done() -> None:
-        results.update({each: losses for each in trials if each not in results and (losses := mean_losses(each))})
+        results.update(
+            {
+                candidate: losses
+                for candidate in trials
+                if candidate not in results and (losses := mean_losses(candidate))
+            }
+        )
         best = min((losses[config.name] for losses in results.values()), default=None)
         advance("" if best is None else f"best loss {best:.4f}")
 
@@ -54,19 +61,23 @@ def cross_validate(
 
     with progress(title, len(trials) * folds) as advance:
         runner.run([trial for of_candidate in trials.values() for trial in of_candidate], stage, done)
-    return {each: results[each] for each in trials if each in results}
+    return {candidate: results[candidate] for candidate in trials if candidate in results}
 
 
 def best_of(losses: dict[Selection, float], baseline: Selection | None) -> Selection:
     """The smallest of the candidates that tie for the least loss and do not lose to the baseline."""
-    least = min(losses.values())
-    bound = min(least + TIE * abs(least), losses[baseline] if baseline in losses else float("inf"))
-    return min((each for each in losses if losses[each] <= bound), key=lambda each: (each.size, losses[each]))
+    lowest = min(losses.values())
+    bound = min(lowest + TIE * abs(lowest), losses[baseline] if baseline in losses else float("inf"))
+    return min(
+        (candidate for candidate in losses if losses[candidate] <= bound),
+        key=lambda candidate: (candidate.size, losses[candidate]),
+    )
 
 
 def in_order(losses: dict[Selection, float]) -> list[Selection]:
     """Best first, and the smaller first in a tie."""
-    left, order = dict(losses), []
+    left = dict(losses)
+    order = []
     while left:
         order.append(best_of(left, None))
         del left[order[-1]]

@@ -16,7 +16,9 @@ ATTEMPTS = 3
 
 class TrialRunner:
     def __init__(self, workers: Workers, journal: Journal, clock: Clock) -> None:
-        self.workers, self.journal, self.clock = workers, journal, clock
+        self.workers = workers
+        self.journal = journal
+        self.clock = clock
         # The reason for each trial that failed, by its key. They are not in the journal, so a rerun tries them again.
         self.failures: dict[str, str] = {}
 
@@ -27,7 +29,9 @@ class TrialRunner:
 
     def run(self, trials: Sequence[Trial], stage: str, done: Callable[[], None]) -> None:
         """Trials start in order. `done` is called as each one's outcome becomes known."""
-        waiting, running, attempts = deque(trials), dict[Future[Outcome], Trial](), Counter[str]()
+        waiting = deque(trials)
+        running = dict[Future[Outcome], Trial]()
+        attempts = Counter[str]()
         while waiting or running:
             if waiting and self.outcome(waiting[0]):
                 waiting.popleft()

@@ -1,4 +1,4 @@
-"""A closed-form score for any selection: the exact leave-one-out error of ridge regression on its kernels."""
+"""A closed-form proxy score for any selection: the exact leave-one-out error of ridge regression on its kernels."""
 
 import math
 
@@ -29,14 +29,14 @@ class Sieve:
     PASSES_SIMPLEST = False
 
     def __init__(
-        self, task: Task, seed: int, device: torch.device, deadline: float = math.inf, most: int | None = None
+        self, task: Task, seed: int, device: torch.device, deadline: float = math.inf, max_kernels: int | None = None
     ) -> None:
-        """Kernels are made until `deadline`, or until there are `most`."""
+        """Kernels are made until `deadline`, or until there are `max_kernels`."""
         self.graph = graph = task.graph
         self.aggregates = _aggregate_kernels(task)
         features = path_features(graph, atomic(graph.manifest))
         chains = [*([block] for _, block in self.aggregates), *(feature.chain(graph) for feature in features)]
-        self.bank = KernelBank(chains, task.known, seed, device, "kernels", deadline, most)
+        self.bank = KernelBank(chains, task.known, seed, device, "kernels", deadline, max_kernels)
         self.size = len(self.bank.kernels)
         self.aggregates = self.aggregates[: self.size]
         self.features = features[: self.size - len(self.aggregates)]
@@ -54,7 +54,8 @@ class Sieve:
         """The weights that an untrained sRGCN gives the kernels, in a sum whose diagonal has mean 1."""
         incoming = dict.fromkeys(self.graph.sizes, 2)
         for arc in self.graph.arcs:
-            incoming[arc.receiver] += arc.relation.name in selection.edges
+            if arc.relation.name in selection.edges:
+                incoming[arc.receiver] += 1
         # Training evens out part of the differences in share and in scale; the square root stands for that.
         shares = [float(feature.is_in(selection)) for feature, _ in self.aggregates]
         shares += [_share(feature, selection, incoming) for feature in self.features]
@@ -63,7 +64,7 @@ class Sieve:
 
 
 def _aggregate_kernels(task: Task) -> list[tuple[Feature, np.ndarray]]:
-    """Telling aggregates over other tables, each with its rank among all target rows. Means cannot count."""
+    """Predictive aggregates over other tables, as ranks among all target rows. Path means cannot express counts."""
     graph = task.graph
     features = aggregates_over_tables(graph, atomic(graph.manifest))
     chosen = Ranking(features, graph, task.train).unlike(features, MAX_AGGREGATES, CERTAIN)

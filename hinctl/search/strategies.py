@@ -14,10 +14,10 @@ from hinctl.data.manifest import Manifest
 from hinctl.graph.selection import Selection, atomic, vanilla
 from hinctl.progress import progress
 
-DEEPEST = 6
+MAX_SEARCH_DEPTH = 6
 POPULATION = 50
-SMALLEST_POPULATION = 4
-GENERATIONS_AT_LEAST = 8
+MIN_POPULATION = 4
+MIN_GENERATIONS = 8
 
 Genome = dict[str, int]
 Proposals = Generator[list[Genome], list[float], None]
@@ -25,10 +25,11 @@ Proposals = Generator[list[Genome], list[float], None]
 
 class Space:
     def __init__(self, manifest: Manifest) -> None:
-        self.manifest, self.everything = manifest, atomic(manifest)
+        self.manifest = manifest
+        self.everything = atomic(manifest)
         self.starts = [self.genome(vanilla(manifest)), self.genome(self.everything)]
         # Two towers with no messages between them are often best for links.
-        self.shallowest = 0 if manifest.predicted else 1
+        self.min_depth = 0 if manifest.predicted else 1
         self.switches = [gene for gene in self.starts[0] if gene != "depth"]
 
     def genome(self, selection: Selection) -> Genome:
@@ -43,16 +44,15 @@ class Space:
         return Selection(nodes, edges, genome["depth"]).live(self.manifest)
 
     def drawn(self, draw: np.random.Generator) -> Genome:
-        return {gene: int(draw.integers(2)) for gene in self.switches} | {
-            "depth": int(draw.integers(self.shallowest, DEEPEST + 1))
-        }
+        switches = {gene: int(draw.integers(2)) for gene in self.switches}
+        return switches | {"depth": int(draw.integers(self.min_depth, MAX_SEARCH_DEPTH + 1))}
 
 
 def genetic(space: Space, budget: int, seed: int) -> Proposals:
     """Optuna's NSGA-II, a generation at a time."""
     genes: dict[str, BaseDistribution] = {gene: CategoricalDistribution((0, 1)) for gene in space.switches}
-    genes["depth"] = IntDistribution(space.shallowest, DEEPEST)
-    population = min(POPULATION, max(SMALLEST_POPULATION, budget // GENERATIONS_AT_LEAST))
+    genes["depth"] = IntDistribution(space.min_depth, MAX_SEARCH_DEPTH)
+    population = min(POPULATION, max(MIN_POPULATION, budget // MIN_GENERATIONS))
     study = optuna.create_study(sampler=optuna.samplers.NSGAIISampler(population_size=population, seed=seed))
     for start in space.starts:
         study.enqueue_trial(start)
@@ -65,14 +65,17 @@ def genetic(space: Space, budget: int, seed: int) -> Proposals:
 
 def greedy(space: Space, budget: int, seed: int) -> Proposals:
     """Take the best change of one gene until none helps; from vanilla, from atomic, and then from random genomes."""
-    draw, starts = np.random.default_rng(seed), list(space.starts)
+    draw = np.random.default_rng(seed)
+    starts = list(space.starts)
     while True:
         genome = starts.pop(0) if starts else space.drawn(draw)
         (score,) = yield [genome]
         while True:
             changed = [genome | {gene: 1 - genome[gene]} for gene in space.switches]
             changed += [
-                genome | {"depth": depth} for depth in range(space.shallowest, DEEPEST + 1) if depth != genome["depth"]
+                genome | {"depth": depth}
+                for depth in range(space.min_depth, MAX_SEARCH_DEPTH + 1)
+                if depth != genome["depth"]
             ]
             changed = [changed[index] for index in draw.permutation(len(changed))]
             scores = yield changed
@@ -98,16 +101,20 @@ def explore(
     manifest: Manifest, strategy: str, scorer: Scorer, budget: int, seed: int, title: str | None = None
 ) -> tuple[dict[Selection, float], int]:
     """The score of each distinct selection among `budget` genomes, vanilla first, and how many genomes were tried."""
-    space, scores, tried = Space(manifest), dict[Selection, float](), 0
+    space = Space(manifest)
+    scores = dict[Selection, float]()
+    tried = 0
     proposals = STRATEGIES[strategy](space, budget, seed)
     genomes = next(proposals)
     with progress(title, budget) as advance:
         while True:
             selections = [space.selection(genome) for genome in genomes[: budget - tried]]
-            scores |= scorer([each for each in dict.fromkeys(selections) if each.nodes and each not in scores])
-            done = sum(each in scores or not each.nodes for each in selections)
+            scores |= scorer(
+                [selection for selection in dict.fromkeys(selections) if selection.nodes and selection not in scores]
+            )
+            done = sum(selection in scores or not selection.nodes for selection in selections)
             tried += done
             advance(f"best score {min(scores.values(), default=math.inf):.4f}", done)
             if tried == budget or done < len(selections):
                 return scores, tried
-            genomes = proposals.send([scores.get(each, math.inf) for each in selections])
+            genomes = proposals.send([scores.get(selection, math.inf) for selection in selections])

@@ -17,7 +17,7 @@ from hinctl.search.runner import TrialRunner
 from hinctl.search.trial import Trial
 
 # Trials run in rounds of a fixed size, so that the result does not depend on the number of workers.
-SMALLEST_ROUND, ROUNDS_AT_MOST = 4, 16
+MIN_ROUND_SIZE, MAX_ROUNDS = 4, 16
 # A trial is pruned when it is this far behind the best on the folds so far, as a share, divided by their number.
 PRUNING_MARGIN = 0.01
 
@@ -40,11 +40,12 @@ def tune(
     count: int,
     seed: int,
 ) -> Tuned:
-    """`design` has one member, whose loss on each fold is `known`. Its `fixed` settings stay as they are.
+    """`config` has one member, whose loss on each fold is `known`. Its `fixed` settings stay as they are.
 
     `firsts` are the changes to try before any that TPE proposes.
     """
-    kind, defaults = TEACHERS[config.name], config.settings()
+    kind = TEACHERS[config.name]
+    defaults = config.settings()
     choices = {key: sorted({*values, defaults[key]}) for key, values in kind.CHOICES.items() if key not in fixed}
     if not choices or not count:
         if count:
@@ -52,22 +53,29 @@ def tune(
         return Tuned({})
     places: dict[str, BaseDistribution] = {key: IntDistribution(0, len(values) - 1) for key, values in choices.items()}
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed, constant_liar=True))
-    for first in [{}, *(each for each in firsts if each.keys() & choices.keys())]:
+    for first in [{}, *(changes for changes in firsts if changes.keys() & choices.keys())]:
         study.enqueue_trial({key: values.index((defaults | first)[key]) for key, values in choices.items()})
     study.tell(study.ask(places), fmean(known))
-    best, best_losses, tried, pruned = dict[str, Any](), known, 0, 0
+    best = dict[str, Any]()
+    best_losses = known
+    tried = 0
+    pruned = 0
+    size = max(MIN_ROUND_SIZE, count // MAX_ROUNDS)
     with progress("tuning", count) as advance:
-        for start in range(0, count, size := max(SMALLEST_ROUND, count // ROUNDS_AT_MOST)):
+        for start in range(0, count, size):
             asked = [study.ask(places) for _ in range(min(size, count - start))]
             settings = [{key: choices[key][place] for key, place in trial.params.items()} for trial in asked]
-            raced = _race(runner, selection, [config.changed(each) for each in settings], best_losses, seed)
-            for trial, each, losses in zip(asked, settings, raced, strict=True):
+            raced = _race(runner, selection, [config.changed(changes) for changes in settings], best_losses, seed)
+            for trial, changes, losses in zip(asked, settings, raced, strict=True):
                 # A pruned trial is judged by how far it was behind on the folds that it had.
                 behind = fmean(losses) - fmean(best_losses[: len(losses)]) if losses else float("inf")
                 study.tell(trial, fmean(best_losses) + behind)
-                tried, pruned = tried + bool(losses), pruned + (0 < len(losses) < len(known))
+                if losses:
+                    tried += 1
+                if 0 < len(losses) < len(known):
+                    pruned += 1
                 if len(losses) == len(known) and behind < 0:
-                    best, best_losses = each, losses
+                    best, best_losses = changes, losses
                 advance(f"best loss {fmean(best_losses):.4f}")
             if not runner.clock.seconds_left() and runner.clock.cut_short:
                 break
@@ -78,7 +86,7 @@ def tune(
 def _race(
     runner: TrialRunner, selection: Selection, configs: list[ModelConfig], best: list[float], seed: int
 ) -> list[list[float]]:
-    """Each design's loss on each fold, until it is pruned or fails."""
+    """Each configuration's loss on each fold, until it is pruned or fails."""
     losses: list[list[float]] = [[] for _ in configs]
     for fold in range(len(best)):
         bound = sum(best[:fold]) + PRUNING_MARGIN * abs(fmean(best))

@@ -39,7 +39,8 @@ class LocalWorkers:
     """Each worker is a pool of its own, since a pool fails all its tasks when it loses a process."""
 
     def __init__(self, task: Task, device: torch.device) -> None:
-        self._task, self._device = task, str(device)
+        self._task = task
+        self._device = str(device)
         fitting = psutil.virtual_memory().available // (WORKER_BYTES + GRAPH_COPIES * task.graph.nbytes)
         self.count = 1 if device.type == "cuda" else max(1, min(torch.get_num_threads(), fitting, MAX_WORKERS))
         self._latest: dict[ProcessPoolExecutor, Future[Outcome]] = {}

@@ -55,7 +55,7 @@ def of_links(links: np.ndarray, others: np.ndarray) -> Confusion:
 def _banded(by: np.ndarray, *values: np.ndarray) -> tuple[list[str], list[np.ndarray]]:
     cuts = np.unique(np.quantile(by, np.arange(1, BANDS) / BANDS))
     names = [f"≤ {cuts[0]:.4g}", *(f"{low:.4g} to {high:.4g}" for low, high in pairwise(cuts)), f"> {cuts[-1]:.4g}"]
-    return names, [np.searchsorted(cuts, each) for each in values]
+    return names, [np.searchsorted(cuts, series) for series in values]
 
 
 def _counts(rows: np.ndarray, columns: np.ndarray, height: int, width: int) -> np.ndarray:

@@ -26,9 +26,9 @@ def fold_of(train: Examples, valid: Examples, index: int, seed: int) -> tuple[Ex
     groups = np.unique(known.rows if known.groups is None else known.groups, return_inverse=True)[1]
     shuffled = np.random.default_rng(seed).permutation(groups.max() + 1)[groups]
     ring = np.roll(np.lexsort((shuffled, ~np.isin(known.rows, valid.rows))), -(index * len(known) // FOLDS))
-    # A validation set that is too small to judge by is made up with training rows.
-    least = len(known) // FOLDS if index or 2 * FOLDS * len(valid) < len(known) else 0
-    stretch = ring[: max(len(valid), least)]
+    # A validation set that is too small to judge by is topped up with training rows.
+    min_held_out = len(known) // FOLDS if index or 2 * FOLDS * len(valid) < len(known) else 0
+    stretch = ring[: max(len(valid), min_held_out)]
     # Whole groups, unless that would leave nothing to learn from.
     choices = np.isin(groups, groups[stretch]), groups == groups[stretch[0]], np.isin(np.arange(len(known)), stretch)
     is_held_out = next(choice for choice in choices if not choice.all())

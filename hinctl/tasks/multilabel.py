@@ -44,8 +44,8 @@ class Multilabel(ClassTask):
         from scipy.optimize import minimize  # Slow to import.
 
         count = labels.shape[1]
-        spread = float(logits.std()) or 1.0
-        logits = logits.astype(np.float64) / spread
+        deviation = float(logits.std()) or 1.0
+        logits = logits.astype(np.float64) / deviation
         # Platt's targets stop just short of 0 and 1, which keeps the fit finite for a rare or separable class.
         positives = labels.sum(axis=0)
         targets = np.where(labels, (positives + 1) / (positives + 2), 1 / (len(labels) - positives + 2))
@@ -58,7 +58,7 @@ class Multilabel(ClassTask):
 
         bounds = [(MIN_SCALE, None)] * count + [(None, None)] * count
         fitted = minimize(loss_and_gradient, np.repeat([1.0, 0.0], count), jac=True, bounds=bounds).x
-        return Calibration(scale=(fitted[:count] / spread).tolist(), shift=fitted[count:].tolist())
+        return Calibration(scale=(fitted[:count] / deviation).tolist(), shift=fitted[count:].tolist())
 
     def with_thresholds(self, model: Scorer, calibration: Calibration) -> Calibration:
         """Those with the best expected F1 on the seen rows outside the training set."""

@@ -123,7 +123,8 @@ class LinkObjective:
     def losses(self) -> Iterator[Tensor]:
         network = self.network
         size = network.settings.batch_size if network.is_batched else MAX_LINKS
-        for batch in _batches(len(self.links), size, self.draw)[: None if network.is_batched else 1]:
+        batches = _batches(len(self.links), size, self.draw)
+        for batch in batches if network.is_batched else batches[:1]:
             parts = list(self._parts(self.links.take(batch)))
             rows = self.rows if self.view else np.unique(np.concatenate([end for ends, _ in parts for end in ends]))
             embeddings = network.head(network(self.view or network.batch_view(self.task.graph, rows, self.draw)), rows)
@@ -155,10 +156,8 @@ class LinkObjective:
             sources, places = np.unique(pairs[:, 0], return_inverse=True)
             others = self.draw.integers(graph.sizes[ends.target], size=NEGATIVES)
             first_target = graph.target_starts[ends.target]
-            yield (
-                [sources + graph.target_starts[ends.source], pairs[:, 1] + first_target, others + first_target],
-                places,
-            )
+            first_source = graph.target_starts[ends.source]
+            yield [sources + first_source, pairs[:, 1] + first_target, others + first_target], places
 
 
 def _rows_of(tensor: Tensor, rows: np.ndarray) -> Tensor:

@@ -56,17 +56,21 @@ class LinkEvaluator:
 
     def loss(self, towers: Towers) -> float:
         """1 minus the ROC-AUC against two-hop negatives, or else minus the mean of ROC-AUC and NDCG at 100."""
-        goodness = [each.roc_auc(towers) for each in self.relations]
-        return 1 - fmean(goodness if self.by_two_hops else goodness + [each.ndcg(towers) for each in self.relations])
+        goodness = [relation.roc_auc(towers) for relation in self.relations]
+        return 1 - fmean(
+            goodness if self.by_two_hops else goodness + [relation.ndcg(towers) for relation in self.relations]
+        )
 
     def metrics(self, towers: Towers) -> dict[str, float]:
         measures = {"roc_auc": _Relation.roc_auc, "mrr": _Relation.mrr, "recall_at_20": _Relation.recall}
-        return {name: fmean(measure(each, towers) for each in self.relations) for name, measure in measures.items()}
+        return {
+            name: fmean(measure(relation, towers) for relation in self.relations) for name, measure in measures.items()
+        }
 
     def scores(self, towers: Towers) -> tuple[np.ndarray, np.ndarray]:
         """Of the held-out links, and of their negatives."""
-        links = [pair_scores(towers[each.index], each.links) for each in self.relations]
-        others = [pair_scores(towers[each.index], each.others) for each in self.relations]
+        links = [pair_scores(towers[relation.index], relation.links) for relation in self.relations]
+        others = [pair_scores(towers[relation.index], relation.others) for relation in self.relations]
         return np.concatenate(links), np.concatenate(others)
 
 
@@ -91,7 +95,8 @@ def top_targets(
 
 class _Relation:
     def __init__(self, graph: Graph, index: int, held_out: Examples, known: Examples) -> None:
-        self.index, self.links = index, pairs_of(held_out, index, linked=True)
+        self.index = index
+        self.links = pairs_of(held_out, index, linked=True)
         self.excluded = no_candidates(graph, known, index)
         self.wanted = known_links(graph, held_out, index)
         self.others = pairs_of(held_out, index, linked=False)

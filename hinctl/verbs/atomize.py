@@ -53,10 +53,12 @@ def atomize(
             description = complete_schema(written.with_split(changes), staged)
         else:
             inferred = infer_schema(workspace, folder, target or "", changes=changes)
-            staged, description = inferred.tables, inferred.schema()
+            staged = inferred.tables
+            description = inferred.schema()
             log.info("The schema was inferred. To read or edit it: hinctl init %s --target %s", folder, target)
         check_output(output, *(file for table in staged.values() for file in table.source.files))
-        plan, label = Plan(description, staged), None
+        plan = Plan(description, staged)
+        label = None
         if description.task.predict:
             label = read_label(plan)
             refuse_leaks(plan, label)

@@ -7,7 +7,7 @@ from hinctl.artifacts.card import read_card
 from hinctl.data.store import read_manifest
 from hinctl.device import computing
 from hinctl.distillation.distil import load_model
-from hinctl.evaluation import rivals
+from hinctl.evaluation import score_baselines
 from hinctl.files import PathLike
 from hinctl.options import check_seed
 from hinctl.progress import log
@@ -34,7 +34,7 @@ def evaluate(
     with computing(device, threads) as chosen:
         task, whole, test = load_for_evaluation(hin)
         found = task.evaluate(load_model(path, card, task, chosen), card.calibration, whole, test)
-        others = rivals(task, whole, test, card, seed, chosen) if baselines else {}
+        others = score_baselines(task, whole, test, card, seed, chosen) if baselines else {}
     if "test" not in found.rows:
         log.info("%s has no labelled test rows.", hin)
     for part in found.uniform:

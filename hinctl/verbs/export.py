@@ -49,7 +49,8 @@ def export(
 
     Either can be written as "features".
     """
-    started, path = time.perf_counter(), Path(file)
+    started = time.perf_counter()
+    path = Path(file)
     check_seed(seed)
     if not path.is_file():
         raise InputError(f"There is no file {path}. Give a model or a .hin.")
@@ -63,12 +64,10 @@ def export(
         remedy = "Use parquet, dgl or pyg, or give a model." if is_graph else "Use onnx or embeddings, or give a .hin."
         raise InputError(f"{path} cannot be written as {kind}. {remedy}")
     if (tower and kind != "onnx") or (selection != "atomic" and not is_graph):
-        raise InputError(
-            f"--{'tower' if tower and kind != 'onnx' else 'selection'} means nothing for {kind}. Remove it."
-        )
-    output = Path(
-        output or path.stem + (f"-{re.sub(r'[^-A-Za-z0-9_.]', '_', tower)}" if tower else "") + FORMATS[kind][0]
-    )
+        option = "--tower" if tower and kind != "onnx" else "--selection"
+        raise InputError(f"{option} means nothing for {kind}. Remove it.")
+    suffix = f"-{re.sub(r'[^-A-Za-z0-9_.]', '_', tower)}" if tower else ""
+    output = Path(output or path.stem + suffix + FORMATS[kind][0])
     _check_place(output, kind, path, Path(hin))
     with computing(device, threads) as chosen, replacing(output) as draft:
         if kind == "onnx":
@@ -95,7 +94,7 @@ def _check_place(output: Path, kind: str, *inputs: Path) -> None:
     elif output.exists() and not output.is_dir():
         raise InputError(f"{output} is a file, and this format is a folder. Give -o another name.")
     elif output.exists() and (
-        output.samefile(".") or {each.name for each in output.iterdir()} - graphs.files_in(output)
+        output.samefile(".") or {file.name for file in output.iterdir()} - graphs.files_in(output)
     ):
         raise InputError(f"{output} holds other files than an exported graph. Give -o a new folder.")
     else:

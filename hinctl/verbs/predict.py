@@ -24,7 +24,8 @@ from hinctl.tasks import LinkTask
 
 WRITERS = {".csv": pyarrow.csv.CSVWriter, ".parquet": pyarrow.parquet.ParquetWriter}
 ANSWERS = ({"prediction"}, {"embedding"}, {"relation", "source", "target", "score"})
-MIN_MEGABYTES, MEGABYTES_FOR_A_THREAD = 2000, 500
+MIN_MEGABYTES = 2000
+MEGABYTES_FOR_A_THREAD = 500
 
 
 def predict(
@@ -50,7 +51,7 @@ def predict(
     ranks_pairs = card is not None and card.task == LinkTask.KIND
     student = None if ranks_pairs or (card and card.role == "teacher") else load(path)
     if top is not None:
-        check_count("--top", top, least=1)
+        check_count("--top", top, minimum=1)
         if not ranks_pairs:
             raise InputError(f"--top is for the .model of a link task, and {path} is not one. Remove it.")
     if not rows.exists():

@@ -43,19 +43,20 @@ def refine(
 
     `time_limit` is in seconds, or a text such as "10m". A search that was stopped goes on where it was.
     """
-    started, clock = time.perf_counter(), Clock(parse_seconds("--time-limit", time_limit))
+    started = time.perf_counter()
+    clock = Clock(parse_seconds("--time-limit", time_limit))
     hin, output = Path(hin), Path(output)
-    check_count("--budget", budget, least=1)
-    check_count("--tune", tune, least=0)
+    check_count("--budget", budget, minimum=1)
+    check_count("--tune", tune, minimum=0)
     check_seed(seed)
     if strategy not in STRATEGIES:
         raise InputError(f"--strategy {quoted(strategy)} is not known. {suggestion(str(strategy), STRATEGIES)}")
-    plan = SearchConfig(int(budget), int(seed), strategy, exact, int(tune), model, dict(settings or {}))
+    request = SearchConfig(int(budget), int(seed), strategy, exact, int(tune), model, dict(settings or {}))
     check_output(output, hin, kind="selection")
     with computing(device, threads) as chosen:
         task = load_task(hin)
         graph = task.graph
-        plan.config(task)
+        request.config(task)
         journal = Journal(output, graph.manifest.fingerprint)
         if journal.path.exists():
             log.info("Going on from %s. Delete it to start afresh.", journal.path)
@@ -65,19 +66,19 @@ def refine(
         workers: Workers = LocalWorkers(task, chosen) if ray is None else RayWorkers(task, ray, device)
         with closing(workers):
             try:
-                found = Search(task, plan, TrialRunner(workers, journal, clock), chosen).run()
+                found = Search(task, request, TrialRunner(workers, journal, clock), chosen).run()
             except KeyboardInterrupt:
                 log.warning("Stopped. The same command goes on from here.")
                 raise
-    write_refined(output, graph.manifest, found.selection, found.advice, found.record)
+    write_refined(output, graph.manifest, found.selection, found.recommended, found.record)
     if not clock.cut_short:
         journal.discard()
     return {
         "output": str(output),
         "selection": found.selection.as_json(),
-        "teacher": found.advice.model_dump(),
+        "teacher": found.recommended.model_dump(),
         "search": found.record.model_dump(mode="json"),
-        "worth": found.worth,
+        "worth": found.importance,
         "baseline": task.baseline_summary(),
         "resumed": journal.reused,
         "seconds": time.perf_counter() - started,

@@ -27,7 +27,9 @@ def report(
     threads: int | None = None,
 ) -> dict[str, Any]:
     """Describe the graph, search, teacher and student that `folder` has, under their default names or from a run."""
-    started, folder, output = time.perf_counter(), Path(folder), Path(output)
+    started = time.perf_counter()
+    folder = Path(folder)
+    output = Path(output)
     record = record_in(folder)
     names = record.files if record else FILES
     files = {role: folder / name for role, name in names.items() if role in FILES and (folder / name).is_file()}
@@ -36,7 +38,8 @@ def report(
         raise InputError(f"{folder} has no graph to report on. {remedy}")
     check_output(output, *files.values(), kind="report")
     models: dict[str, Path] = {role: files[role] for role in ("teacher", "student") if role in files}
-    hin, manifest = files["graph"], read_manifest(files["graph"])
+    hin = files["graph"]
+    manifest = read_manifest(files["graph"])
     for path in models.values():
         read_card(path).check_graph(path, manifest, hin)
     if len(models) == 2 and (card := read_card(models["student"])).teacher != file_fingerprint(models["teacher"]):
@@ -54,6 +57,6 @@ def report(
     return {
         "output": str(output),
         "models": found.standings,
-        "worth": found.worth,
+        "worth": found.importance,
         "seconds": time.perf_counter() - started,
     }

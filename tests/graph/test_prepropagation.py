@@ -25,10 +25,10 @@ def by_definition(graph, origin):
 @given(st.integers(0, 10_000), st.sampled_from("tabd"))
 def test_matches_the_definition(seed, origin):
     graph = random_graph(seed)
-    spread, expected = prepropagate(graph, origin), by_definition(graph, origin)
-    assert spread.keys() == expected.keys()
-    for name in spread:
-        np.testing.assert_allclose(as_dense(spread[name]), expected[name], atol=1e-4)
+    propagated, expected = prepropagate(graph, origin), by_definition(graph, origin)
+    assert propagated.keys() == expected.keys()
+    for name in propagated:
+        np.testing.assert_allclose(as_dense(propagated[name]), expected[name], atol=1e-4)
 
 
 def test_tied_paths_are_both_heard():
@@ -47,6 +47,6 @@ def test_a_hub_hears_but_does_not_relay():
         {"t": many + 1, "shop": many + 1, "country": 2},
         {"a": ("t", "country", country), "b": ("shop", "country", country)},
     )
-    spread = prepropagate(graph, "shop")
-    assert spread["country"].sum(axis=1).tolist() == [many, 1]
-    assert list(zip(*spread["t"].nonzero(), strict=True)) == [(many, many)]
+    propagated = prepropagate(graph, "shop")
+    assert propagated["country"].sum(axis=1).tolist() == [many, 1]
+    assert list(zip(*propagated["t"].nonzero(), strict=True)) == [(many, many)]

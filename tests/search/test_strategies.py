@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from hinctl.graph.selection import Selection, vanilla
-from hinctl.search.rungs import best_of, spread_out
+from hinctl.search.rungs import best_of, diverse_best
 from hinctl.search.strategies import STRATEGIES, explore
 from hinctl.tasks.folds import FOLDS
 
@@ -36,8 +36,8 @@ def named(*nodes):
 
 def test_near_copies_come_last():
     best, twin, other = named("abc", "abcd", "xyz")
-    assert spread_out({other: 3, twin: 2, best: 1}, 2) == [best, other]
-    assert spread_out({other: 3, twin: 2, best: 1}, 9) == [best, other, twin]
+    assert diverse_best({other: 3, twin: 2, best: 1}, 2) == [best, other]
+    assert diverse_best({other: 3, twin: 2, best: 1}, 9) == [best, other, twin]
 
 
 def test_a_tie_goes_to_the_smaller_but_never_past_vanilla():

@@ -51,9 +51,8 @@ def _files(folder: Path, name: str, written: str) -> list[Path]:
     path = folder / written
     if path.is_file():
         return [path]
-    base, pattern = (
-        (Path(path.anchor), str(path.relative_to(path.anchor))) if Path(written).anchor else (folder, written)
-    )
+    base = Path(path.anchor) if Path(written).anchor else folder
+    pattern = str(path.relative_to(base)) if Path(written).anchor else written
     if files := sorted(file for file in base.glob(pattern) if file.is_file()):
         return files
     hint = suggestion(written, (entry.source for entry in list_tables(folder)))
@@ -62,7 +61,8 @@ def _files(folder: Path, name: str, written: str) -> list[Path]:
 
 def _stacked(sources: list[Source], label: str) -> Source:
     """The rows of several files, whose columns are matched by name."""
-    first, queries = sources[0], []
+    first = sources[0]
+    queries = []
     wanted = [name.casefold() for name in first.names]
     for source in sources:
         present = [name.casefold() for name in source.names]

@@ -23,7 +23,8 @@ def declarations(path: Path) -> dict[str, Declared]:
 
 
 def open_database_table(path: Path, request: Request) -> Source:
-    wanted, tables = request.member or "", declarations(path)
+    wanted = request.member or ""
+    tables = declarations(path)
     with _opened(path) as connection:
         is_sqlite = isinstance(connection, sqlite3.Connection)
         views = "sqlite_master WHERE type = 'view'" if is_sqlite else "(SELECT view_name AS name FROM duckdb_views)"
@@ -59,14 +60,13 @@ def _sqlite_tables(connection: sqlite3.Connection) -> dict[str, Declared]:
     listing = "SELECT name FROM sqlite_master WHERE type = 'table' AND substr(name, 1, 7) <> 'sqlite_' ORDER BY name"
     for (name,) in connection.execute(listing).fetchall():
         key = connection.execute("SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk", [name])
-        links = connection.execute(
+        references = connection.execute(
             'SELECT id, "table", "from", "to" FROM pragma_foreign_key_list(?) ORDER BY id, seq', [name]
         )
-        foreign_keys = [
-            ([row[2] for row in rows], parent, [row[3] for row in rows if row[3]])
-            for (_, parent), of_link in groupby(links, lambda row: row[:2])
-            for rows in [list(of_link)]
-        ]
+        foreign_keys = []
+        for (_, parent), of_key in groupby(references, lambda row: row[:2]):
+            rows = list(of_key)
+            foreign_keys.append(([row[2] for row in rows], parent, [row[3] for row in rows if row[3]]))
         tables[name] = Declared([column for (column,) in key], foreign_keys)
     return tables
 
@@ -103,7 +103,8 @@ def _copy_from_sqlite(connection: sqlite3.Connection, name: str, request: Reques
         for cell in map(identifier, columns)
     ]
     cursor = connection.execute(f"SELECT {', '.join(texts)} FROM {identifier(name)}")
-    copy, schema = request.workspace.scratch_file(".parquet"), pa.schema([(column, pa.string()) for column in columns])
+    copy = request.workspace.scratch_file(".parquet")
+    schema = pa.schema([(column, pa.string()) for column in columns])
     with pq.ParquetWriter(copy, schema) as writer:
         while rows := cursor.fetchmany(BATCH_ROWS):
             writer.write_batch(

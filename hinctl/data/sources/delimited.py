@@ -31,7 +31,8 @@ class Layout:
 
 
 def open_delimited(path: Path, request: Request) -> Source:
-    readable, table = as_utf8(path, request), request.table
+    readable = as_utf8(path, request)
+    table = request.table
     with open_text(readable) as file:
         head = file.readlines(HEAD_CHARACTERS)
     if head and "\0" in head[0]:
@@ -52,12 +53,11 @@ def open_delimited(path: Path, request: Request) -> Source:
 
 def _evened_out(path: Path, layout: Layout, request: Request) -> Path:
     """A copy with one kind of line end, and blank lines and spare empty cells fitted to the header."""
-    copy, width = request.workspace.scratch_file(".txt"), len(layout.names)
+    copy = request.workspace.scratch_file(".txt")
+    width = len(layout.names)
     with open_text(path) as text, copy.open("w", encoding="utf-8", newline="") as written:
-        reader, writer = (
-            csv.reader(text, delimiter=layout.delimiter, strict=True),
-            csv.writer(written, delimiter=layout.delimiter),
-        )
+        reader = csv.reader(text, delimiter=layout.delimiter, strict=True)
+        writer = csv.writer(written, delimiter=layout.delimiter)
         try:
             for row in reader:
                 filled = [index for index, cell in enumerate(row) if cell.strip()]

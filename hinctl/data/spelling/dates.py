@@ -30,16 +30,15 @@ def parse_date(cells: Cells) -> str:
         likeliest = min(_candidates(cells), key=lambda moment: cells.summary("count(*)", _unreadable(cells, moment)))
         remedy = "Mend it, list it in 'nulls', or set the table's 'date_format'."
         cells.refuse(_unreadable(cells, likeliest), f"is not a date as the other rows spell them. {remedy}")
-    if orders := {name: each for name, each in zip(ORDERS, _candidates(cells), strict=False) if each in readings}:
+    by_order = dict(zip(ORDERS, _candidates(cells), strict=False))
+    if orders := [name for name, moment in by_order.items() if moment in readings]:
         column = cells.name.casefold()
-        if trained := dict(zip(ORDERS, _candidates(cells), strict=False)).get(
-            cells.table.trained_spellings.get(column, "")
-        ):
-            spelling = cells.table.trained_spellings[column]
+        spelling = cells.table.trained_spellings.get(column, "")
+        if trained := by_order.get(spelling):
             if cells.keeps_to_training(_unreadable(cells, trained), f"{trained} <> {readings[0]}", spelling):
                 readings = [trained]
         elif len(readings) == 1:
-            cells.table.spellings[column] = next(iter(orders))
+            cells.table.spellings[column] = orders[0]
     for other in readings[1:]:
         cells.refuse(
             f"{readings[0]} <> {other}",
@@ -99,8 +98,8 @@ def _spelt(cells: Cells, spellings: list[tuple[str, ...]]) -> str:
     cases = []
     for pattern, *formats in spellings:
         # %Y would take 24 for the year 24.
-        full = [each for each in formats if "%Y" in each]
-        short = [each for each in formats if "%y" in each]
+        full = [spelling for spelling in formats if "%Y" in spelling]
+        short = [spelling for spelling in formats if "%y" in spelling]
         for condition, chosen in (("", full), ("NOT ", short)):
             if chosen:
                 fits = rf"regexp_full_match(day, '{pattern}') AND {condition}regexp_matches(day, '\d{{4}}')"

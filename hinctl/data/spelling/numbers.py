@@ -12,11 +12,12 @@ EITHER_MARK = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 
 def parse_number(cells: Cells, lenient: bool = False) -> str:
     """The column as finite DOUBLEs. Raises if it is ambiguous or, unless `lenient`, if a cell is no number."""
-    marks, column = decimal_marks(cells), cells.name.casefold()
+    marks = decimal_marks(cells)
+    column = cells.name.casefold()
     is_ambiguous = f"regexp_full_match({_bare(cells)}, '{EITHER_MARK}')"
     trained = cells.table.trained_spellings.get(column, "").replace("plain", ".")
     if trained and cells.is_text and (trained, marks) != (".", ["plain"]):
-        # What is no number at all has no say.
+        # A cell that is no number under either mark contradicts nothing.
         contradicts = f"{unreadable(cells, trained)} AND {_number(cells, '.,'.replace(trained, ''))} IS NOT NULL"
         if cells.keeps_to_training(contradicts, is_ambiguous, f"with {trained!r} as the decimal mark"):
             marks = [trained] if lenient or not cells.any(unreadable(cells, trained)) else []
@@ -50,7 +51,8 @@ def decimal_marks(cells: Cells) -> list[str]:
 
 
 def _decimal_marks(cells: Cells) -> list[str]:
-    setting, delimiter = cells.table.table.decimal, cells.table.source.delimiter
+    setting = cells.table.table.decimal
+    delimiter = cells.table.source.delimiter
     is_plain = not cells.any(f"try_cast({cells.sql} AS DOUBLE) IS NULL AND {is_present(cells)}")
     if not cells.is_text:
         return ["plain"] if is_plain else []
@@ -72,13 +74,9 @@ def likeliest_mark(cells: Cells) -> str:
 
 
 def _allowed_marks(cells: Cells) -> list[str]:
-    return (
-        [cells.table.table.decimal]
-        if cells.table.table.decimal
-        else [",", "."]
-        if cells.table.source.delimiter == ";"
-        else [".", ","]
-    )
+    if stated := cells.table.table.decimal:
+        return [stated]
+    return [",", "."] if cells.table.source.delimiter == ";" else [".", ","]
 
 
 def _fitting_marks(cells: Cells) -> list[str]:

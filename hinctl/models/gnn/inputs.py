@@ -30,8 +30,8 @@ class SharedInput(nn.Module):
 
     def features(self, graph: Graph, node_type: str, nodes: np.ndarray, only: set[str] | None = None) -> Features:
         def block(origin: str) -> Matrix:
-            if (only is None or origin in only) and node_type in (heard := prepropagate(graph, origin, mean=True)):
-                return heard[node_type]
+            if (only is None or origin in only) and node_type in (propagated := prepropagate(graph, origin, mean=True)):
+                return propagated[node_type]
             shape = graph.sizes[node_type], graph.seen[origin]
             return np.broadcast_to(np.float32(0), shape) if origin in graph.dense_types else sparse.csr_array(shape)
 

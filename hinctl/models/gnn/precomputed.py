@@ -19,7 +19,7 @@ from hinctl.tasks import Task
 # The means are kept as 16-bit numbers: those of as many paths as fit in this, shortest first.
 TABLE_BYTES = 3 << 30
 MAX_PATHS = 64
-LARGEST_HALF = 6e4
+MAX_FLOAT16 = 6e4
 
 
 class ScalableSRGCN(SRGCN):
@@ -103,12 +103,14 @@ class PrecomputedSRGCN(SRGCN):
         loops, firsts, rests, has_step = self.recipe
         coefficients = (1.0 - has_step).expand(self.settings.heads, -1)
         for layer, strengths in enumerate(self.strengths().unbind(1)):
+            residual = 1 if layer else 0
             stepped = strengths[:, firsts] * coefficients[:, rests] * has_step
-            coefficients = stepped + (strengths[:, loops] + (layer > 0)) * coefficients
+            coefficients = stepped + (strengths[:, loops] + residual) * coefficients
         return coefficients
 
     def _path_means(self, graph: Graph) -> dict[MetaPath, Tensor]:
-        edge_types, means = EdgeTypes(graph, self.selection), {}
+        edge_types = EdgeTypes(graph, self.selection)
+        means = {}
         paths = [path for of_type in self.paths.values() for path in of_type]
         for end in sorted({self.ends[path] for path in paths}):
             name = edge_types.types[end]
@@ -116,11 +118,11 @@ class PrecomputedSRGCN(SRGCN):
             inputs = torch.from_numpy(
                 np.hstack([full, sparse.csr_array(sketched(scattered)).toarray()]) if scattered.shape[1] else full
             )
-            for path in (each for each in paths if self.ends[each] == end):
+            for path in (path for path in paths if self.ends[path] == end):
                 mean = inputs
                 for step in reversed(path.steps):
                     mean = times(graph.arc(step).mean, mean)
-                means[path] = mean.clamp(-LARGEST_HALF, LARGEST_HALF).to(self.device, torch.float16)
+                means[path] = mean.clamp(-MAX_FLOAT16, MAX_FLOAT16).to(self.device, torch.float16)
         return means
 
 

@@ -75,11 +75,15 @@ class PSHGCN(Network[View]):
         alike = Counter((path.start, path.length) for path in paths)
         shares = [1 / (alike[path.start, path.length] * (order + 1)) for path in paths]
         self.coefficients = nn.Parameter(torch.tensor(shares))
-        self.dropout, self.output = Dropout(settings.dropout), nn.Linear(settings.width, self.head.width)
+        self.dropout = Dropout(settings.dropout)
+        self.output = nn.Linear(settings.width, self.head.width)
 
     def view(self, graph: Graph, rows: np.ndarray) -> View:
-        field, depth = TypedReceptiveField(graph, self.reach, rows, self.device), self.reach.depth
-        edge_types = [each for each in edge_types_within(graph, self.reach, depth, loops=False) if each.arc]
+        field = TypedReceptiveField(graph, self.reach, rows, self.device)
+        depth = self.reach.depth
+        edge_types = [
+            edge_type for edge_type in edge_types_within(graph, self.reach, depth, loops=False) if edge_type.arc
+        ]
         features = {name: self.inputs.features(graph, name, nodes) for name, nodes in field.nodes.items()}
         return View(
             features, field.layer(edge_types, depth, depth), {name: field.count(name, 0) for name in self.targets}
@@ -88,8 +92,8 @@ class PSHGCN(Network[View]):
     def forward(self, view: View) -> Tensor:
         states = {}
         for linear, (name, features) in zip(self.first, view.features.items(), strict=True):
-            mapped = linear(self.dropout(self.inputs(features))).relu()
-            states[name] = self.dropout(layer_norm(mapped, mapped.shape[1:]))
+            projected = linear(self.dropout(self.inputs(features))).relu()
+            states[name] = self.dropout(layer_norm(projected, projected.shape[1:]))
         forwards = self._polynomial(view.layer, states, self.places)
         once = {name: forwards(MetaPath(name)) for name in self.first_pass_types}
         backwards = self._polynomial(view.layer, once, self.reverse_places)

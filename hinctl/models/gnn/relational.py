@@ -59,7 +59,7 @@ class Relational(Network[View]):
         "averaging": (0.0, 0.9),
     }
     FIRST_TRIES: ClassVar[list[dict[str, Any]]] = [{"lr": 0.003, "dropout": 0.7}, {"lr": 0.003, "averaging": 0.9}]
-    # Whether every type listens to itself, as one more relation.
+    # Whether every type has a self-loop, as one more relation.
     LOOPS: ClassVar[bool] = False
     # Whether a layer leaves its ReLU to be done together with dropout.
     RECTIFIED: ClassVar[bool] = False
@@ -70,34 +70,41 @@ class Relational(Network[View]):
         self.targets = graph.targets
         self.inputs = SharedInput(graph, selection, settings.width)
         widths = [self.inputs.width] + [settings.width] * selection.depth
-        self.layers = nn.ModuleList(self.layer(*each) for each in zip(self._channels(graph), widths, strict=False))
-        self.dropout, self.output = Dropout(settings.dropout), nn.Linear(widths[-1], self.head.width)
+        self.layers = nn.ModuleList(
+            self.layer(*arguments) for arguments in zip(self._edge_types_by_layer(graph), widths, strict=False)
+        )
+        self.dropout = Dropout(settings.dropout)
+        self.output = nn.Linear(widths[-1], self.head.width)
 
     def layer(self, edge_types: list[EdgeType], in_width: int) -> nn.Module:
         """A module from the states of each type, and a `Layer`, to the next states, activated unless `RECTIFIED`."""
         raise NotImplementedError
 
     def view(self, graph: Graph, rows: np.ndarray) -> View:
-        field, depth = TypedReceptiveField(graph, self.selection, rows, self.device), self.selection.depth
-        layers = [field.layer(each, depth - at - 1, depth - at) for at, each in enumerate(self._channels(graph))]
+        field = TypedReceptiveField(graph, self.selection, rows, self.device)
+        depth = self.selection.depth
+        layers = [
+            field.layer(edge_types, depth - at - 1, depth - at)
+            for at, edge_types in enumerate(self._edge_types_by_layer(graph))
+        ]
         for relations in layers[0].values() if layers else ():
             for relation in relations:
                 relation.is_fixed = self.inputs.is_fixed
         return View({name: self.inputs.features(graph, name, nodes) for name, nodes in field.nodes.items()}, layers)
 
     def forward(self, view: View) -> Tensor:
-        states = self.convolve({name: self.inputs(each) for name, each in view.features.items()}, view.layers)
+        states = self.convolve({name: self.inputs(features) for name, features in view.features.items()}, view.layers)
         return self.output(torch.cat([states[name] for name in self.targets]))
 
     def convolve(self, states: States, layers: list[Layer]) -> States:
         finish = self.dropout.after_relu if self.RECTIFIED else self.dropout
         for module, layer in zip(self.layers, layers, strict=True):
-            states = {name: finish(each) for name, each in module(states, layer).items()}
+            states = {name: finish(state) for name, state in module(states, layer).items()}
         return states
 
-    def _channels(self, graph: Graph) -> list[list[EdgeType]]:
+    def _edge_types_by_layer(self, graph: Graph) -> list[list[EdgeType]]:
         hops = reversed(range(self.selection.depth))
-        return [edge_types_within(graph, self.selection, each, self.LOOPS) for each in hops]
+        return [edge_types_within(graph, self.selection, hop, self.LOOPS) for hop in hops]
 
 
 class Attentional(Relational):
@@ -108,13 +115,13 @@ class Attentional(Relational):
         return ATTENTION_BYTES * settings.heads
 
 
-def linear_for_each(names: list[str], in_width: int, out_width: int, bias: bool = False) -> nn.ModuleDict:
+def linears_by_name(names: list[str], in_width: int, out_width: int, bias: bool = False) -> nn.ModuleDict:
     maps = nn.ModuleDict({name: nn.Linear(in_width, out_width, bias) for name in names})
-    for each in maps.values():
-        nn.init.xavier_uniform_(each.get_parameter("weight"))
+    for linear in maps.values():
+        nn.init.xavier_uniform_(linear.get_parameter("weight"))
     return maps
 
 
 def firsts_by_type(edge_types: list[EdgeType]) -> list[str]:
-    """The first channel into each type. Its name keys that type's own weights, as a type's name may hold a dot."""
+    """The first edge type into each node type. It keys that type's own weights, as a type's name may hold a dot."""
     return list({edge_type.receiver: edge_type.name for edge_type in reversed(edge_types)}.values())

@@ -5,9 +5,9 @@ from torch import Tensor, nn
 from torch.nn.functional import leaky_relu, linear
 
 from hinctl.models.gnn.operators.bipartite import Bipartite, States, softmax_over
-from hinctl.models.gnn.operators.dense import mapped
+from hinctl.models.gnn.operators.dense import fast_linear
 from hinctl.models.gnn.operators.layers import EdgeType, Layer
-from hinctl.models.gnn.relational import Attentional, firsts_by_type, linear_for_each
+from hinctl.models.gnn.relational import Attentional, firsts_by_type, linears_by_name
 
 SLOPE = 0.2
 
@@ -23,23 +23,25 @@ class RGAT(Attentional):
 class _Layer(nn.Module):
     def __init__(self, edge_types: list[EdgeType], in_width: int, width: int, heads: int) -> None:
         super().__init__()
-        self.heads, names = heads, [edge_type.name for edge_type in edge_types]
-        self.maps = linear_for_each(names, in_width, width)
-        self.own = linear_for_each(firsts_by_type(edge_types), in_width, width, bias=True)
+        self.heads = heads
+        names = [edge_type.name for edge_type in edge_types]
+        self.maps = linears_by_name(names, in_width, width)
+        self.own = linears_by_name(firsts_by_type(edge_types), in_width, width, bias=True)
         # For the sender and for the receiver.
         self.attention = nn.ParameterDict({name: torch.randn(2, heads, width // heads) / width**0.5 for name in names})
 
     def forward(self, states: States, layer: Layer) -> States:
-        return {name: self._hear(states, relations) for name, relations in layer.items()}
+        return {name: self.aggregate(states, relations) for name, relations in layer.items()}
 
-    def _hear(self, states: States, relations: list[Bipartite]) -> Tensor:
-        first, own = relations[0], self.own[relations[0].edge_type]
+    def aggregate(self, states: States, relations: list[Bipartite]) -> Tensor:
+        first = relations[0]
+        own = self.own[relations[0].edge_type]
         # Folded into the map, attention scores a receiver without mapping it. One product gives those scores and its
         # own state, as a product with only a few columns is slow.
-        readers = [self._reader(each.edge_type) for each in relations]
+        readers = [self._reader(relation.edge_type) for relation in relations]
         both = torch.cat([own.get_parameter("weight"), *readers])
         is_mean = first.own_is_mean(states)
-        product = first.mapped_mean(states[first.sender], both) if is_mean else mapped(first.own(states), both)
+        product = first.linear_of_mean(states[first.sender], both) if is_mean else fast_linear(first.own(states), both)
         total, *of_receivers = product.split([own.get_parameter("bias").numel(), *map(len, readers)], dim=1)
         total = total + own.get_parameter("bias")
         for relation, scores in zip(relations, of_receivers, strict=True):
@@ -52,10 +54,8 @@ class _Layer(nn.Module):
         return torch.einsum("hw,hwi->hi", self.attention[edge_type][1], by_head)
 
     def _attend(self, relation: Bipartite, sent: Tensor, of_receivers: Tensor) -> Tensor:
-        edges, messages = (
-            relation.edges(self.heads),
-            mapped(sent, self.maps[relation.edge_type].get_parameter("weight")),
-        )
+        edges = relation.edges(self.heads)
+        messages = fast_linear(sent, self.maps[relation.edge_type].get_parameter("weight"))
         of_senders = linear(messages, torch.block_diag(*self.attention[relation.edge_type][0]))
         (shares,) = softmax_over([edges], [leaky_relu(edges.scores(of_senders, of_receivers), SLOPE)])
         return edges.summed(shares, messages)

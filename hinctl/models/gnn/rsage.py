@@ -3,9 +3,9 @@
 from torch import Tensor, nn
 
 from hinctl.models.gnn.operators.bipartite import Bipartite, States
-from hinctl.models.gnn.operators.dense import add_mapped, mapped
+from hinctl.models.gnn.operators.dense import add_linear, fast_linear
 from hinctl.models.gnn.operators.layers import EdgeType, Layer
-from hinctl.models.gnn.relational import Relational, linear_for_each
+from hinctl.models.gnn.relational import Relational, linears_by_name
 
 
 class RSAGE(Relational):
@@ -19,26 +19,27 @@ class RSAGE(Relational):
 class _Layer(nn.Module):
     def __init__(self, edge_types: list[EdgeType], in_width: int, width: int) -> None:
         super().__init__()
-        self.maps = linear_for_each([edge_type.name for edge_type in edge_types], in_width, width, bias=True)
+        self.maps = linears_by_name([edge_type.name for edge_type in edge_types], in_width, width, bias=True)
 
     def forward(self, states: States, layer: Layer) -> States:
-        return {name: self._hear(states, relations) for name, relations in layer.items()}
+        return {name: self.aggregate(states, relations) for name, relations in layer.items()}
 
-    def _hear(self, states: States, relations: list[Bipartite]) -> Tensor:
+    def aggregate(self, states: States, relations: list[Bipartite]) -> Tensor:
         # The mean over relations is taken of the weights, which are far smaller than the states.
         weights, biases = (
-            [self.maps[each.edge_type].get_parameter(part) / len(relations) for each in relations]
+            [self.maps[relation.edge_type].get_parameter(part) / len(relations) for relation in relations]
             for part in ("weight", "bias")
         )
-        first, own = relations[0], relations[0].own(states)
+        first = relations[0]
+        own = relations[0].own(states)
 
         def with_own(relation: Bipartite) -> Tensor:
             return relation.once(lambda: relation.mean_with_own(states[relation.sender], own))
 
         if first.own_is_mean(states):
-            total = first.mapped_mean(states[first.sender], weights[0]).add_(sum(biases))
+            total = first.linear_of_mean(states[first.sender], weights[0]).add_(sum(biases))
         else:
-            total = mapped(with_own(first), weights[0], sum(biases[1:], biases[0]))
+            total = fast_linear(with_own(first), weights[0], sum(biases[1:], biases[0]))
         for relation, weight in zip(relations[1:], weights[1:], strict=True):
-            add_mapped(total, with_own(relation), weight)
+            add_linear(total, with_own(relation), weight)
         return total

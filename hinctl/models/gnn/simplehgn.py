@@ -38,41 +38,49 @@ class SimpleHGN(Attentional):
 
     def convolve(self, states: States, layers: list[Layer]) -> States:
         if layers:
-            states = {name: linear(each) for linear, (name, each) in zip(self.first, states.items(), strict=True)}
+            states = {name: linear(state) for linear, (name, state) in zip(self.first, states.items(), strict=True)}
         shares: dict[str, Tensor] = {}
         for module, layer in zip(self.layers, layers, strict=True):
-            states, shares = module({name: self.dropout(each) for name, each in states.items()}, layer, shares)
+            states, shares = module({name: self.dropout(state) for name, state in states.items()}, layer, shares)
         return states
 
 
 class _Layer(nn.Module):
     def __init__(self, edge_types: list[EdgeType], settings: SimpleHGNSettings) -> None:
         super().__init__()
-        width, self.heads = settings.width, settings.heads
-        self.map, self.dropout = nn.Linear(width, width, bias=False), Dropout(settings.dropout)
+        width = settings.width
+        self.heads = settings.heads
+        self.map = nn.Linear(width, width, bias=False)
+        self.dropout = Dropout(settings.dropout)
         self.attention = nn.Parameter(torch.randn(2, self.heads, width // self.heads) / width**0.5)
         # The paper's product of a relation's embedding, a map and a vector is one number for each head.
         self.relations = nn.ParameterDict({edge_type.name: torch.zeros(self.heads) for edge_type in edge_types})
 
     def forward(self, states: States, layer: Layer, earlier: dict[str, Tensor]) -> tuple[States, dict[str, Tensor]]:
-        mapped = {name: self.map(each) for name, each in states.items()}
+        projected = {name: self.map(state) for name, state in states.items()}
         scores = {
-            name: torch.einsum("shw,nhw->snh", self.attention, each.unflatten(1, (self.heads, -1)))
-            for name, each in mapped.items()
+            name: torch.einsum("shw,nhw->snh", self.attention, state.unflatten(1, (self.heads, -1)))
+            for name, state in projected.items()
         }
-        heard, kept = {}, {}
+        updated = {}
+        kept = {}
         for name, relations in layer.items():
-            edges, as_receiver = [each.edges(self.heads) for each in relations], scores[name][1, : relations[0].count]
+            edges = [relation.edges(self.heads) for relation in relations]
+            as_receiver = scores[name][1, : relations[0].count]
             logits = [
-                leaky_relu(of.scores(scores[each.sender][0], as_receiver + self.relations[each.edge_type]), SLOPE)
-                for each, of in zip(relations, edges, strict=True)
+                leaky_relu(
+                    its_edges.scores(scores[relation.sender][0], as_receiver + self.relations[relation.edge_type]),
+                    SLOPE,
+                )
+                for relation, its_edges in zip(relations, edges, strict=True)
             ]
             # The first layer has no residual.
-            total = relations[0].own(states) * bool(earlier)
-            for each, of, shares in zip(relations, edges, softmax_over(edges, logits), strict=True):
+            total = relations[0].own(states) * (1 if earlier else 0)
+            for relation, its_edges, shares in zip(relations, edges, softmax_over(edges, logits), strict=True):
                 shares = self.dropout(shares)
                 # A layer's edges are the first ones of the layer before.
-                shares = shares.lerp(earlier[each.edge_type][: len(shares)], CARRIED) if earlier else shares
-                total, kept[each.edge_type] = total + of.summed(shares, mapped[each.sender]), shares.detach()
-            heard[name] = elu(total)
-        return heard, kept
+                shares = shares.lerp(earlier[relation.edge_type][: len(shares)], CARRIED) if earlier else shares
+                total = total + its_edges.summed(shares, projected[relation.sender])
+                kept[relation.edge_type] = shares.detach()
+            updated[name] = elu(total)
+        return updated, kept

@@ -80,7 +80,8 @@ class SRGCN(Network[View]):
         self.output = _output_network(settings, self.head.width)
         receivers = torch.tensor(edge_types.receivers)
         self.same_receiver = nn.Buffer(receivers[:, None] == receivers[None, :], persistent=False)
-        self.masks, self.edge_masks = DropoutMasks(settings.dropout), DropoutMasks(settings.edge_dropout)
+        self.masks = DropoutMasks(settings.dropout)
+        self.edge_masks = DropoutMasks(settings.edge_dropout)
         self.identity_masks = DropoutMasks(settings.identity_dropout)
 
     @classmethod
@@ -97,7 +98,8 @@ class SRGCN(Network[View]):
         return nn.ModuleList(_Input(sizes, self.settings.width) for _ in range(self.settings.heads))
 
     def view(self, graph: Graph, rows: np.ndarray) -> View:
-        field, device = ReceptiveField(graph, self.selection, rows), self.device
+        field = ReceptiveField(graph, self.selection, rows)
+        device = self.device
         features = [
             Features(input_blocks(graph, self.selection, name), members, device)
             for name, members in field.members.items()
@@ -117,7 +119,7 @@ class SRGCN(Network[View]):
         return self.output(torch.cat(heads, dim=1))
 
     def strengths(self) -> Tensor:
-        """A softmax over the channels that enter the same type, for each head and layer."""
+        """A softmax over the edge types that enter the same type, for each head and layer."""
         logits = self.logits * math.sqrt(self.settings.width)
         totals = logits[:, :, None, :].masked_fill(~self.same_receiver, -math.inf).logsumexp(dim=-1)
         return (logits - totals).exp()
@@ -137,7 +139,9 @@ class _Input(nn.Module):
 
 
 def _output_network(settings: SRGCNSettings, outputs: int) -> nn.Sequential:
-    network, width, hidden = nn.Sequential(), settings.width * settings.heads, max(settings.output_width, outputs)
+    network = nn.Sequential()
+    width = settings.width * settings.heads
+    hidden = max(settings.output_width, outputs)
     for _ in range(settings.output_layers - 1):
         network.extend([nn.Linear(width, hidden), nn.LayerNorm(hidden), nn.PReLU(), Dropout(settings.dropout)])
         width = hidden

@@ -20,7 +20,7 @@ MIN_VARIANCE = 1e-7
 
 
 class KernelBank:
-    """Holds the kernel of each chain, or of the first ones: `most` of them, or those that were ready by `deadline`."""
+    """Holds the kernel of each chain in turn, until there are `max_kernels` or the `deadline` has passed."""
 
     def __init__(
         self,
@@ -30,7 +30,7 @@ class KernelBank:
         device: torch.device,
         title: str | None = None,
         deadline: float = math.inf,
-        most: int | None = None,
+        max_kernels: int | None = None,
     ) -> None:
         count = min(len(examples), MAX_ROWS, math.isqrt(KERNEL_BYTES // (2 * len(chains))))
         self.sample = known = examples.sample(count, seed)
@@ -41,16 +41,18 @@ class KernelBank:
             self._together = torch.tensor(known.groups[:, None] == known.groups, device=device)
         # Kernels are symmetric, so only their upper triangles are kept.
         self._triangle = torch.ones(count, count, dtype=torch.bool).triu().flatten().nonzero().squeeze(1).to(device)
-        kernels, variances = torch.empty(len(chains), len(self._triangle), device=device), []
+        kernels = torch.empty(len(chains), len(self._triangle), device=device)
+        variances = []
         with progress(title, len(chains)) as advance:
             for chain, stored in zip(chains, kernels, strict=True):
                 matrix = kernel(chain, known.rows).to(device)
                 variances.append(matrix.diagonal().mean().item())
                 torch.index_select(matrix.flatten(), 0, self._triangle, out=stored)
                 advance("")
-                if time.monotonic() > deadline or len(variances) == most:
+                if time.monotonic() > deadline or len(variances) == max_kernels:
                     break
-        self.kernels, self.variances = kernels[: len(variances)], np.array(variances)
+        self.kernels = kernels[: len(variances)]
+        self.variances = np.array(variances)
         # What brings each kernel's diagonal to a mean of 1.
         self.scales = 1 / np.where(self.variances < MIN_VARIANCE, np.inf, self.variances)
 

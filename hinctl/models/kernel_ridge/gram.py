@@ -64,12 +64,14 @@ def sketched(matrix: Matrix) -> Matrix:
     if (width := matrix.shape[1]) <= SKETCH_WIDTH:
         return matrix
     draw = np.random.default_rng(width)
-    signs, buckets = draw.choice(np.array([-1, 1], np.float32), width), draw.permutation(width) % SKETCH_WIDTH
+    signs = draw.choice(np.array([-1, 1], np.float32), width)
+    buckets = draw.permutation(width) % SKETCH_WIDTH
     return matrix @ sparse.csr_array((signs, buckets, np.arange(width + 1)), (width, SKETCH_WIDTH))
 
 
 def _sketched_gram(chain: list[Matrix]) -> Tensor:
-    steps, last = chain[:-1], sketched(chain[-1])
+    steps = chain[:-1]
+    last = sketched(chain[-1])
     chunk = max(1, SKETCH_CHUNK_ENTRIES // max(matrix.shape[0] for matrix in chain))
     parts = []
     for start in range(0, last.shape[1], chunk):
@@ -94,7 +96,8 @@ def _self_product(matrix: Matrix) -> Tensor:
         return dense @ dense.T
     columns = sparse.csc_array(matrix)
     is_heavy = np.diff(columns.indptr) > HEAVY_SHARE * matrix.shape[0]
-    light, heavy = columns[:, np.flatnonzero(~is_heavy)], np.flatnonzero(is_heavy)
+    light = columns[:, np.flatnonzero(~is_heavy)]
+    heavy = np.flatnonzero(is_heavy)
     gram = torch.from_numpy((light @ light.T).toarray(order="C"))
     for start in range(0, len(heavy), CHUNK_COLUMNS):
         gram += _self_product(columns[:, heavy[start : start + CHUNK_COLUMNS]].toarray())

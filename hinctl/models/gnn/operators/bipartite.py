@@ -1,4 +1,4 @@
-"""One relation's edges in one layer, and the two ways to listen along them: a mean, and attention."""
+"""One relation's edges in one layer, and the two ways to aggregate along them: a mean, and attention."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -10,7 +10,7 @@ from scipy import sparse
 from torch import Tensor
 
 from hinctl.data.database import Matrix
-from hinctl.models.gnn.operators.dense import add_mapped, mapped
+from hinctl.models.gnn.operators.dense import add_linear, fast_linear
 from hinctl.models.gnn.operators.sparse import Csr, SparseMatrix, indices
 
 States = dict[str, Tensor]
@@ -20,8 +20,12 @@ class Bipartite:
     """`weights` are those of each receiver's mean. The receivers are the first rows of their type's states."""
 
     def __init__(self, edge_type: str, receiver: str, sender: str, weights: Matrix, device: torch.device) -> None:
-        self.edge_type, self.receiver, self.sender = edge_type, receiver, sender
-        self.count, self._weights, self._device = weights.shape[0], weights, device
+        self.edge_type = edge_type
+        self.receiver = receiver
+        self.sender = sender
+        self.count = weights.shape[0]
+        self._weights = weights
+        self._device = device
         # Whether the states that it is given never change.
         self.is_fixed = False
         self._own_is_mean: bool | None = None
@@ -39,7 +43,7 @@ class Bipartite:
 
     @cached_property
     def degrees(self) -> Tensor:
-        """A column."""
+        """Each receiver's number of senders: [receivers, 1]."""
         is_dense = isinstance(self._weights, np.ndarray)
         counts = np.full(self.count, self._weights.shape[1]) if is_dense else np.diff(self._weights.indptr)
         return torch.tensor(counts, dtype=torch.float32, device=self._device)[:, None]
@@ -69,23 +73,24 @@ class Bipartite:
         return self._own_is_mean
 
     def once(self, compute: Callable[[], Tensor]) -> Tensor:
-        """What has no weights to learn is computed outside the epoch loop, where the states are fixed."""
+        """Cache a result that depends on no learned weights, if the states are fixed."""
         if not self.is_fixed:
             return compute()
-        self._kept = compute() if self._kept is None else self._kept
+        if self._kept is None:
+            self._kept = compute()
         return self._kept
 
-    def mapped_mean(self, sent: Tensor, weight: Tensor) -> Tensor:
+    def linear_of_mean(self, sent: Tensor, weight: Tensor) -> Tensor:
         """A linear map of the mean, applied on whichever side has fewer rows."""
         if len(sent) < self.count:
-            return self.mean(mapped(sent, weight))
-        return mapped(self.once(lambda: self.mean(sent)), weight)
+            return self.mean(fast_linear(sent, weight))
+        return fast_linear(self.once(lambda: self.mean(sent)), weight)
 
-    def add_mapped_mean(self, total: Tensor, sent: Tensor, weight: Tensor) -> Tensor:
-        """`mapped_mean`, added to `total` in place."""
+    def add_linear_of_mean(self, total: Tensor, sent: Tensor, weight: Tensor) -> Tensor:
+        """`linear_of_mean`, added to `total` in place."""
         if len(sent) < self.count:
-            return total.add_(self.mean(mapped(sent, weight)))
-        return add_mapped(total, self.once(lambda: self.mean(sent)), weight)
+            return total.add_(self.mean(fast_linear(sent, weight)))
+        return add_linear(total, self.once(lambda: self.mean(sent)), weight)
 
     def edges(self, heads: int) -> "Edges":
         if heads not in self._edges:
@@ -101,7 +106,8 @@ class Edges:
             height, width = means.shape
             pattern = np.tile(np.arange(width), height), np.arange(height + 1) * width
             means = sparse.csr_array((means.ravel(), *pattern), means.shape)
-        degrees, self.heads = np.diff(means.indptr), heads
+        degrees = np.diff(means.indptr)
+        self.heads = heads
         rows = np.repeat(np.arange(len(degrees) * heads), np.repeat(degrees, heads))
         offsets = np.concatenate([[0], np.cumsum(np.repeat(degrees, heads))])
         entries = np.arange(len(rows)) - offsets[rows] + means.indptr[rows // heads]
@@ -110,7 +116,8 @@ class Edges:
         weights = torch.tensor(means.data[entries] * degrees[rows // heads], dtype=torch.float32, device=device)
         shape = len(degrees) * heads, means.shape[1] * heads
         order = np.argsort(columns, kind="stable")
-        self.rows, self._order = indices(rows, device), indices(order, device)
+        self.rows = indices(rows, device)
+        self._order = indices(order, device)
         self.incoming = Csr.from_rows(rows, columns, weights, shape)
         self._outgoing = Csr.from_rows(columns[order], rows[order], weights[self._order], shape[::-1])
 
@@ -133,12 +140,14 @@ class Edges:
 def softmax_over(edges: Sequence[Edges], scores: Sequence[Tensor]) -> list[Tensor]:
     """One softmax over all of these relations' edges into each receiver."""
     pairs = list(zip(edges, scores, strict=True))
-    peaks = torch.stack([each.by_receiver(values.detach(), "max", -torch.inf) for each, values in pairs]).amax(dim=0)
-    raised = [(values - peaks.index_select(0, each.rows)).exp() for each, values in pairs]
+    peaks = torch.stack([relation.by_receiver(values.detach(), "max", -torch.inf) for relation, values in pairs]).amax(
+        dim=0
+    )
+    raised = [(values - peaks.index_select(0, relation.rows)).exp() for relation, values in pairs]
     totals = torch.zeros_like(peaks)
-    for each, values in zip(edges, raised, strict=True):
-        totals = totals.index_add(0, each.rows, values)
-    return [values / totals.index_select(0, each.rows) for each, values in zip(edges, raised, strict=True)]
+    for relation, values in zip(edges, raised, strict=True):
+        totals = totals.index_add(0, relation.rows, values)
+    return [values / totals.index_select(0, relation.rows) for relation, values in zip(edges, raised, strict=True)]
 
 
 def first_rows(tensor: Tensor, count: int) -> Tensor:
@@ -155,6 +164,8 @@ class _Weighted(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
-        (shares, sent), edges, gradient = ctx.saved_tensors, ctx.edges, gradient.contiguous()
+        shares, sent = ctx.saved_tensors
+        edges = ctx.edges
+        gradient = gradient.contiguous()
         to_shares = edges.incoming.dots(gradient, sent) * edges.incoming.values
         return to_shares, edges._outgoing.scaled(shares.index_select(0, edges._order)).times(gradient), None

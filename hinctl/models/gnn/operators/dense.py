@@ -11,14 +11,14 @@ from torch.nn.grad import conv2d_weight
 MIN_PRODUCTS, MIN_OUTPUTS = 1 << 23, 32
 
 
-def mapped(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+def fast_linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`linear`. As a 1 x 1 convolution it goes to oneDNN and not MKL, which leaves an AMD core's AVX-512 unused."""
     return _Convolved.apply(rows, weight, bias) if _suits_onednn(rows, weight) else linear(rows, weight, bias)
 
 
-def add_mapped(total: Tensor, rows: Tensor, weight: Tensor) -> Tensor:
-    """In place."""
-    return total.add_(mapped(rows, weight)) if _suits_onednn(rows, weight) else total.addmm_(rows, weight.T)
+def add_linear(total: Tensor, rows: Tensor, weight: Tensor) -> Tensor:
+    """`total += linear(rows, weight)`, in place."""
+    return total.add_(fast_linear(rows, weight)) if _suits_onednn(rows, weight) else total.addmm_(rows, weight.T)
 
 
 def _suits_onednn(rows: Tensor, weight: Tensor) -> bool:
@@ -47,6 +47,7 @@ class _Convolved(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, Tensor | None]:
-        (rows, weight), (for_rows, _, for_bias) = ctx.saved_tensors, ctx.needs_input_grad
+        rows, weight = ctx.saved_tensors
+        for_rows, _, for_bias = ctx.needs_input_grad
         to_weight = conv2d_weight(_as_image(rows), (*weight.shape, 1, 1), _as_image(gradient)).flatten(1)
         return _convolved(gradient, weight.T) if for_rows else None, to_weight, gradient.sum(0) if for_bias else None

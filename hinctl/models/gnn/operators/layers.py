@@ -26,11 +26,12 @@ class EdgeType:
 
 def edge_types_within(graph: Graph, selection: Selection, hops: int, loops: bool) -> list[EdgeType]:
     """Those into the types within `hops` of the target. A type has a self-loop if `loops`, or if nothing enters it."""
-    everything, near = EdgeTypes(graph, selection), distances(graph.manifest, selection.edges)
+    everything = EdgeTypes(graph, selection)
+    near = distances(graph.manifest, selection.edges)
     edge_types = [EdgeType(str(index), arc.receiver, arc) for index, arc in enumerate(everything.arcs)]
-    heard = {edge_type.receiver for edge_type in edge_types}
+    receivers = {edge_type.receiver for edge_type in edge_types}
     types = enumerate(everything.types, len(edge_types))
-    edge_types += [EdgeType(str(index), name, None) for index, name in types if loops or name not in heard]
+    edge_types += [EdgeType(str(index), name, None) for index, name in types if loops or name not in receivers]
     return [edge_type for edge_type in edge_types if near[edge_type.receiver] <= hops]
 
 
@@ -38,9 +39,12 @@ class TypedReceptiveField:
     """Each type's nodes, nearest first, so that a layer computes the first rows of the one before."""
 
     def __init__(self, graph: Graph, selection: Selection, rows: np.ndarray, device: torch.device) -> None:
-        self._field, self._device = ReceptiveField(graph, selection, rows), device
+        self._field = ReceptiveField(graph, selection, rows)
+        self._device = device
         numbers = self._field.numbers
-        self.nodes = {name: each[np.argsort(numbers[name][each])] for name, each in self._field.members.items()}
+        self.nodes = {
+            name: members[np.argsort(numbers[name][members])] for name, members in self._field.members.items()
+        }
 
     def count(self, node_type: str, hops: int) -> int:
         numbers = self._field.numbers[node_type][self.nodes[node_type]]
@@ -51,7 +55,8 @@ class TypedReceptiveField:
         layer: Layer = {}
         for edge_type in edge_types:
             receiver, arc = edge_type.receiver, edge_type.arc
-            sender, count = arc.sender if arc else receiver, self.count(receiver, hops)
+            sender = arc.sender if arc else receiver
+            count = self.count(receiver, hops)
             senders = self.nodes[sender][: self.count(sender, sender_hops)]
             if arc:
                 weights = arc.mean[self.nodes[receiver][:count]][:, senders]

@@ -14,7 +14,7 @@ from hinctl.models.gnn.operators.sparse import Csr, indices
 
 @dataclass(frozen=True)
 class Wiring:
-    """Sparse edges, and the channel of each."""
+    """Sparse edges, and the edge type of each."""
 
     matrix: Csr
     edge_types: Tensor
@@ -83,30 +83,29 @@ def _messages(
 ) -> Messages:
     """The edges into the first `count` nodes, from an input that holds node i in row `places[i]`."""
     end = np.searchsorted(edges.receivers, count)
-    receivers, senders = edges.receivers[:end], places[edges.senders[:end]]
-    weights, edge_types = (
-        torch.tensor(edges.weights[:end], dtype=dtype, device=device),
-        indices(edges.edge_types[:end], device),
-    )
+    receivers = edges.receivers[:end]
+    senders = places[edges.senders[:end]]
+    weights = torch.tensor(edges.weights[:end], dtype=dtype, device=device)
+    edge_types = indices(edges.edge_types[:end], device)
     order = np.argsort(senders, kind="stable")
     entries = indices(order, device)
     incoming = Csr.from_rows(receivers, senders, weights, (count, len(places)))
     outgoing = Csr.from_rows(senders[order], receivers[order], weights[entries], (len(places), count))
     blocks = [
         Block(
-            torch.tensor(arc.mean[listening], dtype=dtype, device=device),
-            torch.tensor(field.numbers[arc.receiver][listening], dtype=torch.int64, device=device),
+            torch.tensor(arc.mean[receiving], dtype=dtype, device=device),
+            torch.tensor(field.numbers[arc.receiver][receiving], dtype=torch.int64, device=device),
             torch.tensor(places[field.numbers[arc.sender]], dtype=torch.int64, device=device),
             edge_type,
         )
         for edge_type, arc in enumerate(field.edge_types.arcs)
-        if arc.is_dense and len(listening := field.nodes_below(arc.receiver, count))
+        if arc.is_dense and len(receiving := field.nodes_below(arc.receiver, count))
     ]
     return Messages(Wiring(incoming, edge_types), Wiring(outgoing, edge_types[entries]), entries, blocks)
 
 
 def mix(states: Tensor, strengths: Tensor, messages: Messages, mask: Tensor | None, residual: bool) -> Tensor:
-    """The sum over channels c of `strengths[c] * A_c @ (states * mask)`, plus the first rows of `states` if `residual`.
+    """The sum over edge types t of `strengths[t] * A_t @ (states * mask)`, plus `states`' first rows if `residual`.
 
     Differentiable in `states` and `strengths`. No tensor of one row per edge, or one matrix per relation, is ever made.
     """
@@ -121,15 +120,19 @@ class _Mix(torch.autograd.Function):
         sent = states if mask is None else states * mask
         mixed = messages.incoming.weighted(strengths).times(sent)
         for block in messages.blocks:
-            heard = block.weights @ sent.index_select(0, block.senders)
-            mixed.index_add_(0, block.receivers, heard.mul_(strengths[block.edge_type]))
+            received = block.weights @ sent.index_select(0, block.senders)
+            mixed.index_add_(0, block.receivers, received.mul_(strengths[block.edge_type]))
         ctx.save_for_backward(sent, strengths)
-        ctx.messages, ctx.mask, ctx.residual = messages, mask, residual
+        ctx.messages = messages
+        ctx.mask = mask
+        ctx.residual = residual
         return mixed.add_(states[: len(mixed)]) if residual else mixed
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        (sent, strengths), messages, gradient = ctx.saved_tensors, ctx.messages, gradient.contiguous()
+        sent, strengths = ctx.saved_tensors
+        messages = ctx.messages
+        gradient = gradient.contiguous()
         incoming = messages.incoming
         per_edge = incoming.matrix.dots(gradient, sent) * incoming.matrix.values
         to_strengths = torch.zeros_like(strengths).index_add_(0, incoming.edge_types, per_edge)

@@ -25,7 +25,8 @@ class Features:
 
     def __init__(self, blocks: Sequence[Matrix], rows: np.ndarray, device: torch.device) -> None:
         scattered, full = side_by_side([block[rows] for block in blocks], len(rows))
-        self.sparse, self.dense = SparseMatrix(scattered, device), torch.tensor(full, device=device)
+        self.sparse = SparseMatrix(scattered, device)
+        self.dense = torch.tensor(full, device=device)
 
 
 def widths(blocks: Sequence[Matrix]) -> tuple[int, int]:
@@ -42,7 +43,7 @@ class FeatureMap(nn.Module):
         self.bias = nn.Parameter(torch.zeros(out_width))
 
     def forward(self, features: Features, masks: DropoutMasks | None = None) -> Tensor:
-        """`noise` drops whole sparse columns."""
+        """`masks` drops whole sparse columns."""
         mask = masks.like(self.sparse[:, 0]) if masks and self.training else None
-        mapped = features.sparse.times(self.sparse, mask).add_(self.bias)
-        return mapped.addmm_(features.dense, self.dense) if len(self.dense) else mapped
+        projected = features.sparse.times(self.sparse, mask).add_(self.bias)
+        return projected.addmm_(features.dense, self.dense) if len(self.dense) else projected

@@ -45,7 +45,8 @@ class Csr:
         """The matrix of the entries where `kept` is true, and where those entries were."""
         entries = kept.nonzero().squeeze(1)
         kept_before = torch.cat([self.offsets.new_zeros(1), kept.cumsum(0, dtype=self.offsets.dtype)])
-        offsets, columns = kept_before.index_select(0, self.offsets), self.columns.index_select(0, entries)
+        offsets = kept_before.index_select(0, self.offsets)
+        columns = self.columns.index_select(0, entries)
         return replace(self, offsets=offsets, columns=columns, values=self.values.index_select(0, entries)), entries
 
     def times(self, dense: Tensor) -> Tensor:
@@ -102,10 +103,10 @@ class SparseMatrix:
 class _Product(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, dense: Tensor, matrix: SparseMatrix, mask: Tensor | None) -> Tensor:
-        ctx.matrix, ctx.mask = matrix, mask
-        return (matrix.rows if mask is None else matrix.rows.scaled(mask.index_select(0, matrix.rows.columns))).times(
-            dense
-        )
+        ctx.matrix = matrix
+        ctx.mask = mask
+        rows = matrix.rows if mask is None else matrix.rows.scaled(mask.index_select(0, matrix.rows.columns))
+        return rows.times(dense)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
