@@ -23,6 +23,11 @@ def missing_extra(what: str, extra: str) -> InputError:
     return InputError(f"{what} needs the '{extra}' extra. In a clone of hinctl, run: pip install '.[{extra}]'")
 
 
+def check_format(path: object, version: int, newest: int) -> None:
+    if version > newest:
+        raise InputError(f"{path} has format {version}, from a newer hinctl. Upgrade hinctl.")
+
+
 def quoted(value: object) -> str:
     """A user's value as it appears in a message: short, with control characters escaped."""
     text = str(value)

@@ -13,7 +13,7 @@ from safetensors.numpy import load_file, save
 
 from hinctl.artifacts.refined import RecommendedConfig
 from hinctl.data.manifest import Manifest
-from hinctl.errors import InputError
+from hinctl.errors import InputError, check_format
 from hinctl.files import replacing
 from hinctl.graph.selection import Selection
 from hinctl.tasks.task import Calibration
@@ -83,8 +83,7 @@ def read_card(path: Path) -> Card:
     try:
         with safe_open(path, framework="numpy") as file:
             content = json.loads((file.metadata() or {})[METADATA_KEY])
-        if content["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{path} has format {content['format_version']}, from a newer hinctl. Upgrade hinctl.")
+        check_format(path, content["format_version"], FORMAT_VERSION)
         return Card.model_validate(content)
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
         remedy = "Give a file that 'hinctl train' or 'hinctl distill' wrote."

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from hinctl.errors import InputError
+from hinctl.errors import InputError, check_format
 
 FORMAT_VERSION = 1
 RECORD = "run.json"
@@ -71,8 +71,7 @@ def read_record(path: Path) -> Record:
         raise InputError(
             f"{path} is missing, or is not the record of a run. Give a {RECORD} of 'hinctl run'."
         ) from error
-    if record.format_version > FORMAT_VERSION:
-        raise InputError(f"{path} has format {record.format_version}, from a newer hinctl. Upgrade hinctl.")
+    check_format(path, record.format_version, FORMAT_VERSION)
     return record
 
 

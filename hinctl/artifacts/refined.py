@@ -8,7 +8,7 @@ import yaml
 from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field_validator
 
 from hinctl.data.manifest import Manifest
-from hinctl.errors import InputError, listed, quoted, suggestion
+from hinctl.errors import InputError, check_format, listed, quoted, suggestion
 from hinctl.files import PathLike, replacing
 from hinctl.graph.selection import DEFAULT_DEPTH, MAX_DEPTH, Selection, atomic, vanilla
 from hinctl.progress import log
@@ -88,8 +88,8 @@ class Refined(Strict):
 def open_refined(path: Path) -> tuple[YamlFile, Refined]:
     file = YamlFile(path)
     version = file.content.get("format_version") if isinstance(file.content, dict) else None
-    if isinstance(version, str) and version.isdecimal() and int(version) > FORMAT_VERSION:
-        raise InputError(f"{path} has format {version}, from a newer hinctl. Upgrade hinctl.")
+    if isinstance(version, str) and version.isdecimal():
+        check_format(path, int(version), FORMAT_VERSION)
     return file, file.parse(Refined)
 
 

@@ -1,7 +1,8 @@
 """One command for each verb."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
 
@@ -22,6 +23,18 @@ from hinctl.cli.options import (
 )
 
 app = Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+def _call(verb: Callable[..., show.Result], view: show.View, as_json: bool, **arguments: Any) -> None:
+    """Pass a command's own arguments on to its verb, whose parameters have the same names, and print the result."""
+    if "settings" in arguments:
+        arguments["settings"] = parse_assignments(arguments["settings"])
+    try:
+        result = verb(**arguments)
+    except hinctl.GateFailure as failure:
+        show.emit(failure.result, view, as_json)
+        raise
+    show.emit(result, view, as_json)
 
 
 def _print_version(wanted: bool) -> None:
@@ -72,17 +85,7 @@ def init(
 
     Example: hinctl init tables/ --target customer.churned
     """
-    result = hinctl.init(
-        tables,
-        target=target,
-        example=example,
-        output=output,
-        encoding=encoding,
-        force=force,
-        threads=threads,
-        memory_limit=memory_limit,
-    )
-    show.emit(result, show.initialised, as_json)
+    _call(hinctl.init, show.initialised, **locals())
 
 
 @app.command("import")
@@ -101,7 +104,7 @@ def import_graph(
 
     Example: hinctl import hgb ACM.zip -o acm
     """
-    show.emit(hinctl.import_graph(kind, source, output=output, target=target), show.imported, as_json)
+    _call(hinctl.import_graph, show.imported, **locals())
 
 
 @app.command()
@@ -128,18 +131,7 @@ def atomize(
 
     Example: hinctl atomize tables/ -o atomic.hin
     """
-    result = hinctl.atomize(
-        tables,
-        output=output,
-        schema=schema,
-        target=target,
-        seed=seed,
-        unseen=unseen,
-        device=device,
-        threads=threads,
-        memory_limit=memory_limit,
-    )
-    show.emit(result, show.atomized, as_json)
+    _call(hinctl.atomize, show.atomized, **locals())
 
 
 @app.command()
@@ -151,7 +143,7 @@ def inspect(
 
     Example: hinctl inspect atomic.hin
     """
-    show.emit(hinctl.inspect(file), show.inspected, as_json)
+    _call(hinctl.inspect, show.inspected, **locals())
 
 
 @app.command()
@@ -179,22 +171,7 @@ def refine(
 
     Example: hinctl refine --budget 1024
     """
-    result = hinctl.refine(
-        hin,
-        output=output,
-        budget=budget,
-        tune=tune,
-        time_limit=time_limit,
-        strategy=strategy,
-        model=model,
-        settings=parse_assignments(settings),
-        exact=exact,
-        ray=ray,
-        seed=seed,
-        device=device,
-        threads=threads,
-    )
-    show.emit(result, show.refined, as_json)
+    _call(hinctl.refine, show.refined, **locals())
 
 
 @app.command()
@@ -221,19 +198,7 @@ def train(
 
     Example: hinctl train --selection vanilla --set dropout=0.3
     """
-    given = parse_assignments(settings)
-    result = hinctl.train(
-        hin,
-        output=output,
-        model=model,
-        selection=selection,
-        settings=given,
-        refit=refit,
-        seed=seed,
-        device=device,
-        threads=threads,
-    )
-    show.emit(result, show.trained, as_json)
+    _call(hinctl.train, show.trained, **locals())
 
 
 @app.command()
@@ -260,18 +225,7 @@ def distill(
 
     Example: hinctl distill --plus
     """
-    result = hinctl.distill(
-        hin,
-        output=output,
-        teacher=teacher,
-        plus=plus,
-        inputs=inputs,
-        settings=parse_assignments(settings),
-        seed=seed,
-        device=device,
-        threads=threads,
-    )
-    show.emit(result, show.distilled, as_json)
+    _call(hinctl.distill, show.distilled, **locals())
 
 
 @app.command()
@@ -290,8 +244,7 @@ def evaluate(
 
     Example: hinctl evaluate student.model
     """
-    result = hinctl.evaluate(model, hin=hin, baselines=baselines, seed=seed, device=device, threads=threads)
-    show.emit(result, show.evaluated, as_json)
+    _call(hinctl.evaluate, show.evaluated, **locals())
 
 
 @app.command()
@@ -318,24 +271,13 @@ def predict(
 
     Example: hinctl predict student.model new_movies.csv -o predictions.parquet
     """
-    result = hinctl.predict(
-        model,
-        rows,
-        output=output,
-        hin=hin,
-        top=top,
-        seed=seed,
-        device=device,
-        threads=threads,
-        memory_limit=memory_limit,
-    )
-    show.emit(result, show.predicted, as_json)
+    _call(hinctl.predict, show.predicted, **locals())
 
 
 @app.command()
 def export(
     file: Annotated[Path, Argument(metavar="FILE", help="A model or a .hin.")],
-    kind: Annotated[
+    format: Annotated[
         str | None,
         Option(
             "--format",
@@ -363,18 +305,7 @@ def export(
 
     Example: hinctl export student.model --format onnx
     """
-    result = hinctl.export(
-        file,
-        format=kind,
-        output=output,
-        hin=hin,
-        selection=selection,
-        tower=tower,
-        seed=seed,
-        device=device,
-        threads=threads,
-    )
-    show.emit(result, show.exported, as_json)
+    _call(hinctl.export, show.exported, **locals())
 
 
 @app.command()
@@ -391,8 +322,7 @@ def report(
 
     Example: hinctl report -o report.html
     """
-    result = hinctl.report(folder, output=output, baselines=baselines, seed=seed, device=device, threads=threads)
-    show.emit(result, show.reported, as_json)
+    _call(hinctl.report, show.reported, **locals())
 
 
 @app.command()
@@ -417,10 +347,4 @@ def run(
 
     Example: hinctl run recipe.yaml --data tables/
     """
-    given = parse_assignments(settings)
-    try:
-        result = hinctl.run(recipe, data=data, output=output, settings=given, seed=seed, device=device, threads=threads)
-    except hinctl.GateFailure as failure:
-        show.emit(failure.result, show.ran, as_json)
-        raise
-    show.emit(result, show.ran, as_json)
+    _call(hinctl.run, show.ran, **locals())

@@ -14,9 +14,10 @@ from hinctl.wording import MODELS, printable, size, some
 
 Result = dict[str, Any]
 Lines = Iterator[str | Table]
+View = Callable[[Result], Lines]
 
 
-def emit(result: Result, view: Callable[[Result], Lines], as_json: bool) -> None:
+def emit(result: Result, view: View, as_json: bool) -> None:
     if as_json:
         print(json.dumps(result))
         return

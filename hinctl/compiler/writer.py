@@ -33,11 +33,11 @@ class Writer:
     def nodes(self, name: str) -> str:
         return node_table([node_type.name for node_type in self.node_types].index(name))
 
-    def add_edges(self, name: str, query: str, *, weighted: bool = False, **description: Any) -> int:
-        """`query` gives `source`, `target` and, if weighted, `weight`. Returns the number of edges."""
+    def add_edges(self, name: str, query: str, *, weighted: bool = False, **description: Any) -> None:
+        """`query` gives `source`, `target` and, if weighted, `weight`."""
         columns = "source::INT AS source, target::INT AS target" + (", weight::DOUBLE AS weight" if weighted else "")
         view = f"source, target, {'weight' if weighted else '1.0::DOUBLE'}"
-        return self._add_relation(name, f"SELECT {columns} FROM ({query})", view, 1, weighted=weighted, **description)
+        self._add_relation(name, f"SELECT {columns} FROM ({query})", view, 1, weighted=weighted, **description)
 
     def add_block(self, name: str, query: str, row: str, width: int, **description: Any) -> None:
         """`query` gives `source` and the block's columns; `row` joins those into one list of `width` numbers."""
@@ -71,7 +71,7 @@ class Writer:
             CHECKPOINT"""
         )
 
-    def _add_relation(self, name: str, query: str, view: str, edges_per_row: int, **description: Any) -> int:
+    def _add_relation(self, name: str, query: str, view: str, edges_per_row: int, **description: Any) -> None:
         _refuse_repeat("relations", name, [relation.name for relation in self.relations])
         table = edge_table(len(self.relations))
         count = edges_per_row * self.workspace.value(f"CREATE TABLE {table} AS {query}")
@@ -79,7 +79,6 @@ class Writer:
         self.relations.append(relation)
         names = ", ".join(literal(text) for text in (name, relation.source, relation.target))
         self._edge_views.append(f"SELECT {names}, {view} FROM {table}")
-        return count
 
 
 def _refuse_repeat(what: str, name: str, taken: list[str]) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 import duckdb
 
 from hinctl.data.manifest import FORMAT_VERSION, Manifest
-from hinctl.errors import InputError
+from hinctl.errors import InputError, check_format
 
 PARTS = ("train", "valid", "test")
 MAGIC, MAGIC_OFFSET = b"DUCK", 8
@@ -39,8 +39,7 @@ def open_hin(path: Path) -> Iterator[tuple[duckdb.DuckDBPyConnection, Manifest]]
         with duckdb.connect(path.absolute(), read_only=True, config={"enable_external_access": False}) as database:
             database.execute("SET enable_progress_bar = false")
             content = json.loads(database.execute("SELECT content FROM manifest").fetchall()[0][0])
-            if content["format_version"] > FORMAT_VERSION:
-                raise InputError(f"{path} has format {content['format_version']}, from a newer hinctl. Upgrade hinctl.")
+            check_format(path, content["format_version"], FORMAT_VERSION)
             yield database, Manifest.model_validate(content)
     except duckdb.ConnectionException as error:
         raise InputError(f"{path} is open in another DuckDB connection. Close that one first.") from error

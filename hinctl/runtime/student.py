@@ -20,7 +20,7 @@ from hinctl.columns.plain import NotPlain
 from hinctl.compiler.new_rows import RowReader, explained
 from hinctl.data.sql import Workspace, open_workspace
 from hinctl.data.store import is_database
-from hinctl.errors import InputError, listed, quoted, suggestion
+from hinctl.errors import InputError, check_format, listed, quoted, suggestion
 from hinctl.files import PathLike, is_kind
 from hinctl.runtime.plain import Feed, PlainFeeder
 from hinctl.runtime.predictor import Predictor, Scored, as_table, beside
@@ -86,8 +86,7 @@ class StudentPredictor(Predictor):
             raise InputError(f"{path} is an ONNX file, but not one of hinctl's. {remedy}") from error
         self.card = self.signature.card
         self.size = len(network)
-        if self.card.format_version > FORMAT_VERSION:
-            raise InputError(f"{path} has format {self.card.format_version}, from a newer hinctl. Upgrade hinctl.")
+        check_format(path, self.card.format_version, FORMAT_VERSION)
         self.plain = PlainFeeder(self.signature.tower, self.signature.tables, self.signature.inputs)
         self._outputs = [tensor.name for tensor in self.session.get_outputs()]
         self._task = TASKS[self.card.task]

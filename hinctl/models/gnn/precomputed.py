@@ -11,7 +11,7 @@ from hinctl.graph.path_features import paths_from
 from hinctl.graph.prepropagation import input_blocks
 from hinctl.graph.receptive_field import EdgeTypes
 from hinctl.graph.selection import Selection
-from hinctl.models.gnn.operators.node_inputs import side_by_side
+from hinctl.models.gnn.operators.node_inputs import side_by_side, widths
 from hinctl.models.gnn.srgcn import SRGCN, SRGCNSettings
 from hinctl.models.kernel_ridge.gram import SKETCH_WIDTH, sketched, times
 from hinctl.tasks import Task
@@ -127,9 +127,8 @@ class PrecomputedSRGCN(SRGCN):
 
 
 def _width(graph: Graph, selection: Selection, node_type: str) -> int:
-    blocks = input_blocks(graph, selection, node_type)
-    dense = sum(block.shape[1] for block in blocks if isinstance(block, np.ndarray))
-    return dense + min(SKETCH_WIDTH, sum(block.shape[1] for block in blocks) - dense)
+    scattered, dense = widths(input_blocks(graph, selection, node_type))
+    return dense + min(SKETCH_WIDTH, scattered)
 
 
 def _widest(graph: Graph, selection: Selection) -> int:

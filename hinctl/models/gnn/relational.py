@@ -1,6 +1,7 @@
 """What the networks with weights for each relation share: inputs, a stack of layers, and a linear output."""
 
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from hinctl.graph.hin import Graph
 from hinctl.graph.selection import Selection
 from hinctl.models.gnn.inputs import SharedInput
 from hinctl.models.gnn.network import Network, NetworkSettings
-from hinctl.models.gnn.operators.bipartite import States
+from hinctl.models.gnn.operators.bipartite import Bipartite, States
 from hinctl.models.gnn.operators.dropout import Dropout
 from hinctl.models.gnn.operators.layers import EdgeType, Layer, TypedReceptiveField, edge_types_within
 from hinctl.models.gnn.operators.node_inputs import Features
@@ -48,6 +49,16 @@ class View:
     layers: list[Layer]
 
 
+class TypewiseLayer(nn.Module):
+    """A layer that computes each node type's next states from the relations into that type alone."""
+
+    def forward(self, states: States, layer: Layer) -> States:
+        return {name: self.aggregate(states, relations) for name, relations in layer.items()}
+
+    def aggregate(self, states: States, relations: list[Bipartite]) -> Tensor:
+        raise NotImplementedError
+
+
 class Relational(Network[View]):
     Settings: ClassVar[type[NetworkSettings]] = RelationalSettings
     DEPTH = 2
@@ -59,6 +70,8 @@ class Relational(Network[View]):
         "averaging": (0.0, 0.9),
     }
     FIRST_TRIES: ClassVar[list[dict[str, Any]]] = [{"lr": 0.003, "dropout": 0.7}, {"lr": 0.003, "averaging": 0.9}]
+    # Made from a layer's edge types, its input's width and the settings.
+    LAYER: ClassVar[type[nn.Module]]
     # Whether every type has a self-loop, as one more relation.
     LOOPS: ClassVar[bool] = False
     # Whether a layer leaves its ReLU to be done together with dropout.
@@ -70,15 +83,14 @@ class Relational(Network[View]):
         self.targets = graph.targets
         self.inputs = SharedInput(graph, selection, settings.width)
         widths = [self.inputs.width] + [settings.width] * selection.depth
-        self.layers = nn.ModuleList(
-            self.layer(*arguments) for arguments in zip(self._edge_types_by_layer(graph), widths, strict=False)
-        )
+        shapes = zip(self._edge_types_by_layer(graph), widths, strict=False)
+        self.layers = nn.ModuleList(self.layer(edge_types, in_width) for edge_types, in_width in shapes)
         self.dropout = Dropout(settings.dropout)
         self.output = nn.Linear(widths[-1], self.head.width)
 
     def layer(self, edge_types: list[EdgeType], in_width: int) -> nn.Module:
         """A module from the states of each type, and a `Layer`, to the next states, activated unless `RECTIFIED`."""
-        raise NotImplementedError
+        return self.LAYER(edge_types, in_width, self.settings)
 
     def view(self, graph: Graph, rows: np.ndarray) -> View:
         field = TypedReceptiveField(graph, self.selection, rows, self.device)
@@ -87,8 +99,8 @@ class Relational(Network[View]):
             field.layer(edge_types, depth - at - 1, depth - at)
             for at, edge_types in enumerate(self._edge_types_by_layer(graph))
         ]
-        for relations in layers[0].values() if layers else ():
-            for relation in relations:
+        if layers:
+            for relation in chain.from_iterable(layers[0].values()):
                 relation.is_fixed = self.inputs.is_fixed
         return View({name: self.inputs.features(graph, name, nodes) for name, nodes in field.nodes.items()}, layers)
 

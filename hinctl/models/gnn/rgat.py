@@ -6,32 +6,22 @@ from torch.nn.functional import leaky_relu, linear
 
 from hinctl.models.gnn.operators.bipartite import Bipartite, States, softmax_over
 from hinctl.models.gnn.operators.dense import fast_linear
-from hinctl.models.gnn.operators.layers import EdgeType, Layer
-from hinctl.models.gnn.relational import Attentional, firsts_by_type, linears_by_name
+from hinctl.models.gnn.operators.layers import EdgeType
+from hinctl.models.gnn.relational import Attentional, AttentionSettings, TypewiseLayer, firsts_by_type, linears_by_name
 
 SLOPE = 0.2
 
 
-class RGAT(Attentional):
-    NAME = "rgat"
-    RECTIFIED = True
-
-    def layer(self, edge_types: list[EdgeType], in_width: int) -> nn.Module:
-        return _Layer(edge_types, in_width, self.settings.width, self.settings.heads)
-
-
-class _Layer(nn.Module):
-    def __init__(self, edge_types: list[EdgeType], in_width: int, width: int, heads: int) -> None:
+class _Layer(TypewiseLayer):
+    def __init__(self, edge_types: list[EdgeType], in_width: int, settings: AttentionSettings) -> None:
         super().__init__()
-        self.heads = heads
+        width = settings.width
+        self.heads = heads = settings.heads
         names = [edge_type.name for edge_type in edge_types]
         self.maps = linears_by_name(names, in_width, width)
         self.own = linears_by_name(firsts_by_type(edge_types), in_width, width, bias=True)
         # For the sender and for the receiver.
         self.attention = nn.ParameterDict({name: torch.randn(2, heads, width // heads) / width**0.5 for name in names})
-
-    def forward(self, states: States, layer: Layer) -> States:
-        return {name: self.aggregate(states, relations) for name, relations in layer.items()}
 
     def aggregate(self, states: States, relations: list[Bipartite]) -> Tensor:
         first = relations[0]
@@ -59,3 +49,9 @@ class _Layer(nn.Module):
         of_senders = linear(messages, torch.block_diag(*self.attention[relation.edge_type][0]))
         (shares,) = softmax_over([edges], [leaky_relu(edges.scores(of_senders, of_receivers), SLOPE)])
         return edges.summed(shares, messages)
+
+
+class RGAT(Attentional):
+    NAME = "rgat"
+    RECTIFIED = True
+    LAYER = _Layer

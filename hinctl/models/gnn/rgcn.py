@@ -1,29 +1,19 @@
 """RGCN: a map of the node's own state, plus a map of its neighbours' mean under each relation."""
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from hinctl.models.gnn.operators.bipartite import Bipartite, States
 from hinctl.models.gnn.operators.dense import fast_linear
-from hinctl.models.gnn.operators.layers import EdgeType, Layer
-from hinctl.models.gnn.relational import Relational, firsts_by_type, linears_by_name
+from hinctl.models.gnn.operators.layers import EdgeType
+from hinctl.models.gnn.relational import Relational, RelationalSettings, TypewiseLayer, firsts_by_type, linears_by_name
 
 
-class RGCN(Relational):
-    NAME = "rgcn"
-    RECTIFIED = True
-
-    def layer(self, edge_types: list[EdgeType], in_width: int) -> nn.Module:
-        return _Layer(edge_types, in_width, self.settings.width)
-
-
-class _Layer(nn.Module):
-    def __init__(self, edge_types: list[EdgeType], in_width: int, width: int) -> None:
+class _Layer(TypewiseLayer):
+    def __init__(self, edge_types: list[EdgeType], in_width: int, settings: RelationalSettings) -> None:
         super().__init__()
+        width = settings.width
         self.maps = linears_by_name([edge_type.name for edge_type in edge_types], in_width, width)
         self.own = linears_by_name(firsts_by_type(edge_types), in_width, width, bias=True)
-
-    def forward(self, states: States, layer: Layer) -> States:
-        return {name: self.aggregate(states, relations) for name, relations in layer.items()}
 
     def aggregate(self, states: States, relations: list[Bipartite]) -> Tensor:
         first = relations[0]
@@ -39,3 +29,9 @@ class _Layer(nn.Module):
         for relation, weight in zip(relations[1:], weights[1:], strict=True):
             relation.add_linear_of_mean(total, states[relation.sender], weight)
         return total
+
+
+class RGCN(Relational):
+    NAME = "rgcn"
+    RECTIFIED = True
+    LAYER = _Layer

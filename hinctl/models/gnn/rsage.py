@@ -1,28 +1,17 @@
 """RSAGE: for each relation, GraphSAGE's GCN aggregator, which averages a node with its neighbours."""
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from hinctl.models.gnn.operators.bipartite import Bipartite, States
 from hinctl.models.gnn.operators.dense import add_linear, fast_linear
-from hinctl.models.gnn.operators.layers import EdgeType, Layer
-from hinctl.models.gnn.relational import Relational, linears_by_name
+from hinctl.models.gnn.operators.layers import EdgeType
+from hinctl.models.gnn.relational import Relational, RelationalSettings, TypewiseLayer, linears_by_name
 
 
-class RSAGE(Relational):
-    NAME = "rsage"
-    RECTIFIED = True
-
-    def layer(self, edge_types: list[EdgeType], in_width: int) -> nn.Module:
-        return _Layer(edge_types, in_width, self.settings.width)
-
-
-class _Layer(nn.Module):
-    def __init__(self, edge_types: list[EdgeType], in_width: int, width: int) -> None:
+class _Layer(TypewiseLayer):
+    def __init__(self, edge_types: list[EdgeType], in_width: int, settings: RelationalSettings) -> None:
         super().__init__()
-        self.maps = linears_by_name([edge_type.name for edge_type in edge_types], in_width, width, bias=True)
-
-    def forward(self, states: States, layer: Layer) -> States:
-        return {name: self.aggregate(states, relations) for name, relations in layer.items()}
+        self.maps = linears_by_name([edge_type.name for edge_type in edge_types], in_width, settings.width, bias=True)
 
     def aggregate(self, states: States, relations: list[Bipartite]) -> Tensor:
         # The mean over relations is taken of the weights, which are far smaller than the states.
@@ -43,3 +32,9 @@ class _Layer(nn.Module):
         for relation, weight in zip(relations[1:], weights[1:], strict=True):
             add_linear(total, with_own(relation), weight)
         return total
+
+
+class RSAGE(Relational):
+    NAME = "rsage"
+    RECTIFIED = True
+    LAYER = _Layer
