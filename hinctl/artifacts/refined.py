@@ -140,14 +140,9 @@ def read_selection(path: Path, manifest: Manifest, hin: Path) -> tuple[Selection
 def write_refined(
     path: Path, manifest: Manifest, selection: Selection, recommended: RecommendedConfig, search: SearchRecord
 ) -> None:
-    nodes = [
-        (node_type.name, node_type.name in selection.nodes, f"nodes: {node_type.count:,}")
-        for node_type in manifest.node_types
-    ]
-    edges = [
-        (relation.name, relation.name in selection.edges, f"edges: {relation.count:,}")
-        for relation in manifest.relations
-    ]
+    nodes = [(name, name in selection.nodes, f"nodes: {count:,}") for name, count in manifest.node_counts().items()]
+    edge_counts = {relation.name: relation.count for relation in manifest.relations}
+    edges = [(name, name in selection.edges, f"edges: {count:,}") for name, count in edge_counts.items()]
     text = f"""\
 # The schema that 'hinctl refine' chose. Edit it freely: train and distill read it, and the next refine replaces it.
 format_version: {FORMAT_VERSION}

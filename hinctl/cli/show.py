@@ -212,9 +212,8 @@ def _selection(selection: Result) -> Lines:
 
 def _recommended(recommended: Result | None) -> Lines:
     if recommended and recommended["model"]:
-        settings = [
-            f"{name}.{key}={value}" for name, of in recommended["settings"].items() for key, value in of.items()
-        ]
+        by_model = recommended["settings"].items()
+        settings = [f"{name}.{key}={value}" for name, of_model in by_model for key, value in of_model.items()]
         yield f"Teacher: {recommended['model']}, with {' '.join(settings) or 'default settings'}"
         if recommended["trees"]:
             yield "Boosted trees join it, if they lower its validation loss."

@@ -101,9 +101,8 @@ def _relay(edges: sparse.csr_array, held: Matrix) -> Matrix:
 def _relay_dense(edges: sparse.csr_array, held: np.ndarray) -> np.ndarray:
     received = np.zeros((edges.shape[0], held.shape[1]), np.float32)
     step = max(1, DENSE_CHUNK_ENTRIES // held.shape[1])
-    for start, end in pairwise(
-        [*np.unique(np.searchsorted(edges.indptr, np.arange(0, edges.nnz, step))), len(received)]
-    ):
+    starts = np.unique(np.searchsorted(edges.indptr, np.arange(0, edges.nnz, step)))
+    for start, end in pairwise([*starts, len(received)]):
         part = edges[start:end]
         messages = torch.from_numpy(held[part.indices] * part.data[:, None])
         every = torch.arange(part.nnz)

@@ -95,9 +95,8 @@ class Ridge(Model):
         def coefficients(duals: np.ndarray) -> dict[int, np.ndarray]:
             on_all_rows = np.zeros((graph.sizes[graph.target], shape[1]), np.float32)
             on_all_rows[train.rows] = duals - duals.mean(axis=0)
-            return {
-                index: weights[index] * product for index, product in transposed_products(kept, on_all_rows).items()
-            }
+            products = transposed_products(kept, on_all_rows)
+            return {index: weights[index] * product for index, product in products.items()}
 
         def scores(of_features: dict[int, np.ndarray]) -> np.ndarray:
             return np.asarray(summed_products(kept, of_features))[train.rows] if kept else np.zeros(shape)

@@ -108,9 +108,8 @@ class Cache:
     def tidy(self) -> None:
         write_json(self.folder / "files.json", self._hashed)
         for stage in {entry.stage for entry in self.used.values()}:
-            others = [
-                other for other in self.folder.glob(f"{stage}-{'[0-9a-f]' * KEY_DIGITS}") if other not in self.used
-            ]
+            entries = self.folder.glob(f"{stage}-{'[0-9a-f]' * KEY_DIGITS}")
+            others = [other for other in entries if other not in self.used]
             for folder in sorted(others, key=lambda other: -other.stat().st_mtime)[ENTRIES_KEPT:]:
                 shutil.rmtree(folder, ignore_errors=True)
 

@@ -70,7 +70,6 @@ class Findings:
             role: {"metrics": self.evaluations[role]["metrics"], **self.costs[role]} for role in reversed(self.cards)
         }
         for evaluation in self.evaluations.values():
-            standings |= evaluation["baselines"] | {
-                evaluation["baseline"]["name"]: {"metrics": evaluation["baseline"]["metrics"]}
-            }
+            trivial = evaluation["baseline"]
+            standings |= evaluation["baselines"] | {trivial["name"]: {"metrics": trivial["metrics"]}}
         return standings

@@ -103,12 +103,8 @@ def _find_keys(drafts: dict[str, Draft], entries: dict[str, Entry], withheld: di
     for name, draft in drafts.items():
         if (declared := entries[name].declared) and declared.key:
             # Where every reference is to some other unique columns, those are what identifies a row.
-            foreign_keys = [
-                foreign_key
-                for other in entries.values()
-                if other.declared
-                for foreign_key in other.declared.foreign_keys
-            ]
+            declarations = [entry.declared for entry in entries.values() if entry.declared]
+            foreign_keys = [foreign_key for other in declarations for foreign_key in other.foreign_keys]
             used = {tuple(to or declared.key) for _, parent, to in foreign_keys if parent.casefold() == name.casefold()}
             key = list(used.pop()) if len(used) == 1 else declared.key
             is_other = sorted(key) != sorted(declared.key) and is_unique([draft.staged[column] for column in key])

@@ -43,11 +43,8 @@ def infer_composite_key(draft: Draft, withheld: set[str]) -> None:
 
 
 def _combinations(draft: Draft, withheld: set[str]) -> Iterator[list[str]]:
-    complete = [
-        profile
-        for profile in draft.profiles.values()
-        if profile.filled == profile.rows and profile.name not in withheld
-    ]
+    usable = [profile for profile in draft.profiles.values() if profile.name not in withheld]
+    complete = [profile for profile in usable if profile.filled == profile.rows]
     ids = [profile.name for profile in complete if profile.name in draft.columns or names.is_id_like(profile.name)]
     leading = list(draft.profiles)[:MAX_KEY_COLUMNS]
     counters = [

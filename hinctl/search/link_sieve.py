@@ -46,11 +46,9 @@ class LinkSieve:
         """The share of variance that a ridge regression leaves. No weight is negative, as likeness should not repel."""
         errors = []
         for feature_pairs, moments in self.parts:
-            kept = [
-                place
-                for place, pair in enumerate(feature_pairs, 1)
-                if all(feature.is_in(selection) for feature in pair)
-            ]
+            is_on = [one.is_in(selection) and two.is_in(selection) for one, two in feature_pairs]
+            # Row 0 of the moments is the label's.
+            kept = [place for place, is_kept in enumerate(is_on, 1) if is_kept]
             factor = np.linalg.cholesky(moments[np.ix_(kept, kept)] + PENALTY * np.eye(len(kept)))
             weights = nnls(factor.T, np.linalg.solve(factor, moments[kept, 0]))[0] if kept else np.zeros(0)
             errors.append(1 - weights @ moments[kept, 0])
@@ -63,12 +61,9 @@ def _features(
     ends = graph.manifest.predicted[relation]
     everything = atomic(graph.manifest)
     both = product(*(path_features(graph, everything, end) for end in (ends.source, ends.target)))
-    alike = [
-        (one, two)
-        for one, two in both
-        if one.origin == two.origin and one.path.length + two.path.length <= MAX_PATH_LENGTH
-    ]
-    chosen = sorted(alike, key=lambda pair: pair[0].path.length + pair[1].path.length)[:MAX_FEATURES]
+    lengths = {(one, two): one.path.length + two.path.length for one, two in both if one.origin == two.origin}
+    short = [pair for pair, length in lengths.items() if length <= MAX_PATH_LENGTH]
+    chosen = sorted(short, key=lengths.__getitem__)[:MAX_FEATURES]
     unit_rows: dict[tuple[PathFeature, int], Matrix | None] = {}
     feature_pairs = []
     columns = [np.zeros((len(pairs), 0))]

@@ -43,13 +43,9 @@ def cross_validate(
     results: dict[Selection, Losses] = {}
 
     def done() -> None:
-        results.update(
-            {
-                candidate: losses
-                for candidate in trials
-                if candidate not in results and (losses := mean_losses(candidate))
-            }
-        )
+        for candidate in trials:
+            if candidate not in results and (losses := mean_losses(candidate)):
+                results[candidate] = losses
         best = min((losses[config.name] for losses in results.values()), default=None)
         advance("" if best is None else f"best loss {best:.4f}")
 
@@ -68,10 +64,8 @@ def best_of(losses: dict[Selection, float], baseline: Selection | None) -> Selec
     """The smallest of the candidates that tie for the least loss and do not lose to the baseline."""
     lowest = min(losses.values())
     bound = min(lowest + TIE * abs(lowest), losses[baseline] if baseline in losses else float("inf"))
-    return min(
-        (candidate for candidate in losses if losses[candidate] <= bound),
-        key=lambda candidate: (candidate.size, losses[candidate]),
-    )
+    tied = [candidate for candidate in losses if losses[candidate] <= bound]
+    return min(tied, key=lambda candidate: (candidate.size, losses[candidate]))
 
 
 def in_order(losses: dict[Selection, float]) -> list[Selection]:

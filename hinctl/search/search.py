@@ -85,14 +85,14 @@ class Found:
 
 
 class Search:
-    def __init__(self, task: Task, request: SearchConfig, runner: TrialRunner, device: torch.device) -> None:
+    def __init__(self, task: Task, options: SearchConfig, runner: TrialRunner, device: torch.device) -> None:
         self.task = task
         self.graph = graph = task.graph
-        self.request = request
+        self.options = options
         self.runner = runner
         self.clock = runner.clock
         self.device = device
-        self.config = request.config(task)
+        self.config = options.config(task)
         self.folds = fold_count(task.valid)
         self.baseline = vanilla(graph.manifest, self.config.depth).live(graph.manifest)
         # One model stands for the whole on the lower rungs, and is the one that is tuned.
@@ -100,9 +100,9 @@ class Search:
         self.fixed = self._given(self.lead.name)
         for_task = {key: value for key, value in NARROW.get(task.KIND, {}).items() if key in self.lead.settings()}
         narrowing = TEACHERS[self.lead.name].NARROW | for_task
-        self.narrow = self.lead if request.exact else self.lead.changed(narrowing | self.fixed)
-        self.tries_trees = request.model is None and suits_trees(task)
-        # Only trees can tell what a relation's aggregates are worth, so they are in the finals where there are any.
+        self.narrow = self.lead if options.exact else self.lead.changed(narrowing | self.fixed)
+        self.tries_trees = options.model is None and suits_trees(task)
+        # Only trees read a relation's aggregates, so they join the finals where there are any.
         self.final = self.config
         if self.tries_trees and aggregates_over_tables(graph, self.baseline):
             self.final = ModelConfig(self.config.members | ModelConfig.named("trees", task.KIND).members)
@@ -115,18 +115,18 @@ class Search:
         # Under the same time limit a rerun makes the same kernels, or none of its earlier scores would hold.
         key = f"kernels within {self.clock.limit}"
         journal = self.runner.journal
-        deadline = math.inf if journal.get(key) else self.clock.deadline("tuning" if self.request.exact else "kernels")
-        sieve = SIEVES.get(self.task.KIND, Sieve)(self.task, self.request.seed, self.device, deadline, journal.get(key))
+        deadline = math.inf if journal.get(key) else self.clock.deadline("tuning" if self.options.exact else "kernels")
+        sieve = SIEVES.get(self.task.KIND, Sieve)(self.task, self.options.seed, self.device, deadline, journal.get(key))
         journal.put(key, sieve.size)
         self.clock.cut_short |= not sieve.is_whole
         return sieve
 
     def run(self) -> Found:
-        request = self.request
+        options = self.options
         with _quiet_optuna():
-            scorer, title = (self._exact_scores, "exact search") if request.exact else (self.sieve_scores, "sieve")
+            scorer, title = (self._exact_scores, "exact search") if options.exact else (self.sieve_scores, "sieve")
             scores, genomes = explore(
-                self.graph.manifest, request.strategy, scorer, request.budget, request.seed, title
+                self.graph.manifest, options.strategy, scorer, options.budget, options.seed, title
             )
             losses = self._halve(scores)
             judged = {selection: min(self._eligible(by_name).values()) for selection, by_name in losses.items()}
@@ -135,16 +135,20 @@ class Search:
             without_trees = {
                 name: loss for name, loss in by_model.items() if self.final is self.config or name != self.final.name
             }
-            model = min(self._eligible(without_trees), key=by_model.__getitem__) if by_model else request.model
+            model = min(self._eligible(without_trees), key=by_model.__getitem__) if by_model else options.model
             is_tuned = bool(by_model) and self.lead.name in str(model).split(",")
             tuned = self._tune(winner) if is_tuned else Tuned({})
         importance = removal_costs(self.graph.manifest, winner, self._sieved if self.sieve.is_whole else None)
+        costs: dict[str, dict[str, float]] = {"node": {}, "edge": {}}
+        for part in importance:
+            if part["cost"] is not None:
+                costs[part["switch"]][part["name"]] = part["cost"]
         record = SearchRecord(
-            budget=request.budget,
-            seed=request.seed,
-            strategy=request.strategy,
+            budget=options.budget,
+            seed=options.seed,
+            strategy=options.strategy,
             genomes=genomes,
-            sieved=0 if request.exact else len(scores),
+            sieved=0 if options.exact else len(scores),
             trained=self.rungs[0].candidates if self.rungs else 0,
             rungs=self.rungs,
             failed=len(self.runner.failures),
@@ -155,14 +159,7 @@ class Search:
             vanilla_loss=_rounded(judged.get(self.baseline)),
             models={name: round(loss, 4) for name, loss in by_model.items()},
             progress=_records(scores.values()),
-            costs={
-                switch: {
-                    part["name"]: part["cost"]
-                    for part in importance
-                    if part["switch"] == switch and part["cost"] is not None
-                }
-                for switch in ("node", "edge")
-            },
+            costs=costs,
         )
         settings = {name: self._given(name) for name in self.config.members}
         settings[self.lead.name] |= tuned.settings
@@ -182,7 +179,7 @@ class Search:
 
     def _exact_scores(self, selections: list[Selection]) -> dict[Selection, float]:
         config = self._in_one_mode(self.lead, [atomic(self.graph.manifest, MAX_SEARCH_DEPTH)])
-        trials = [Trial(selection, config, 0, self.request.seed) for selection in selections]
+        trials = [Trial(selection, config, 0, self.options.seed) for selection in selections]
         self.runner.run(trials, "first", lambda: None)
         outcomes = {trial.selection: self.runner.outcome(trial) for trial in trials}
         return {
@@ -191,7 +188,7 @@ class Search:
 
     def _halve(self, scores: dict[Selection, float]) -> dict[Selection, Losses]:
         """The losses on the highest rung that compared vanilla with a challenger. Empty if there was no time."""
-        first = len(scores) if self.request.exact else FIRST_RUNG
+        first = len(scores) if self.options.exact else FIRST_RUNG
         challengers = [selection for selection in diverse_best(scores, 2 * first) if selection != self.baseline]
         challengers = list(dict.fromkeys([*self._simplest(), *challengers]))
         standing: dict[Selection, Losses] = {}
@@ -204,7 +201,7 @@ class Search:
             if not losses or (self.baseline in standing and self.baseline not in losses):
                 break
             standing = losses
-            narrow = config is self.narrow and not self.request.exact
+            narrow = config is self.narrow and not self.options.exact
             of_challengers = {selection: losses[selection][config.name] for selection in losses}
             of_vanilla = _rounded(of_challengers.pop(self.baseline, None))
             shape = {"candidates": len(losses), "folds": folds, "model": config.name, "narrow": narrow}
@@ -221,7 +218,7 @@ class Search:
 
     def _simplest(self) -> list[Selection]:
         """One type's identities with no messages, where the sieve would pass them over."""
-        if self.request.exact or not self.sieve.PASSES_SIMPLEST:
+        if self.options.exact or not self.sieve.PASSES_SIMPLEST:
             return []
         lone = (Selection((name,), (), 0).live(self.graph.manifest) for name in self.graph.sizes)
         scores = self.sieve_scores([selection for selection in lone if selection.nodes])
@@ -231,7 +228,7 @@ class Search:
         self, rung: str, challengers: list[Selection], places: int, config: ModelConfig, folds: int
     ) -> dict[Selection, Losses]:
         """Train vanilla and the first challengers. Empty unless time allowed for vanilla and at least one of those."""
-        seed = self.request.seed
+        seed = self.options.seed
         title = rung if rung == "finals" else f"{rung} rung"
 
         config = self.sized[rung] = self._in_one_mode(config, [self.baseline, *challengers[:places]])
@@ -242,10 +239,8 @@ class Search:
         # Without a comparison it takes the time of the stages after it. A challenger that fails makes way for the next.
         for stage in list(STAGE_ENDS)[list(STAGE_ENDS).index(rung) :]:
             for _ in range(2):
-                entrants = [
-                    self.baseline,
-                    *[candidate for candidate in challengers if not has_failed(candidate)][:places],
-                ]
+                able = [candidate for candidate in challengers if not has_failed(candidate)]
+                entrants = [self.baseline, *able[:places]]
                 losses = cross_validate(self.runner, entrants, config, folds, seed, stage, title)
                 if not losses:
                     break
@@ -261,35 +256,26 @@ class Search:
         return config
 
     def _tune(self, winner: Selection) -> Tuned:
-        outcomes = [
-            self.runner.outcome(Trial(winner, self.sized["finals"], fold, self.request.seed))
-            for fold in range(self.folds)
-        ]
+        finals = self.sized["finals"]
+        seed = self.options.seed
+        outcomes = [self.runner.outcome(Trial(winner, finals, fold, seed)) for fold in range(self.folds)]
         known = [outcome["losses"][self.lead.name] for outcome in outcomes if outcome]
         firsts = FIRST_TRIES.get(self.task.KIND, TEACHERS[self.lead.name].FIRST_TRIES)
-        return tune(
-            self.runner,
-            winner,
-            self.sized["finals"].only(self.lead.name),
-            self.fixed,
-            firsts,
-            known,
-            self.request.tune,
-            self.request.seed,
-        )
+        config = finals.only(self.lead.name)
+        return tune(self.runner, winner, config, self.fixed, firsts, known, self.options.tune, seed)
 
     def _eligible(self, losses: Losses) -> Losses:
         """A user who names an average gets that average."""
-        return {self.config.name: losses[self.config.name]} if self.request.model and len(losses) > 1 else losses
+        return {self.config.name: losses[self.config.name]} if self.options.model and len(losses) > 1 else losses
 
     def _given(self, model: str) -> dict[str, Any]:
         """The settings of one model that the user fixed."""
-        given = self.request.settings
+        given = self.options.settings
         settings = self.config.members[model].model_dump()
         return {key: value for key, value in settings.items() if key in given or f"{model}.{key}" in given}
 
     def _sieve_key(self, selection: Selection) -> str:
-        return json.dumps(["sieve", selection.as_json(), self.sieve.size, self.request.seed])
+        return json.dumps(["sieve", selection.as_json(), self.sieve.size, self.options.seed])
 
     def _sieved(self, selection: Selection) -> float:
         key = self._sieve_key(selection)

@@ -72,11 +72,8 @@ def greedy(space: Space, budget: int, seed: int) -> Proposals:
         (score,) = yield [genome]
         while True:
             changed = [genome | {gene: 1 - genome[gene]} for gene in space.switches]
-            changed += [
-                genome | {"depth": depth}
-                for depth in range(space.min_depth, MAX_SEARCH_DEPTH + 1)
-                if depth != genome["depth"]
-            ]
+            depths = range(space.min_depth, MAX_SEARCH_DEPTH + 1)
+            changed += [genome | {"depth": depth} for depth in depths if depth != genome["depth"]]
             changed = [changed[index] for index in draw.permutation(len(changed))]
             scores = yield changed
             if min(scores) >= score:
@@ -109,9 +106,8 @@ def explore(
     with progress(title, budget) as advance:
         while True:
             selections = [space.selection(genome) for genome in genomes[: budget - tried]]
-            scores |= scorer(
-                [selection for selection in dict.fromkeys(selections) if selection.nodes and selection not in scores]
-            )
+            new = [selection for selection in dict.fromkeys(selections) if selection.nodes and selection not in scores]
+            scores |= scorer(new)
             done = sum(selection in scores or not selection.nodes for selection in selections)
             tried += done
             advance(f"best score {min(scores.values(), default=math.inf):.4f}", done)

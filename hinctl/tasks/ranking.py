@@ -57,9 +57,9 @@ class LinkEvaluator:
     def loss(self, towers: Towers) -> float:
         """1 minus the ROC-AUC against two-hop negatives, or else minus the mean of ROC-AUC and NDCG at 100."""
         goodness = [relation.roc_auc(towers) for relation in self.relations]
-        return 1 - fmean(
-            goodness if self.by_two_hops else goodness + [relation.ndcg(towers) for relation in self.relations]
-        )
+        if not self.by_two_hops:
+            goodness += [relation.ndcg(towers) for relation in self.relations]
+        return 1 - fmean(goodness)
 
     def metrics(self, towers: Towers) -> dict[str, float]:
         measures = {"roc_auc": _Relation.roc_auc, "mrr": _Relation.mrr, "recall_at_20": _Relation.recall}

@@ -51,12 +51,12 @@ def refine(
     check_seed(seed)
     if strategy not in STRATEGIES:
         raise InputError(f"--strategy {quoted(strategy)} is not known. {suggestion(str(strategy), STRATEGIES)}")
-    request = SearchConfig(int(budget), int(seed), strategy, exact, int(tune), model, dict(settings or {}))
+    options = SearchConfig(int(budget), int(seed), strategy, exact, int(tune), model, dict(settings or {}))
     check_output(output, hin, kind="selection")
     with computing(device, threads) as chosen:
         task = load_task(hin)
         graph = task.graph
-        request.config(task)
+        options.config(task)
         journal = Journal(output, graph.manifest.fingerprint)
         if journal.path.exists():
             log.info("Going on from %s. Delete it to start afresh.", journal.path)
@@ -66,7 +66,7 @@ def refine(
         workers: Workers = LocalWorkers(task, chosen) if ray is None else RayWorkers(task, ray, device)
         with closing(workers):
             try:
-                found = Search(task, request, TrialRunner(workers, journal, clock), chosen).run()
+                found = Search(task, options, TrialRunner(workers, journal, clock), chosen).run()
             except KeyboardInterrupt:
                 log.warning("Stopped. The same command goes on from here.")
                 raise

@@ -95,10 +95,8 @@ class Relational(Network[View]):
     def view(self, graph: Graph, rows: np.ndarray) -> View:
         field = TypedReceptiveField(graph, self.selection, rows, self.device)
         depth = self.selection.depth
-        layers = [
-            field.layer(edge_types, depth - at - 1, depth - at)
-            for at, edge_types in enumerate(self._edge_types_by_layer(graph))
-        ]
+        by_layer = enumerate(self._edge_types_by_layer(graph))
+        layers = [field.layer(edge_types, depth - at - 1, depth - at) for at, edge_types in by_layer]
         if layers:
             for relation in chain.from_iterable(layers[0].values()):
                 relation.is_fixed = self.inputs.is_fixed

@@ -25,7 +25,7 @@ class _Layer(TypewiseLayer):
 
     def aggregate(self, states: States, relations: list[Bipartite]) -> Tensor:
         first = relations[0]
-        own = self.own[relations[0].edge_type]
+        own = self.own[first.edge_type]
         # Folded into the map, attention scores a receiver without mapping it. One product gives those scores and its
         # own state, as a product with only a few columns is slow.
         readers = [self._reader(relation.edge_type) for relation in relations]

@@ -17,15 +17,14 @@ class _Layer(TypewiseLayer):
 
     def aggregate(self, states: States, relations: list[Bipartite]) -> Tensor:
         first = relations[0]
-        own = self.own[relations[0].edge_type]
+        own = self.own[first.edge_type]
         weights = [self.maps[relation.edge_type].get_parameter("weight") for relation in relations]
         if first.own_is_mean(states):
             both = weights[0] + own.get_parameter("weight")
             total = first.linear_of_mean(states[first.sender], both).add_(own.get_parameter("bias"))
         else:
-            total = first.add_linear_of_mean(
-                fast_linear(first.own(states), *own.parameters()), states[first.sender], weights[0]
-            )
+            total = fast_linear(first.own(states), *own.parameters())
+            first.add_linear_of_mean(total, states[first.sender], weights[0])
         for relation, weight in zip(relations[1:], weights[1:], strict=True):
             relation.add_linear_of_mean(total, states[relation.sender], weight)
         return total

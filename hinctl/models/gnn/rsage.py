@@ -20,7 +20,7 @@ class _Layer(TypewiseLayer):
             for part in ("weight", "bias")
         )
         first = relations[0]
-        own = relations[0].own(states)
+        own = first.own(states)
 
         def with_own(relation: Bipartite) -> Tensor:
             return relation.once(lambda: relation.mean_with_own(states[relation.sender], own))

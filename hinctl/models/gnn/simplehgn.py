@@ -67,15 +67,12 @@ class _Layer(nn.Module):
         for name, relations in layer.items():
             edges = [relation.edges(self.heads) for relation in relations]
             as_receiver = scores[name][1, : relations[0].count]
-            logits = [
-                leaky_relu(
-                    its_edges.scores(scores[relation.sender][0], as_receiver + self.relations[relation.edge_type]),
-                    SLOPE,
-                )
-                for relation, its_edges in zip(relations, edges, strict=True)
-            ]
+            logits = []
+            for relation, its_edges in zip(relations, edges, strict=True):
+                of_receivers = as_receiver + self.relations[relation.edge_type]
+                logits.append(leaky_relu(its_edges.scores(scores[relation.sender][0], of_receivers), SLOPE))
             # The first layer has no residual.
-            total = relations[0].own(states) * (1 if earlier else 0)
+            total = relations[0].own(states) * (1.0 if earlier else 0.0)
             for relation, its_edges, shares in zip(relations, edges, softmax_over(edges, logits), strict=True):
                 shares = self.dropout(shares)
                 # A layer's edges are the first ones of the layer before.
