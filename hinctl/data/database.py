@@ -7,7 +7,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy import sparse
+import scipy
 
 from hinctl.data.manifest import Manifest, Relation
 
@@ -74,7 +74,7 @@ class Database:
                 stays = ~belongs_to(relation, edges.row, edges.col, replaced) if replaced else slice(None)
                 both = zip(entries, *new.edges[relation.name], strict=True)
                 entries = [np.concatenate([before[stays], *added]) for before, *added in both]
-            cells[relation.name] = sparse.csr_array((entries[2], (entries[0], entries[1])), shape, np.float32)
+            cells[relation.name] = scipy.sparse.csr_array((entries[2], (entries[0], entries[1])), shape, np.float32)
             cells[relation.name].eliminate_zeros()
         return type(self)(self.manifest, keys, cells)
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pyarrow as pa
+import scipy
 from duckdb import DuckDBPyConnection
-from scipy import sparse
 
-from hinctl.data.database import Database, as_cells
+from hinctl.data.database import Database, Matrix, as_cells
 from hinctl.data.manifest import Manifest, Relation
 from hinctl.data.store import edge_table, node_table
 
@@ -37,12 +37,12 @@ class HinReader:
     def table(self, query: str) -> pa.Table:
         return self.connection.sql(query).to_arrow_table()
 
-    def _edges(self, relation: Relation, stored: pa.Table) -> sparse.csr_array:
+    def _edges(self, relation: Relation, stored: pa.Table) -> Matrix:
         sources = self.numbers[relation.source][stored["source"].to_numpy()]
         targets = self.numbers[relation.target][stored["target"].to_numpy()]
         weights = stored["weight"].to_numpy() if relation.weighted else np.ones(len(stored), np.float32)
         shape = len(self.keys[relation.source]), len(self.keys[relation.target])
-        edges = sparse.csr_array((weights, (sources, targets)), shape)
+        edges = scipy.sparse.csr_array((weights, (sources, targets)), shape)
         edges.eliminate_zeros()
         return edges
 

@@ -29,7 +29,7 @@ def affordable_rows(graph: Graph) -> int:
     """Call it once the teacher has scored the graph, so that what it pre-propagates is known."""
     inputs = [arc.weights for arc in graph.arcs if arc.receiver == graph.target]
     inputs += [reached[graph.target] for reached in graph.propagated.values() if graph.target in reached]
-    entries = sum(each.size / (DENSE_SPEED if isinstance(each, np.ndarray) else 1) for each in inputs)
+    entries = sum(matrix.size / (DENSE_SPEED if isinstance(matrix, np.ndarray) else 1) for matrix in inputs)
     wanted = np.clip(FOR_EACH_ROW * graph.target_count, MIN_ROWS, MAX_ROWS)
     return int(min(wanted, MAX_ENTRIES * graph.target_count / max(1, entries)))
 

@@ -3,8 +3,9 @@
 from copy import copy
 
 import numpy as np
-from scipy import sparse
+import scipy
 
+from hinctl.data.database import Matrix
 from hinctl.features.feature import Aggregate
 from hinctl.graph.hin import Graph
 from hinctl.graph.metapaths import MetaPath
@@ -112,10 +113,10 @@ class Events:
         return distinct[owners] - np.append((repeats[places] == 1) & (numbers > 0), False)[left_out]
 
 
-def _with_repeats(edges: sparse.csr_array) -> sparse.csr_array:
+def _with_repeats(edges: Matrix) -> Matrix:
     """An entry for each of the rows that were merged into an edge."""
     repeats = edges.data.astype(np.int64)
     offsets = np.append(0, np.cumsum(repeats))
-    return sparse.csr_array(
+    return scipy.sparse.csr_array(
         (np.ones(offsets[-1]), np.repeat(edges.indices, repeats), offsets[edges.indptr]), edges.shape
     )

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
-from scipy import sparse
+import scipy
 
 from hinctl.data.database import Database, Masks, Matrix
 from hinctl.data.manifest import Manifest
@@ -157,11 +157,13 @@ def unit_length(block: Matrix) -> Matrix:
     """Sparse rows at length 1. Dense rows are standardised, and keep their differences in length."""
     if isinstance(block, np.ndarray):
         return block / np.float32(np.sqrt(block.shape[1]))
-    block = sparse.csr_array(block)
+    block = scipy.sparse.csr_array(block)
     return scale_rows(block, np.sqrt(block.power(2).sum(axis=1)))
 
 
-def scale_rows(matrix: sparse.csr_array, divisors: np.ndarray) -> sparse.csr_array:
+def scale_rows(matrix: Matrix, divisors: np.ndarray) -> Matrix:
     """Each row divided by its divisor; a divisor of 0 leaves its row as it is."""
     per_entry = np.repeat(np.where(divisors == 0, 1, divisors), np.diff(matrix.indptr))
-    return sparse.csr_array(((matrix.data / per_entry).astype(np.float32), matrix.indices, matrix.indptr), matrix.shape)
+    return scipy.sparse.csr_array(
+        ((matrix.data / per_entry).astype(np.float32), matrix.indices, matrix.indptr), matrix.shape
+    )

@@ -4,7 +4,7 @@ from functools import reduce
 from operator import add
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from hinctl.data.database import Matrix
 from hinctl.data.examples import Examples
@@ -19,27 +19,27 @@ def pairs_of(examples: Examples, relation: int, linked: bool) -> np.ndarray:
     return examples.rows[(examples.rows[:, 0] == relation) & (examples.labels[:, 0] == linked), 1:]
 
 
-def known_links(graph: Graph, examples: Examples, relation: int) -> sparse.csr_array:
+def known_links(graph: Graph, examples: Examples, relation: int) -> Matrix:
     """Sources by targets."""
     ends = graph.manifest.predicted[relation]
     pairs = pairs_of(examples, relation, linked=True)
     shape = graph.sizes[ends.source], graph.sizes[ends.target]
-    return _either_way(graph, relation, sparse.csr_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape))
+    return _either_way(graph, relation, scipy.sparse.csr_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape))
 
 
-def no_candidates(graph: Graph, examples: Examples, relation: int) -> sparse.csr_array:
+def no_candidates(graph: Graph, examples: Examples, relation: int) -> Matrix:
     """What cannot be a new link: these links, the graph's own, and a node with itself."""
     ends = graph.manifest.predicted[relation]
     edges = graph.database.cells[ends.name].astype(bool)
     if ends.source == ends.target:
-        edges = edges + sparse.eye_array(edges.shape[0], dtype=bool)
+        edges = edges + scipy.sparse.eye_array(edges.shape[0], dtype=bool)
     return _either_way(graph, relation, edges) + known_links(graph, examples, relation)
 
 
-def _either_way(graph: Graph, relation: int, links: sparse.csr_array) -> sparse.csr_array:
+def _either_way(graph: Graph, relation: int, links: Matrix) -> Matrix:
     """Within one type a link is also its reverse."""
     ends = graph.manifest.predicted[relation]
-    return sparse.csr_array(links + links.T) if ends.source == ends.target else links
+    return scipy.sparse.csr_array(links + links.T) if ends.source == ends.target else links
 
 
 def drawn_negatives(graph: Graph, relation: int, sources: np.ndarray, links: Examples) -> np.ndarray:
@@ -71,7 +71,7 @@ def _routes(graph: Graph, relation: int, links: Examples) -> list[tuple[Matrix, 
 
 
 def _two_hop(
-    routes: list[tuple[Matrix, Matrix]], sources: np.ndarray, excluded: sparse.csr_array, draw: np.random.Generator
+    routes: list[tuple[Matrix, Matrix]], sources: np.ndarray, excluded: Matrix, draw: np.random.Generator
 ) -> np.ndarray:
     """HGB's negatives: drawn evenly, with replacement, from the targets that are two steps from the source."""
     found = [np.zeros((0, 2), np.int64)]
@@ -80,7 +80,7 @@ def _two_hop(
     for block in np.array_split(sources, max(1, len(sources) * excluded.shape[1] // BLOCK_ENTRIES)):
         distinct, places = np.unique(block, return_inverse=True)
         near = reduce(add, (first[distinct] @ second for first, second in routes))
-        reached = sparse.csr_array(near.astype(bool) > excluded[distinct])
+        reached = scipy.sparse.csr_array(near.astype(bool) > excluded[distinct])
         counts = np.diff(reached.indptr)[places]
         picks = reached.indptr[places] + (draw.random(len(block)) * counts).astype(np.int64)
         found.append(np.column_stack([block[counts > 0], reached.indices[picks[counts > 0]]]))

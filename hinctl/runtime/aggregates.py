@@ -30,7 +30,7 @@ class Aggregates:
         self.encoded = encoded
         self.group_at = group_at
 
-    def mapped(self, weights: np.ndarray, start: str | np.ndarray) -> str:
+    def add_linear(self, weights: np.ndarray, start: str | np.ndarray) -> str:
         """`start`, plus the features' encoding times `weights`."""
         op = self.op
         knots = self.encoded.knots

@@ -65,7 +65,7 @@ class _Network:
             add = self._related if rows.steps else self._own
             states = add(self._group_at(rows), inputs, states)
         if self.reads.encoded.features:
-            states = Aggregates(op, self.reads.encoded, self._group_at).mapped(self.of_features, states)
+            states = Aggregates(op, self.reads.encoded, self._group_at).add_linear(self.of_features, states)
         layers = [
             [self.weights[f"rest.{layer}.weight"].T, self.weights[f"rest.{layer}.bias"]]
             for layer in range(self.card.settings["layers"] - 1)

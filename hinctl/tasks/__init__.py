@@ -1,6 +1,7 @@
 """What is predicted. A task owns its examples, losses, calibration, metrics, folds and output columns.
 
-Importing them needs no torch, so that compiling tables and scoring with a student do not either.
+Importing them loads neither torch nor SciPy's submodules, which `import scipy` defers. Compiling tables and scoring
+with a student import them too, and have to start quickly.
 """
 
 from pathlib import Path

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import entr, log_softmax, softmax
+import scipy
 
 from hinctl.data.cells import Cells
 from hinctl.data.manifest import Target
@@ -51,7 +51,9 @@ class Classify(ClassTask):
 
     @staticmethod
     def held_out_loss(logits: np.ndarray, targets: np.ndarray) -> float:
-        return float(-(log_softmax(logits * _best_scale(logits, targets), axis=1) * targets).sum(axis=1).mean())
+        return float(
+            -(scipy.special.log_softmax(logits * _best_scale(logits, targets), axis=1) * targets).sum(axis=1).mean()
+        )
 
     @classmethod
     def fit_calibration(cls, logits: np.ndarray, labels: np.ndarray) -> Calibration:
@@ -60,7 +62,7 @@ class Classify(ClassTask):
 
     @staticmethod
     def probabilities(logits: np.ndarray, calibration: Calibration) -> np.ndarray:
-        return softmax(logits * np.array(calibration.scale), axis=1)
+        return scipy.special.softmax(logits * np.array(calibration.scale), axis=1)
 
     @staticmethod
     def decide(probabilities: np.ndarray, calibration: Calibration) -> np.ndarray:
@@ -68,7 +70,7 @@ class Classify(ClassTask):
 
     @staticmethod
     def certainty(probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return probabilities.max(axis=1), entr(probabilities).sum(axis=1)
+        return probabilities.max(axis=1), scipy.special.entr(probabilities).sum(axis=1)
 
     @staticmethod
     def agreement(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -112,7 +114,7 @@ def _best_scale(logits: np.ndarray, labels: np.ndarray) -> float:
     scale = low = MIN_SCALE / max(float(logits.std()), 1e-12)
     high = np.inf
     for _ in range(NEWTON_STEPS):
-        chances = softmax(logits * scale, axis=1)
+        chances = scipy.special.softmax(logits * scale, axis=1)
         means = (chances * logits).sum(axis=1, keepdims=True)
         slope = float(means.mean()) - wanted
         curvature = float((chances * np.square(logits - means)).sum(axis=1).mean())

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import entr, expit
+import scipy
 
 from hinctl.columns.sets import items
 from hinctl.data.cells import Cells
@@ -41,8 +41,6 @@ class Multilabel(ClassTask):
     @classmethod
     def fit_calibration(cls, logits: np.ndarray, labels: np.ndarray) -> Calibration:
         """Platt scaling for each class."""
-        from scipy.optimize import minimize  # Slow to import.
-
         count = labels.shape[1]
         deviation = float(logits.std()) or 1.0
         logits = logits.astype(np.float64) / deviation
@@ -52,12 +50,12 @@ class Multilabel(ClassTask):
 
         def loss_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
             scaled = logits * point[:count] + point[count:]
-            errors = expit(scaled) - targets
+            errors = scipy.special.expit(scaled) - targets
             loss = (np.logaddexp(scaled, 0) - scaled * targets).sum(axis=1).mean()
             return loss, np.concatenate([(errors * logits).mean(axis=0), errors.mean(axis=0)])
 
         bounds = [(MIN_SCALE, None)] * count + [(None, None)] * count
-        fitted = minimize(loss_and_gradient, np.repeat([1.0, 0.0], count), jac=True, bounds=bounds).x
+        fitted = scipy.optimize.minimize(loss_and_gradient, np.repeat([1.0, 0.0], count), jac=True, bounds=bounds).x
         return Calibration(scale=(fitted[:count] / deviation).tolist(), shift=fitted[count:].tolist())
 
     def with_thresholds(self, model: Scorer, calibration: Calibration) -> Calibration:
@@ -69,7 +67,7 @@ class Multilabel(ClassTask):
 
     @staticmethod
     def probabilities(logits: np.ndarray, calibration: Calibration) -> np.ndarray:
-        return expit(logits * np.array(calibration.scale) + np.array(calibration.shift))
+        return scipy.special.expit(logits * np.array(calibration.scale) + np.array(calibration.shift))
 
     @staticmethod
     def decide(probabilities: np.ndarray, calibration: Calibration) -> np.ndarray:
@@ -78,7 +76,7 @@ class Multilabel(ClassTask):
     @staticmethod
     def certainty(probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         confidence = np.maximum(probabilities, 1 - probabilities).prod(axis=1)
-        return confidence, (entr(probabilities) + entr(1 - probabilities)).sum(axis=1)
+        return confidence, (scipy.special.entr(probabilities) + scipy.special.entr(1 - probabilities)).sum(axis=1)
 
     @staticmethod
     def agreement(first: np.ndarray, second: np.ndarray) -> np.ndarray:

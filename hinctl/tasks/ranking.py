@@ -5,8 +5,8 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from hinctl.data.database import Matrix
 from hinctl.data.examples import Examples
 from hinctl.data.manifest import Manifest
 from hinctl.graph.hin import Graph
@@ -80,7 +80,7 @@ def pair_scores(tower: Tower, pairs: np.ndarray) -> np.ndarray:
 
 
 def top_targets(
-    tower: Tower, sources: np.ndarray, excluded: sparse.csr_array, count: int
+    tower: Tower, sources: np.ndarray, excluded: Matrix, count: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Block by block: sources, and their best targets with the scores. An excluded target scores minus infinity."""
     import torch  # Its top-k is several times faster than NumPy's.
