@@ -44,6 +44,18 @@ def open_ended_dates(draw):
     return {"t": {"id": names("K", 600), "ends": ends, "y": flipped(days + draw.normal(0, 200, 600) > 750, 0, draw)}}
 
 
+def keys_of_grandchildren(draw):
+    kinds, owners = draw.integers(2, size=600), np.repeat(np.arange(600), 3)
+    products = names("P", 120)[2 * draw.integers(60, size=1800) + kinds[owners]]
+    return {
+        "t": {"t_id": names("C", 600), "y": flipped(kinds > 0, 0.03, draw)},
+        "bill": {"bill_id": names("B", 600), "t_id": names("C", 600), "fee": draw.random(600)},
+        "product": {"product_id": names("P", 120), "price": draw.random(120)},
+        "line": {"line_id": names("L", 1800), "bill_id": names("B", 600)[owners], "product_id": products}
+        | {"count": draw.random(1800), "tax": draw.random(1800)},
+    }
+
+
 def compile_case(make, folder):
     tables = make(np.random.default_rng(0))
     write_tables(folder / "tables", {name: pa.table(columns) for name, columns in tables.items()})
@@ -51,7 +63,14 @@ def compile_case(make, folder):
 
 
 @pytest.mark.parametrize(
-    ("make", "least"), [(many_towns, 0.97), (counted_children, 0.9), (repeated_rows, 0.85), (open_ended_dates, 0.8)]
+    ("make", "least"),
+    [
+        (many_towns, 0.97),
+        (counted_children, 0.9),
+        (repeated_rows, 0.85),
+        (open_ended_dates, 0.8),
+        (keys_of_grandchildren, 0.9),
+    ],
 )
 def test_the_default_teacher_and_student(tmp_path, monkeypatch, make, least):
     monkeypatch.chdir(tmp_path)

@@ -16,6 +16,7 @@ from hinctl.data.manifest import Manifest
 from hinctl.errors import InputError, check_format
 from hinctl.files import replacing
 from hinctl.graph.selection import Selection
+from hinctl.progress import log
 from hinctl.tasks.task import Calibration
 
 FORMAT_VERSION = 2
@@ -66,6 +67,10 @@ class Card(BaseModel):
             mode="json",
             include={"model", "features", "settings", "selection", "epochs", "refit", "metrics", "baseline"},
         )
+
+    def warn_if_constant(self) -> None:
+        if not any(self.calibration.scale):
+            log.warning("The %s found nothing that holds on the validation rows, and predicts their mean.", self.role)
 
     def command(self, path: Path, hin: Path) -> str:
         """The command that makes this model again."""

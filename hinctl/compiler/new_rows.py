@@ -100,6 +100,14 @@ class RowReader:
             source = Path((table.source or "").partition("#")[0])
             is_inside = table.source and not source.is_absolute() and ".." not in source.parts
             table = table if is_inside and any(path.glob(str(source))) else table.model_copy(update={"source": None})
+        elif (
+            not table.source
+            and not table.sql
+            and not any(entry.stem.casefold() == name.casefold() for entry in list_tables(path))
+        ):
+            raise InputError(
+                f"{path} has no table {quoted(name)}. Add its file; a header with no rows says that there are none."
+            )
         elif table.source and (Path(table.source).is_absolute() or ".." in Path(table.source).parts):
             table = table.model_copy(update={"source": Path(table.source).name})
         staged = load_table(self.workspace, path if path.is_dir() else Path(), name, table, named or table.columns_read)
@@ -115,7 +123,7 @@ class RowReader:
 
     def end(self, staged: Staged, column: str) -> str:
         """SQL for the key that one end of an edge table names."""
-        reading = dict(self.schema.tables[staged.name].readings)[column]
+        reading = dict(staged.table.readings).get(column) or dict(self.schema.tables[staged.name].readings)[column]
         return self.reference(staged, column, reading) if reading.ref else staged[column].text
 
     def _family(self) -> list[str]:

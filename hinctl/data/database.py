@@ -75,7 +75,6 @@ class Database:
                 both = zip(entries, *new.edges[relation.name], strict=True)
                 entries = [np.concatenate([before[stays], *added]) for before, *added in both]
             cells[relation.name] = scipy.sparse.csr_array((entries[2], (entries[0], entries[1])), shape, np.float32)
-            cells[relation.name].eliminate_zeros()
         return type(self)(self.manifest, keys, cells)
 
 

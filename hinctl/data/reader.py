@@ -42,9 +42,7 @@ class HinReader:
         targets = self.numbers[relation.target][stored["target"].to_numpy()]
         weights = stored["weight"].to_numpy() if relation.weighted else np.ones(len(stored), np.float32)
         shape = len(self.keys[relation.source]), len(self.keys[relation.target])
-        edges = scipy.sparse.csr_array((weights, (sources, targets)), shape)
-        edges.eliminate_zeros()
-        return edges
+        return scipy.sparse.csr_array((weights, (sources, targets)), shape)
 
     def _block(self, relation: Relation, stored: pa.Table) -> np.ndarray:
         rows = self.numbers[relation.source][stored["source"].to_numpy()]

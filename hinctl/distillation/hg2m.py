@@ -41,7 +41,8 @@ def distillation_set(teacher: Model, card: Card, student: Student, seed: int) ->
         # Its nodes have no labels, and none are made up: the student copies their embeddings.
         real.add_mean(1, rows, soft_labels)
         return DistillationSet(graph, real)
-    count = affordable_rows(graph) if settings.made_up_rows is None else settings.made_up_rows
+    features = [*teacher.importances(), *student.importances()]
+    count = affordable_rows(graph, features) if settings.made_up_rows is None else settings.made_up_rows
     # Validation rows stay new to a student that will meet new rows, and to one whose teacher knows their labels.
     is_new = card.refit or (graph.manifest.target.split["unseen"] and not count)
     taught = np.delete(rows, task.valid.rows) if is_new else rows

@@ -120,11 +120,11 @@ class Student(NeuralModel):
         selection: Selection,
         settings: StudentSettings,
         outputs: int | None = None,
-        features: list[Feature] | None = None,
+        encoded: EncodedFeatures | None = None,
     ) -> None:
         super().__init__(task, selection, settings)
         graph = task.graph
-        encoded = EncodedFeatures.fitted(features, graph) if features else EncodedFeatures()
+        encoded = encoded or EncodedFeatures()
         inputs = {name: inputs_for(graph.manifest, name, settings.inputs, selection) for name in graph.targets}
         reads = [TowerInputs(name, paths, vocabularies(graph, paths), encoded) for name, paths in inputs.items()]
         self._build(reads, outputs or task.train.labels.shape[1])
@@ -152,7 +152,7 @@ class Student(NeuralModel):
         return dict(zip(keys, zip(keys.values(), vectors, strict=False), strict=True))
 
     def importances(self) -> dict[Feature, float]:
-        features = self.towers[0].reads.encoded.features
+        features = [feature for feature in self.towers[0].reads.encoded.features if not feature.is_from_labels]
         return dict.fromkeys(features, 1 / max(1, len(features)))
 
     def inputs(self, graph: Graph) -> list[InputMatrices]:

@@ -4,7 +4,7 @@ On real rows alone a student cannot tell which of a row's keys the teacher's ans
 in other company, the teacher shows what each one means.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +12,9 @@ from scipy import sparse
 
 from hinctl.data.database import Matrix, NewCells
 from hinctl.data.manifest import numbers_of, quantiles_of
+from hinctl.features.feature import Feature
 from hinctl.graph.attach import open_vocabularies
-from hinctl.graph.hin import Arc, Graph
+from hinctl.graph.hin import Arc, Graph, kept_entries
 
 # Each relation comes from another row with this chance. Of its keys, a share of up to this is made unknown.
 SWAP_CHANCE, MAX_DROPPED = 0.15, 0.9
@@ -25,11 +26,14 @@ ROWS_AT_ONCE = 12_000
 MIN_UNKNOWN = 0.05
 
 
-def affordable_rows(graph: Graph) -> int:
+def affordable_rows(graph: Graph, features: Iterable[Feature]) -> int:
     """Call it once the teacher has scored the graph, so that what it pre-propagates is known."""
     inputs = [arc.weights for arc in graph.arcs if arc.receiver == graph.target]
     inputs += [reached[graph.target] for reached in graph.propagated.values() if graph.target in reached]
     entries = sum(matrix.size / (DENSE_SPEED if isinstance(matrix, np.ndarray) else 1) for matrix in inputs)
+    entries += graph.target_count * sum(
+        map(graph.fan_out, {feature.path for feature in features if feature.path.length > 1})
+    )
     wanted = np.clip(FOR_EACH_ROW * graph.target_count, MIN_ROWS, MAX_ROWS)
     return int(min(wanted, MAX_ENTRIES * graph.target_count / max(1, entries)))
 
@@ -56,7 +60,7 @@ class SyntheticRows:
             elif arc.is_dense:
                 self.known[arc] = graph.database.cells[arc.name][swapped()]
             else:
-                self.known[arc], lost = _thinned(arc.weights[swapped()], draw)
+                self.known[arc], lost = _thinned(arc.entries[swapped()], draw)
                 if arc.name in can_be_unknown and _has_unknown_values(arc):
                     self.unknown[arc] = lost
 
@@ -119,8 +123,5 @@ def _thinned(rows: sparse.csr_array, draw: np.random.Generator) -> tuple[sparse.
     sizes = np.diff(rows.indptr)
     # A lone key is seldom missing from a real row.
     dropped = draw.uniform(0, MAX_DROPPED, len(sizes)) / np.where(sizes > 1, 1, 3)
-    goes, lost = draw.random(rows.nnz) < np.repeat(dropped, sizes), rows.copy()
-    for part, is_kept in ((rows, ~goes), (lost, goes)):
-        part.data *= is_kept
-        part.eliminate_zeros()
-    return rows, lost
+    goes = draw.random(rows.nnz) < np.repeat(dropped, sizes)
+    return kept_entries(rows, ~goes), kept_entries(rows, goes)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from itertools import chain, combinations, islice, product, zip_longest
 
 import numpy as np
@@ -60,7 +61,7 @@ class Candidates:
             families.append((route.length + 2, self._trends(route)))
             if self.graph.target_count > MAX_ROWS_FOR_A_PARENT * self.graph.seen[route.end]:
                 continue
-            for path in self._paths_down(route.end, self.depth - route.length):
+            for path in filter(self._is_of_others, self._paths_down(route.end, self.depth - route.length)):
                 families.append((route.length + path.length, _through(route, self._aggregates(path))))
         near = _in_turns([family for length, family in families if length == 1], MAX_NEAR)
         return near + _in_turns([family for length, family in families if length > 1], MAX_FAR)
@@ -92,6 +93,25 @@ class Candidates:
             return is_down and step.name in self.selection.edges and all(past.leads_to_children for past in path.steps)
 
         return metapaths(start, self.steps, min(depth, 2), allows, MAX_PATHS)[1:]
+
+    def _is_of_others(self, path: MetaPath) -> bool:
+        """Whether a parent's path leads to nothing that belongs to a target row, but for such rows themselves.
+
+        In training the row's own children would be among its events, and for a new row they would not.
+        """
+        target = self.graph.target
+        last = path.steps[-1]
+        passed = (
+            path.node_types[1:-1] if last.sender == target and not last.relation.is_edge_table else path.node_types[1:]
+        )
+        return self._family.isdisjoint(passed) and not (last.relation.is_edge_table and last.receiver in self._family)
+
+    @cached_property
+    def _family(self) -> set[str]:
+        """The target, and the tables that descend from it."""
+        down = [step for step in self.steps if step.leads_to_children]
+        paths = metapaths(self.graph.target, down, len(down), lambda path, step: step.sender not in path.node_types)
+        return {path.end for path in paths}
 
     def _cells(self, table: str, level: int, common: int, came_by: Step | None = None) -> list[Cell]:
         """A table's columns. Quantiles are left out, and all vectors but the target's."""

@@ -1,7 +1,7 @@
 """Features' values, from a graph's raw cells. runtime/aggregates.py computes a student's in ONNX."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
 import numpy as np
@@ -14,6 +14,8 @@ from hinctl.graph.metapaths import MetaPath, Step
 
 # Gives some features of some nodes of one type, which may be -1: [nodes, features].
 ParentValues = Callable[[list[Feature], np.ndarray], np.ndarray]
+# In memory at once.
+MAX_EVENTS = 4_000_000
 OPERATIONS = {"-": np.subtract, "*": np.multiply, "/": np.divide}
 
 
@@ -40,20 +42,36 @@ def compute(
         else:
             by_path[feature.path][column] = feature
     for path, of_path in by_path.items():
-        distinct, owners = np.unique(nodes, return_inverse=True) if path.steps else (nodes, np.arange(len(nodes)))
-        events = Events(graph, path, distinct, only_seen=askers is not None)
-        left_out = np.full(len(nodes), -1)
-        if askers is not None and path.steps and path.end == graph.target:
-            left_out = events.find(owners, askers)
-        reader = _CellReader(graph, path, events, list(of_path.values()), stored, askers)
-        with np.errstate(all="ignore"):
-            for column, feature in of_path.items():
-                term = reader.term(feature.cells, feature.operator)
-                values[places, column] = (
-                    events.aggregate(feature.aggregate, term, owners, left_out) if feature.aggregate else term
-                )
+        # A parent's events are shared by its rows, and so are at most those of its table.
+        expected = 0 if askers is not None else len(nodes) * graph.fan_out(path)
+        for part in np.array_split(np.arange(len(nodes)), 1 + int(expected // MAX_EVENTS)):
+            asking = None if askers is None else askers[part]
+            computed = _along(path, list(of_path.values()), graph, nodes[part], stored, asking)
+            for column, of_feature in zip(of_path, computed, strict=True):
+                values[places[part], column] = of_feature
     values[np.isinf(values)] = np.nan
     return values
+
+
+def _along(
+    path: MetaPath,
+    features: list[Feature],
+    graph: Graph,
+    nodes: np.ndarray,
+    stored: ParentValues | None,
+    askers: np.ndarray | None,
+) -> Iterator[np.ndarray]:
+    distinct, owners = np.unique(nodes, return_inverse=True) if path.steps else (nodes, np.arange(len(nodes)))
+    events = Events(graph, path, distinct, only_seen=askers is not None)
+    left_out = np.full(len(nodes), -1)
+    if askers is not None and path.steps and path.end == graph.target:
+        left_out = events.find(owners, askers)
+    reader = _CellReader(graph, path, events, features, stored, askers)
+    for feature in features:
+        with np.errstate(all="ignore"):
+            term = reader.term(feature.cells, feature.operator)
+            values = events.aggregate(feature.aggregate, term, owners, left_out) if feature.aggregate else term
+        yield values
 
 
 def _over_window(feature: Feature, graph: Graph, nodes: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """A student's features: their piecewise-linear encoding, and the parents' values that it stores."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -34,13 +35,18 @@ class EncodedFeatures:
     parent_values: dict[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
-    def fitted(cls, features: list[Feature], graph: Graph) -> Self:
+    def fitted(cls, features: list[Feature], graph: Graph, learned: Mapping[Feature, np.ndarray] | None = None) -> Self:
+        """`learned` has the values, for every node, of those parents' features that come from labels."""
+        learned = learned or {}
         encoded = cls(features)
         for name, of_parent in encoded.parent_features.items():
             uses = sum(np.diff(arc.weights.indptr) for arc in graph.arcs if arc.receiver == name and not arc.is_dense)
             nodes = np.sort(np.argsort(-uses, kind="stable")[:MAX_PARENTS])
             encoded.parent_keys[name] = graph.keys[name].take(nodes).combine_chunks()
-            encoded.parent_values[name] = compute(of_parent, graph, nodes, askers=np.full(len(nodes), -1))
+            others = [feature for feature in of_parent if feature not in learned]
+            computed = iter(compute(others, graph, nodes, askers=np.full(len(nodes), -1)).T)
+            columns = [learned[feature][nodes] if feature in learned else next(computed) for feature in of_parent]
+            encoded.parent_values[name] = np.column_stack(columns).astype(np.float64)
         rows = np.sort(np.random.default_rng(0).permutation(graph.target_count)[:SAMPLE_ROWS])
         knots = [_knots(values) for values in encoded.values(graph, rows).T]
         encoded = replace(encoded, knots=np.reshape(knots, (-1, PIECES + 1)))

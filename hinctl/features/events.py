@@ -21,7 +21,7 @@ class Events:
         # The weight of each event's last edge.
         self.weights = np.ones(len(owners))
         for step in path.steps:
-            edges = graph.arc(step).weights[self.nodes[-1]]
+            edges = graph.arc(step).entries[self.nodes[-1]]
             if only_seen:
                 edges = edges[:, : graph.seen[step.sender]]
             if step.relation.is_edge_table and not graph.manifest.weight_column(step.relation):

@@ -23,8 +23,8 @@ class Cell:
     step: Step
     # number: entry `index` of a dense block, whose name is `key`. code: which key or category it has, as a number.
     # indicator: whether it has `key`. size: how many items or words it has. weight: of an edge table's row.
-    # parent: the feature `inner` of the row there.
-    kind: Literal["number", "code", "indicator", "size", "weight", "parent"]
+    # parent: the feature `inner` of the row there. label: output `index` of peers' labels, which a student stores.
+    kind: Literal["number", "code", "indicator", "size", "weight", "parent", "label"]
     key: str = ""
     index: int = 0
     inner: "Feature | None" = None
@@ -66,6 +66,10 @@ class Feature:
     @property
     def is_categorical(self) -> bool:
         return not self.is_aggregated and self.cells[0].leaf.kind == "code"
+
+    @property
+    def is_from_labels(self) -> bool:
+        return any(cell.leaf.kind == "label" for cell in self.cells)
 
     @property
     def steps(self) -> list[Step]:

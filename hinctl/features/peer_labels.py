@@ -1,6 +1,7 @@
 """Target encoding along meta-paths: the mean training label of the rows that reach the same keys and values."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,6 +39,30 @@ class PeerLabels:
         """Each column of `effects`, averaged over the nodes that a row reaches and that training rows reached."""
         return _averaged(_reached(graph, self.paths, rows), self.effects)
 
+    def for_student(self, graph: Graph, outputs: range) -> tuple[list[Feature], dict[Feature, np.ndarray]]:
+        """As a mean over the rows that a student is given, of a value that it stores for each key that those name.
+
+        Gives a feature for each output, and the stored values by those features' inner ones.
+        """
+        (path,) = self.paths
+        level = next(level for level, step in enumerate(path.steps) if not step.leads_to_children)
+        step = path.steps[level]
+        rest = path.tail(level + 1)
+        stored = (
+            _averaged(_reached(graph, (rest,), np.arange(graph.seen[rest.start])), self.effects)
+            if rest.steps
+            else self.effects
+        )
+        key = " ".join(step.name for step in path.steps)
+        inner = {
+            Feature(MetaPath(rest.start), (Cell(0, path.steps[-1], "label", key, output),)): output
+            for output in outputs
+        }
+        rows = path.head(level + step.relation.is_edge_table)
+        cells = (Cell(level, step, "parent", inner=feature) for feature in inner)
+        features = [Feature(rows, (cell,), "mean" if rows.steps else None) for cell in cells]
+        return features, {feature: stored[:, output] for feature, output in inner.items()}
+
     def as_features(self) -> list[Feature]:
         """The same paths, in the form that a model's file holds."""
         return [
@@ -63,11 +88,16 @@ def fit_peer_labels(graph: Graph, paths: Paths, train: Examples, seed: int) -> t
 
 
 def choose_peer_labels(
-    graph: Graph, selection: Selection, train: Examples, valid: Examples, seed: int
+    graph: Graph,
+    selection: Selection,
+    train: Examples,
+    valid: Examples,
+    seed: int,
+    wanted: Callable[[MetaPath], bool] = bool,
 ) -> list[tuple[PeerLabels, np.ndarray]]:
     """Those of the paths that tell most."""
     found = []
-    for paths in _pooled(_paths(graph, selection, len(train), train.labels.shape[1])):
+    for paths in _pooled(list(filter(wanted, _paths(graph, selection, len(train), train.labels.shape[1])))):
         peers, values = fit_peer_labels(graph, paths, train, seed)
         in_training = _correlation(values[:, :-1], train.labels)
         # Under a split by time, a key such as an hour tells much in training and nothing after it.
@@ -91,17 +121,12 @@ def _paths(graph: Graph, selection: Selection, rows: int, outputs: int) -> list[
         is_down = step.leads_to_children or step.relation.is_edge_table
         return is_down and all(past.leads_to_children for past in path.steps)
 
-    def pairs(path: MetaPath) -> float:
-        return rows * float(
-            np.prod([graph.arc(step).weights.nnz / max(1, graph.sizes[step.receiver]) for step in path.steps])
-        )
-
     paths = metapaths(graph.target, steps_of(graph.manifest.relations), LONGEST_PATH + 1, allows, MAX_PATHS)[1:]
     return [
         path
         for path in paths
         if not path.steps[-1].leads_to_children and selection.reads(path.steps[-1])
-        if pairs(path) <= MAX_PAIRS and graph.seen[path.end] * outputs <= MAX_EFFECTS
+        if rows * graph.fan_out(path) <= MAX_PAIRS and graph.seen[path.end] * outputs <= MAX_EFFECTS
     ]
 
 

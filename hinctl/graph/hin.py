@@ -1,5 +1,6 @@
 """The atomic HIN: a database seen as nodes that pass messages."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,7 +13,7 @@ import scipy
 
 from hinctl.data.database import Database, Masks, Matrix
 from hinctl.data.manifest import Manifest
-from hinctl.graph.metapaths import Step
+from hinctl.graph.metapaths import MetaPath, Step
 
 # A node with more neighbours than this in one relation is a hub: one row's part in its message is negligible.
 HUB_NEIGHBOURS = 32
@@ -23,6 +24,12 @@ class Arc(Step):
     """A step with its edges. `weights[v, u]` is the edge that brings sender u's message to receiver v."""
 
     weights: Matrix
+    # The same with its entries of 0, if it has any. A rating of 0 carries no message, but is a row to count.
+    with_zeros: Matrix = None
+
+    @property
+    def entries(self) -> Matrix:
+        return self.weights if self.with_zeros is None else self.with_zeros
 
     @cached_property
     def mean(self) -> Matrix:
@@ -67,7 +74,7 @@ class Graph:
                 weights = database.manifest.standardised(relation, weights)
             arcs.append(Arc(relation, True, weights))
             arcs.append(Arc(relation, False, weights.T if relation.is_dense else weights.T.tocsr()))
-        return cls(database, [_with_frozen_hubs(arc, seen, replaced, isolates_new) for arc in arcs])
+        return cls(database, [_without_zeros(_with_frozen_hubs(arc, seen, replaced, isolates_new)) for arc in arcs])
 
     @property
     def manifest(self) -> Manifest:
@@ -119,6 +126,10 @@ class Graph:
     def dense_types(self) -> set[str]:
         return {node_type.name for node_type in self.manifest.node_types if node_type.kind == "dense"}
 
+    def fan_out(self, path: MetaPath) -> float:
+        """How many nodes a path leads to from one, by each step's mean."""
+        return math.prod(self.arc(step).weights.size / max(1, self.sizes[step.receiver]) for step in path.steps)
+
     def input_widths(self, origins: Sequence[str]) -> tuple[int, int]:
         """How many numbers, and how many identities, these node types bring."""
         dense = sum(self.seen[name] for name in origins if name in self.dense_types)
@@ -143,14 +154,24 @@ def _with_frozen_hubs(arc: Arc, seen: dict[str, int], replaced: Masks | None, al
         return Arc(arc.relation, arc.to_source, np.pad(kept, ((0, 0), (0, weights.shape[1] - seen_senders))))
     receivers = np.repeat(np.arange(weights.shape[0]), np.diff(weights.indptr))
     is_seen = weights.indices < seen_senders
-    is_hub = (np.bincount(receivers[is_seen], minlength=weights.shape[0]) > HUB_NEIGHBOURS) | all_are_hubs
+    is_hub = (
+        np.bincount(receivers[is_seen & (weights.data != 0)], minlength=weights.shape[0]) > HUB_NEIGHBOURS
+    ) | all_are_hubs
     is_hub[seen[arc.receiver] :] = False
     if replaced:
         is_hub &= ~replaced[arc.receiver]
-    weights = weights.copy()
-    weights.data[is_hub[receivers] & ~is_seen] = 0
-    weights.eliminate_zeros()
-    return Arc(arc.relation, arc.to_source, weights)
+    return Arc(arc.relation, arc.to_source, kept_entries(weights, is_seen | ~is_hub[receivers]))
+
+
+def _without_zeros(arc: Arc) -> Arc:
+    if arc.is_dense or arc.weights.data.all():
+        return arc
+    return Arc(arc.relation, arc.to_source, kept_entries(arc.weights, arc.weights.data != 0), arc.weights)
+
+
+def kept_entries(matrix: Matrix, is_kept: np.ndarray) -> Matrix:
+    offsets = np.append(0, np.cumsum(is_kept))[matrix.indptr].astype(matrix.indptr.dtype)
+    return scipy.sparse.csr_array((matrix.data[is_kept], matrix.indices[is_kept], offsets), matrix.shape)
 
 
 def unit_length(block: Matrix) -> Matrix:

@@ -81,6 +81,7 @@ def train_teacher(
         automatic=automatic,
         options=options_given(**given, refit=options.refit, seed=options.seed),
     )
+    card.warn_if_constant()
     if options.refit:
         torch.manual_seed(options.seed)
         teacher = teacher.refitted("refit")

@@ -34,7 +34,7 @@ def column_importance(student: Student) -> dict[str, float]:
 
 
 def _columns(student: Student) -> dict[str, list[Part]]:
-    features = list(student.importances())
+    features = student.towers[0].reads.encoded.features
     steps = [step for tower in student.towers for path in tower.reads.inputs for step in path.steps]
     steps += [step for feature in features for step in (*feature.path.steps, *(cell.step for cell in feature.cells))]
     relations = {step.name: step.relation for step in steps}

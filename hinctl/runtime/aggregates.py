@@ -65,13 +65,14 @@ class Aggregates:
         for group in reversed(groups[1:-1]):
             owners = op("Gather", group.parents, owners)
         values = self._terms(path, groups, terms)
-        if groups[0].manifest.weight_column(relation := path.steps[-1].relation):
-            # Rows of the same pair are one edge, and there is none where their weights add up to nothing.
-            firsts, weights = op.once(self._pairs, path)
-            values = op("Gather", values, firsts)
-            owners = op("Gather", op("Where", op("Equal", weights, 0.0), groups[0].count, owners), firsts)
-        elif relation.is_edge_table:
+        relation = path.steps[-1].relation
+        if relation.is_edge_table:
             owners = op("Where", groups[-1].is_empty(relation), groups[0].count, owners)
+        if groups[0].manifest.weight_column(relation):
+            # Rows of the same pair are one edge.
+            firsts, _ = op.once(self._pairs, path)
+            values = op("Gather", values, firsts)
+            owners = op("Gather", owners, firsts)
         summary = _Summary(Family(op, owners, groups[0].count), values, len(terms))
         places = {feature: terms.index((feature.cells, feature.operator)) for feature in features}
         parts = []
@@ -144,8 +145,7 @@ class Aggregates:
         _, firsts, pairs = op.all_outputs(
             "Unique", 3, op("Add", op("Mul", group.parents, PAIRING), group.codes(relation))
         )
-        weights = op("Where", group.is_empty(relation), 0.0, group.weights())
-        totals = op("ScatterElements", op.filled(op("Shape", firsts), ZERO), pairs, weights, reduction="add")
+        totals = op("ScatterElements", op.filled(op("Shape", firsts), ZERO), pairs, group.weights(), reduction="add")
         return firsts, op("Gather", totals, pairs)
 
 

@@ -10,7 +10,6 @@ from hinctl.data.cells import Cells
 from hinctl.data.examples import Examples
 from hinctl.data.reader import HinReader
 from hinctl.graph.hin import Graph
-from hinctl.progress import log
 from hinctl.tasks.confusion import Confusion
 from hinctl.tasks.folds import fold_of
 from hinctl.tasks.task import Calibration, Evaluation, Metrics, Scorer, Task
@@ -101,8 +100,6 @@ class RowTask(Task):
     def calibrate(self, model: Scorer) -> tuple[Calibration, Metrics]:
         logits = model.predict(self.graph, self.valid.rows)
         calibration = self.with_thresholds(model, self.fit_calibration(logits, self.valid.labels))
-        if not any(calibration.scale):
-            log.warning("The model found nothing that holds on the validation rows, and predicts their mean.")
         return calibration, self.metrics(logits, self.valid.labels, calibration)
 
     def with_thresholds(self, model: Scorer, calibration: Calibration) -> Calibration:

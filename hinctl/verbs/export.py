@@ -68,6 +68,8 @@ def export(
         raise InputError(f"{option} means nothing for {kind}. Remove it.")
     suffix = f"-{re.sub(r'[^-A-Za-z0-9_.]', '_', tower)}" if tower else ""
     output = Path(output or path.stem + suffix + FORMATS[kind][0])
+    if kind == "features" and output.suffix.lower() != ".parquet":
+        raise InputError(f"Cannot write features as {quoted(output.name)}. End the name in .parquet.")
     _check_place(output, kind, path, Path(hin))
     with computing(device, threads) as chosen, replacing(output) as draft:
         if kind == "onnx":

@@ -78,7 +78,7 @@ def random_tables(seed, customers=24):
             "quantity": column(lines, -1, 0, 1, 4),
             "price": column(lines, 0.5, 2, 1e6),
         },
-        "wish": {"customer": column(60, *people), "product": column(60, *products), "stars": column(60, 1, 2, 5)},
+        "wish": {"customer": column(60, *people), "product": column(60, *products), "stars": column(60, 0, 2, 5)},
         "gift": {"invoice": column(40, *invoices), "product": column(40, *products)},
     }
 
@@ -133,7 +133,7 @@ def by_hand(tables, customer):
         if issued and customer["joined"]
         else None,
         "count(wish)": len(set(of(wishes, "product"))),
-        "sum(wish.stars)": sum(row["stars"] or 1 for row in wishes),
+        "sum(wish.stars)": sum(1 if row["stars"] is None else row["stars"] for row in wishes),
         "max(wish.product.cost)": max(of(wishes, "product", "cost"), default=None),
         "count(invoice.gift)": len(gifts),
         "distinct(invoice.gift.product)": len(set(gifts)),
@@ -171,7 +171,9 @@ def test_a_student_with_every_feature_scores_alike_from_the_graph_files_and_pyth
     features = [feature for feature in candidates.related() if not feature.is_categorical]
     features += candidates.ratios([feature for feature in (*candidates.own(), *features) if not feature.is_aggregated])
     torch.manual_seed(seed)
-    student = Student(task, atomic(whole.manifest), StudentSettings(width=8), features=features)
+    student = Student(
+        task, atomic(whole.manifest), StudentSettings(width=8), encoded=EncodedFeatures.fitted(features, task.graph)
+    )
     torch.nn.init.normal_(student.towers[0].dense)
     hinctl.train(compiled.path, model="ridge", selection="atomic")
     file = file_of(student, read_card(tmp_path / "teacher.model"), 0)
@@ -222,3 +224,22 @@ def test_a_student_stores_what_a_new_row_has_of_its_parents(tmp_path):
     features = [feature for feature in (*features, deep) if not feature.is_categorical]
     stored = EncodedFeatures.fitted(features, task.graph).values(whole, test.rows)
     np.testing.assert_allclose(stored, compute(features, whole, test.rows), atol=1e-6)
+
+
+def test_a_row_has_the_same_features_whether_training_saw_it_or_not(tmp_path):
+    tables, values = random_tables(2), []
+    tables["customer"]["shop"][0] = "s00"
+    for part in ("train", "test"):
+        tables["customer"]["part"][0] = part
+        task, whole, _ = load_for_evaluation(compiled_from(tmp_path / part, tables).path)
+        features = Candidates(task.graph, atomic(whole.manifest)).related()
+        row = places_of(pa.array(["c00"]), whole.keys["customer"])
+        computed = zip(features, compute(features, whole, row)[0], strict=True)
+        values.append(
+            {feature.name(whole.manifest): value for feature, value in computed if not feature.is_categorical}
+        )
+    shared = values[0].keys() & values[1].keys()
+    assert "mean(shop.customer.age)" in shared
+    assert {name: values[0][name] for name in shared} == pytest.approx(
+        {name: values[1][name] for name in shared}, nan_ok=True, abs=1e-2
+    )
