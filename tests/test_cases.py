@@ -2,6 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import hinctl
@@ -78,6 +79,10 @@ def test_the_default_teacher_and_student(tmp_path, monkeypatch, make, least):
     hinctl.distill(settings={"made_up_rows": 10_000})
     for model in ("teacher.model", "student.model"):
         assert hinctl.evaluate(model)["metrics"]["test"]["accuracy"] >= least
+    hinctl.export("student.model")
+    hinctl.predict("student.onnx", "tables", output="scored.parquet")
+    labels = make(np.random.default_rng(0))["t"]["y"]
+    assert np.mean(pq.read_table("scored.parquet")["prediction"].to_numpy() == labels) >= least
 
 
 def test_ridge_solves_a_table_of_repeated_rows(tmp_path):

@@ -112,7 +112,7 @@ class RowReader:
             table = table.model_copy(update={"source": Path(table.source).name})
         staged = load_table(self.workspace, path if path.is_dir() else Path(), name, table, named or table.columns_read)
         for encoder in self.manifest.encoders:
-            if encoder.table == name and "spelling" in encoder.settings:
+            if encoder.table == name and encoder.column in table.columns_read and "spelling" in encoder.settings:
                 staged.trained_spellings[staged[encoder.column].name.casefold()] = encoder.settings["spelling"]
         self.files += staged.source.files
         return staged

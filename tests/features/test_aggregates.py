@@ -243,3 +243,25 @@ def test_a_row_has_the_same_features_whether_training_saw_it_or_not(tmp_path):
     assert {name: values[0][name] for name in shared} == pytest.approx(
         {name: values[1][name] for name in shared}, nan_ok=True, abs=1e-2
     )
+
+
+def test_a_student_of_an_edge_table_with_a_composite_end_is_exported(build, tmp_path, monkeypatch):
+    draw = np.random.default_rng(0)
+    sites, visits = np.array(["north", "south"] * 100), draw.integers(1, 7, 200)
+    owners = np.repeat(np.arange(200), visits)
+    schema = """
+    tables:
+      user: {key: [site, number], columns: {x: number}}
+      visit: {edge: [site, page], columns: {site: {ref: user, with: [number]}, page: category}}
+    task: {predict: user.y}
+    """
+    users = {"site": sites, "number": np.arange(200) // 2, "x": draw.random(200), "y": np.where(visits > 3, "a", "b")}
+    pages = np.concatenate([draw.choice(list("ABCDEFGH"), count, replace=False) for count in visits])
+    visited = {"site": sites[owners], "number": owners // 2, "page": pages}
+    hin = build(schema, user=pa.table(users), visit=pa.table(visited)).path
+    monkeypatch.chdir(tmp_path)
+    hinctl.train(hin, model="trees")
+    hinctl.distill(hin, settings={"made_up_rows": 5000})
+    hinctl.export("student.model", hin=hin)
+    scored = hinctl.load("student.onnx").predict(pa.table(users), {"visit": pa.table(visited)})
+    assert np.mean(np.asarray(scored["prediction"]) == users["y"]) > 0.9
