@@ -30,7 +30,7 @@ def run_measured(command, folder):
     def watch(parent):
         while not ended.wait(0.5):
             with suppress(psutil.Error):
-                together.append(sum(each.memory_info().rss for each in [parent, *parent.children(recursive=True)]))
+                together.append(sum(member.memory_info().rss for member in [parent, *parent.children(recursive=True)]))
 
     threading.Thread(target=watch, args=[psutil.Process(process.pid)], daemon=True).start()
     output = process.stdout.read()

@@ -44,7 +44,7 @@ def accuracies(seeds, students):
             plus, settings = STUDENTS[name]
             student = hinctl.distill(plus=plus, inputs="features", settings=settings, seed=seed)
             found[name].append(hinctl.evaluate(student["output"]))
-    return {name: spread([100 * each["metrics"]["test"]["accuracy"] for each in found[name]]) for name in found}
+    return {name: spread([100 * result["metrics"]["test"]["accuracy"] for result in found[name]]) for name in found}
 
 
 def ablation(tables, seeds):
@@ -116,11 +116,11 @@ def pairwise(graph, teacher, card, student, seed):
         paths = distillation_set(teacher, card, student, seed).report["metapaths"]
     _, _, rows, soft_labels = nodes.call_args_list[0].args
     terms = [(rows, soft_labels, np.full(len(rows), 1 / len(rows)))]
-    kept = dict(zip(dict.fromkeys(id(each.args[0]) for each in pairs.call_args_list), paths, strict=True))
-    for targets, anchors, block, labels in (each.args for each in pairs.call_args_list):
+    kept = dict(zip(dict.fromkeys(id(call.args[0]) for call in pairs.call_args_list), paths, strict=True))
+    for targets, anchors, block, labels in (call.args for call in pairs.call_args_list):
         (places, neighbours), share = block.nonzero(), 1 / kept[id(targets)]["kept"] / len(paths)
         terms.append((anchors[places], labels[neighbours], block[places, neighbours] * share))
-    anchors, labels, weights = (torch.tensor(np.concatenate(each)) for each in zip(*terms, strict=True))
+    anchors, labels, weights = (torch.tensor(np.concatenate(parts)) for parts in zip(*terms, strict=True))
     labels, weights = labels.float(), weights.float()
     view = student.view(graph, student.inputs(graph), np.arange(graph.target_count))
     return lambda: [kl_div(student(view).log_softmax(dim=1)[anchors], labels, reduction="none").sum(dim=1) @ weights]

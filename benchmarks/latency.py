@@ -38,13 +38,15 @@ class DglTeacher(torch.nn.Module):
         arcs = [arc for arc in graph.arcs if arc.relation.structural]
         edges = {
             (arc.sender, str(index), arc.receiver): tuple(
-                torch.tensor(each).long() for each in arc.weights.nonzero()[::-1]
+                torch.tensor(ends).long() for ends in arc.weights.nonzero()[::-1]
             )
             for index, arc in enumerate(arcs)
         }
         self.graph = dgl.heterograph(edges, {arc.sender: graph.sizes[arc.sender] for arc in arcs}).formats("csc")
         (origin,), self.target = graph.dense_types, graph.target
-        self.features = {name: torch.from_numpy(each) for name, each in prepropagate(graph, origin, mean=True).items()}
+        self.features = {
+            name: torch.from_numpy(block) for name, block in prepropagate(graph, origin, mean=True).items()
+        }
         self.sampler = dgl.dataloading.MultiLayerFullNeighborSampler(LAYERS)
         self.layers = torch.nn.ModuleList(
             HeteroGraphConv({name: SAGEConv(width, WIDTH, "gcn") for _, name, _ in edges}, "mean")
@@ -55,9 +57,9 @@ class DglTeacher(torch.nn.Module):
     @torch.no_grad()
     def forward(self, rows):
         nodes, _, blocks = self.sampler.sample_blocks(self.graph, {self.target: rows})
-        states = {name: self.features[name][each] for name, each in nodes.items()}
+        states = {name: self.features[name][ids] for name, ids in nodes.items()}
         for layer, block in zip(self.layers, blocks, strict=True):
-            states = {name: each.relu() for name, each in layer(block, states).items()}
+            states = {name: state.relu() for name, state in layer(block, states).items()}
         return self.output(states[self.target]).softmax(dim=1)
 
 
@@ -84,7 +86,7 @@ def main():
         task = load_task(Path("atomic.hin"))
         graph, draw = task.graph, np.random.default_rng(0)
         described = graph.manifest.settings["tables"]
-        sources = {name: tables / each.get("source", f"{name}.parquet") for name, each in described.items()}
+        sources = {name: tables / entry.get("source", f"{name}.parquet") for name, entry in described.items()}
         rows = torch.tensor(np.array([draw.choice(graph.target_count, ROWS, replace=False) for _ in range(220)]))
         slow = percentiles(DglTeacher(task).eval(), rows)
         print("| Five rows | p50, µs | p99, µs | Ratio at p50 |\n|---|---|---|---|")
@@ -118,15 +120,15 @@ def batches_of(student, table, sources):
     """For each call, its rows as dicts, and the rows of other tables that name them."""
     key = student.signature.tables[student.signature.tower].key[0]
     rows = table.select(list(dict.fromkeys(student.signature.tables[student.signature.tower].columns_read))).to_pylist()
-    rows = [{name: np.float32(each) if isinstance(each, list) else each for name, each in row.items()} for row in rows]
+    rows = [{name: np.float32(cell) if isinstance(cell, list) else cell for name, cell in row.items()} for row in rows]
     naming = defaultdict(lambda: defaultdict(list))
-    for each in filter(lambda column: column.form == "parent", student.signature.inputs):
+    for owner in filter(lambda column: column.form == "parent", student.signature.inputs):
         for row in pq.read_table(
-            sources[each.table], filters=[(each.column, "in", table[key].to_pylist())]
+            sources[owner.table], filters=[(owner.column, "in", table[key].to_pylist())]
         ).to_pylist():
-            naming[each.table][row[each.column]].append(row)
+            naming[owner.table][row[owner.column]].append(row)
     return [
-        (batch, {name: [each for row in batch for each in by_key[row[key]]] for name, by_key in naming.items()})
+        (batch, {name: [child for row in batch for child in by_key[row[key]]] for name, by_key in naming.items()})
         for batch in (rows[start : start + ROWS] for start in range(0, len(rows), ROWS))
     ]
 
@@ -140,7 +142,7 @@ def time_student(inputs, student, batches, teachers):
     for rows, related in batches:
         with suppress(NotPlain):
             given = {student.signature.tower: rows, **related}
-            feeds.append(student.plain.feed({name: as_columns(each) for name, each in given.items()}))
+            feeds.append(student.plain.feed({name: as_columns(part) for name, part in given.items()}))
     for way, call, given in (
         ("ONNX Runtime", lambda feed: student.session.run(["prediction", "probabilities"], feed), feeds),
         ("`predict` on dicts", lambda batch: student.predict(*batch), batches),

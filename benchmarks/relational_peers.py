@@ -30,11 +30,14 @@ class Peer(nn.Module):
         }
         for hops, layer in zip(reversed(range(source.selection.depth)), source.layers, strict=True):
             edge_types = edge_types_within(graph, source.selection, hops, loops=False)
-            relations = [(each, self.relation(layer, each, sparse.csr_array(each.arc.unit))) for each in edge_types]
+            relations = [
+                (edge_type, self.relation(layer, edge_type, sparse.csr_array(edge_type.arc.unit)))
+                for edge_type in edge_types
+            ]
             own = {
-                each.receiver: self.copied(layer.own[each.name])
-                for each in edge_types
-                if each.name in getattr(layer, "own", ())
+                edge_type.receiver: self.copied(layer.own[edge_type.name])
+                for edge_type in edge_types
+                if edge_type.name in getattr(layer, "own", ())
             }
             self.layers.append((relations, own))
 

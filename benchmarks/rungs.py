@@ -29,18 +29,20 @@ def explored(search, strategy, budget, seed):
 
 def losses(search, candidates, config, folds):
     by_candidate = cross_validate(search.runner, candidates, config, folds, 0, "finals", None)
-    return {each: by_model[config.name] for each, by_model in by_candidate.items()}
+    return {candidate: by_model[config.name] for candidate, by_model in by_candidate.items()}
 
 
 def ranking(search, title, scores):
     first = losses(search, scores, search.narrow, 1)
     second = losses(search, scores, search.narrow, search.folds)
     # The second rung includes the first one's fold, which would agree with itself.
-    other_folds = {each: second[each] * search.folds - first[each] for each in second}
+    other_folds = {candidate: second[candidate] * search.folds - first[candidate] for candidate in second}
     ranked = sorted(second, key=second.get)
     finals = losses(search, ranked[:: len(ranked) // IN_FINALS], search.config, search.folds)
     pairs = (scores, first), (scores, second), (first, other_folds), (second, finals)
-    cells = [f"{spearmanr([low[each] for each in high], list(high.values())).statistic:.2f}" for low, high in pairs]
+    cells = [
+        f"{spearmanr([low[candidate] for candidate in high], list(high.values())).statistic:.2f}" for low, high in pairs
+    ]
     extremes = f"{min(finals.values()):.3f} to {max(finals.values()):.3f}"
     print(f"| {len(scores)} {title} | {' | '.join(cells)} | {extremes} |", flush=True)
 
@@ -72,7 +74,11 @@ def main():
         print("|---" * 6 + "|")
         ranking(search, "random", explored(search, "random", RANDOM_CANDIDATES, 0))
         scores = explored(search, "genetic", arguments.budget, 0)
-        ranking(search, "best of the sieve", {each: scores[each] for each in diverse_best(scores, FIRST_RUNG)})
+        ranking(
+            search,
+            "best of the sieve",
+            {candidate: scores[candidate] for candidate in diverse_best(scores, FIRST_RUNG)},
+        )
         if arguments.seeds:
             compare_strategies(search, arguments.budget, arguments.seeds)
 

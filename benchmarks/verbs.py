@@ -67,7 +67,7 @@ def main():
             shell = {verb: run_hinctl(folder, verb, *words(*VERBS[verb]))[1:] for verb in arguments.verbs}
             # A command's peak memory counts that of the process which starts it, so this one has to stay small.
             with ProcessPoolExecutor(1) as apart:
-                python = apart.submit(from_python, [each for each in arguments.verbs if each != "refine"]).result()
+                python = apart.submit(from_python, [verb for verb in arguments.verbs if verb != "refine"]).result()
             print(f"| {size:,} customers | Shell, s | Python, s | Peak GB |\n|---|---|---|---|")
             for verb, (seconds, gigabytes) in shell.items():
                 inside = f"{python[verb]:.2f}" if verb in python else ""

@@ -72,4 +72,4 @@ def test_a_masked_product_and_its_gradient():
         SparseMatrix(matrix, torch.device("cpu")).times(dense, mask),
         torch.tensor(matrix.toarray()) * mask @ dense,
     )
-    torch.testing.assert_close(*([each, *torch.autograd.grad(each.sin().sum(), dense)] for each in products))
+    torch.testing.assert_close(*([result, *torch.autograd.grad(result.sin().sum(), dense)] for result in products))

@@ -97,7 +97,7 @@ def test_a_map_by_convolution_is_the_linear_one(monkeypatch, count):
     monkeypatch.setattr(dense_maps, "_suits_onednn", lambda *_: True)
     torch.manual_seed(count)
     given = [torch.randn(shape, requires_grad=True) for shape in ((count, 50), (36, 50), (36,))]
-    exact, gradient = [each.detach().double().requires_grad_() for each in given], torch.randn(count, 36)
+    exact, gradient = [tensor.detach().double().requires_grad_() for tensor in given], torch.randn(count, 36)
     found = dense_maps.add_linear(dense_maps.fast_linear(*given), *given[:2])
     wanted = 2 * exact[0] @ exact[1].T + exact[2]
     ours, theirs = torch.autograd.grad(found, given, gradient), torch.autograd.grad(wanted, exact, gradient.double())

@@ -52,7 +52,7 @@ def test_equals_dgls_layers(kind, seed, nodes, edges, depth):
     # The second call takes what the first has kept.
     logits = [model(view), model(view)][-1], peer(torch.tensor(ROWS))
     torch.testing.assert_close(*logits, atol=1e-3, rtol=1e-3)
-    sum(each.sin().sum() for each in logits).backward()
+    sum(part.sin().sum() for part in logits).backward()
     assert len(peer.twins) == len(list(model.parameters()))
     for mine, theirs in peer.twins:
         if mine.grad is not None and mine.grad.any():
@@ -84,8 +84,8 @@ def by_layer(model, graph):
         yield (
             layer,
             {
-                name: [each for each in edge_types if each.receiver == name]
-                for name in {each.receiver for each in edge_types}
+                name: [edge_type for edge_type in edge_types if edge_type.receiver == name]
+                for name in {edge_type.receiver for edge_type in edge_types}
             },
         )
 
@@ -97,7 +97,13 @@ def iehgcn(model, graph):
         for name, edge_types in entering.items():
             own, (key, query) = layer.own[edge_types[0].name](sent[name]), layer.attention[edge_types[0].name]
             parts = torch.stack(
-                [own, *(means(each.arc) @ layer.maps[each.name](sent[each.arc.sender]) for each in edge_types)]
+                [
+                    own,
+                    *(
+                        means(edge_type.arc) @ layer.maps[edge_type.name](sent[edge_type.arc.sender])
+                        for edge_type in edge_types
+                    ),
+                ]
             )
             states[name] = elu((elu(parts @ key + own @ query).softmax(0)[..., None] * parts).sum(0))
     return model.output(states["t"])
@@ -109,14 +115,16 @@ def simplehgn(model, graph):
         states = {name: linear(states[name]) for linear, name in zip(model.first, states, strict=True)}
     for layer, entering in by_layer(model, graph):
         sent, states, kept = states, {}, {}
-        mapped = {name: layer.map(each).unflatten(1, (4, -1)) for name, each in sent.items()}
+        mapped = {name: layer.map(states).unflatten(1, (4, -1)) for name, states in sent.items()}
         for name, edge_types in entering.items():
-            senders = [mapped[each.arc.sender if each.arc else name] for each in edge_types]
-            matrices = [means(each.arc) if each.arc else torch.eye(len(sent[name])) for each in edge_types]
-            weights = torch.cat([each * (each != 0).sum(1, keepdim=True) for each in matrices], dim=1)
+            senders = [mapped[edge_type.arc.sender if edge_type.arc else name] for edge_type in edge_types]
+            matrices = [
+                means(edge_type.arc) if edge_type.arc else torch.eye(len(sent[name])) for edge_type in edge_types
+            ]
+            weights = torch.cat([matrix * (matrix != 0).sum(1, keepdim=True) for matrix in matrices], dim=1)
             as_sender = [
-                (of * layer.attention[0]).sum(2) + layer.relations[each.name]
-                for of, each in zip(senders, edge_types, strict=True)
+                (of * layer.attention[0]).sum(2) + layer.relations[edge_type.name]
+                for of, edge_type in zip(senders, edge_types, strict=True)
             ]
             logits = leaky_relu(torch.cat(as_sender) + (mapped[name] * layer.attention[1]).sum(2)[:, None], 0.05)
             shares = logits.masked_fill(weights[..., None] == 0, -torch.inf).softmax(1)
@@ -153,7 +161,7 @@ def precomputed(model, graph):
     for path in model.paths["t"]:
         steps = [edge_types.arcs.index(step) for step in path.steps]
         types, coefficient = ["t", *(edge_types.arcs[step].sender for step in steps)], 0
-        for takes in (each for each in product((0, 1), repeat=len(strengths)) if sum(each) == len(steps)):
+        for takes in (choice for choice in product((0, 1), repeat=len(strengths)) if sum(choice) == len(steps)):
             share, done = 1, 0
             for layer in reversed(range(len(takes))):
                 stays = strengths[layer, len(edge_types.arcs) + edge_types.types.index(types[done])] + (layer > 0)
@@ -173,8 +181,8 @@ def test_equals_the_formula(formula, seed, nodes, edges, depth):
     kind, settings = ("srgcn", {"mode": "precomputed"}) if formula is precomputed else (formula.__name__, {})
     graph, model = shaken(kind, seed, nodes, edges, min(depth, 2) if kind == "pshgcn" else depth, **settings)
     exact, results = deepcopy(model).double(), []
-    for each, logits in ((model, model(model.view(graph, ROWS))), (exact, formula(exact, graph)[ROWS])):
-        gradients = torch.autograd.grad(logits.sin().sum(), list(each.parameters()), materialize_grads=True)
+    for network, logits in ((model, model(model.view(graph, ROWS))), (exact, formula(exact, graph)[ROWS])):
+        gradients = torch.autograd.grad(logits.sin().sum(), list(network.parameters()), materialize_grads=True)
         results.append([logits, *gradients])
     torch.testing.assert_close(*results, atol=5e-3, rtol=5e-3, check_dtype=False)
 
@@ -201,9 +209,9 @@ def test_a_type_without_features_takes_the_mean_of_its_neighbours():
 def test_cuda_agrees_with_the_cpu(kind):
     graph, model = shaken(kind, 0, "tabd", RELATIONS, 2)
     results = []
-    for each in (deepcopy(model).cuda(), model):
-        logits = each(each.view(graph, ROWS))
+    for network in (deepcopy(model).cuda(), model):
+        logits = network(network.view(graph, ROWS))
         results.append(
-            [logits, *torch.autograd.grad(logits.sin().sum(), list(each.parameters()), materialize_grads=True)]
+            [logits, *torch.autograd.grad(logits.sin().sum(), list(network.parameters()), materialize_grads=True)]
         )
     torch.testing.assert_close(*results, atol=1e-3, rtol=1e-3, check_device=False)

@@ -43,7 +43,7 @@ def project(first_run, tmp_path, monkeypatch):
 
 
 def ran(**options):
-    return [each["stage"] for each in hinctl.run("r.yaml", **options)["stages"] if not each["cached"]]
+    return [stage["stage"] for stage in hinctl.run("r.yaml", **options)["stages"] if not stage["cached"]]
 
 
 def published():
@@ -53,7 +53,7 @@ def published():
 def test_a_run_records_and_publishes(first_run):
     folder, result = first_run
     run = folder / "runs" / "r"
-    assert [each["outcome"] for each in result["gates"]] == ["passed", "skipped"]
+    assert [gate["outcome"] for gate in result["gates"]] == ["passed", "skipped"]
     assert json.loads((run / "run.json").read_text()) | {"output": str(run)} == result
     assert f"{result['metrics']['test']['accuracy']:.4f}" in (run / "summary.md").read_text()
     assert (
@@ -66,7 +66,7 @@ def test_a_run_records_and_publishes(first_run):
 def test_an_unchanged_rerun_computes_nothing_and_imports_no_torch(project):
     command = [sys.executable, "-X", "importtime", "-m", "hinctl", "run", "r.yaml", "--json"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert all(each["cached"] for each in json.loads(done.stdout)["stages"])
+    assert all(stage["cached"] for stage in json.loads(done.stdout)["stages"])
     assert "torch" not in {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
 
 
@@ -137,7 +137,7 @@ def test_seeds_share_a_search_that_names_its_own(project, inline):
     Path("runs/r/published/NOTES.md").write_text("mine")
     search = {"budget": 2, "tune": 0, "model": "srgcn", "set": {"epochs": 2, "width": 4}, "seed": 0}
     result = hinctl.run("r.yaml", settings={"refine": search, "seeds": [0, 1], "distill": False, "gates": []})
-    stages = [each["stage"] for each in result["stages"]]
+    stages = [stage["stage"] for stage in result["stages"]]
     assert (stages.count("refine"), stages.count("train")) == (1, 2)
     assert len(result["scores"]["teacher"]["test"]["accuracy"]) == 2
     assert sorted(published()) == ["NOTES.md", "atomic.hin", "refined.yaml", "run.json", "teacher.model"]
@@ -167,11 +167,11 @@ def test_every_file_that_a_table_may_read_is_watched(tmp_path):
     write_tables(tmp_path / "in", {"a": "x", "part-1": "x", "s.sqlite": "", "s.sqlite-wal": ""})
     write_tables(tmp_path / "out", {"b": "x", "c": "x", "unused": "x"})
     sources = {"p": "part-*.csv", "b": "../out/b.csv", "s": "s.sqlite#t"}
-    tables = {name: {"source": each} for name, each in sources.items()} | {
+    tables = {name: {"source": source} for name, source in sources.items()} | {
         "q": {"sql": "FROM a WHERE x <> '' AND x IN (FROM '../out/c.csv')"}
     }
     files = files_read(tmp_path / "in", Schema(tables=tables, task={"predict": "p.y"}))
-    names = {each.name for each in files if each.is_file()}
+    names = {file.name for file in files if file.is_file()}
     assert names == {"a.csv", "part-1.csv", "b.csv", "c.csv", "s.sqlite", "s.sqlite-wal"}
 
 

@@ -52,7 +52,7 @@ def everything(kind):
     draw, count = np.random.default_rng(0), 120
 
     def some(*values, size=count):
-        return [values[each] for each in draw.integers(len(values), size=size)]
+        return [values[place] for place in draw.integers(len(values), size=size)]
 
     labels = {"classify": ["a", "b", "c"], "multilabel": ["a", "a|b", "c|b"], "regress": [1.5, 20.25, -3.0, 7.1]}[kind]
     t = {
@@ -144,11 +144,11 @@ def test_unseen_rows_score_as_in_evaluate_whatever_the_batches(deployed, shop_hi
 def test_dicts_frames_and_tables_score_alike_singly_or_together(deployed, shop_rows, monkeypatch):
     model, rows = hinctl.load(deployed / "student.onnx"), shop_rows.pop("customer")[:12]
     together = model.predict(rows[::-1], shop_rows).sort_index()
-    few = {name: each[each["customer_id"].isin(rows["id"])] for name, each in shop_rows.items()}
+    few = {name: frame[frame["customer_id"].isin(rows["id"])] for name, frame in shop_rows.items()}
     monkeypatch.setattr(model, "_through_compiler", None)
-    as_dicts = {name: each.to_dict("records") for name, each in few.items()}
+    as_dicts = {name: frame.to_dict("records") for name, frame in few.items()}
     singly = pd.DataFrame([model.predict(row, as_dicts) for row in rows.to_dict("records")])
-    as_arrow = model.predict(pa.Table.from_pandas(rows), {name: pa.table(each) for name, each in few.items()})
+    as_arrow = model.predict(pa.Table.from_pandas(rows), {name: pa.table(frame) for name, frame in few.items()})
     for other in (singly, as_arrow.to_pandas()):
         pd.testing.assert_frame_equal(other, together, atol=1e-5, check_dtype=False)
 
@@ -271,14 +271,14 @@ def test_graphs_load_back_in_their_own_libraries(in_shop, shop_task, shop):
     assert (data["customer"].y >= 0).sum() == len(shop_task.known)
     (graph,), keys = import_dgl("test").load_graphs("atomic.dgl")
     assert (
-        named({name: json.loads(bytes(each.numpy())) for name, each in keys.items()}, *graph.edges(etype="wish"))
+        named({name: json.loads(bytes(encoded.numpy())) for name, encoded in keys.items()}, *graph.edges(etype="wish"))
         == wanted
     )
     index = json.loads(Path("atomic-parquet/graph.json").read_text())
     tables = {
-        each.get("type") or each["relation"]: pd.read_parquet(Path("atomic-parquet", each["file"]))
+        entry.get("type") or entry["relation"]: pd.read_parquet(Path("atomic-parquet", entry["file"]))
         for part in index.values()
-        for each in part
+        for entry in part
     }
     assert (
         named(
@@ -309,7 +309,7 @@ def test_a_link_student_ranks_and_embeds_with_no_graph(tmp_path, monkeypatch):
     Path("atomic.hin").unlink()
     Path("users.csv").write_text("u\nu1\n")
     hinctl.predict("student.model", "users.csv", top=2)
-    assert [int(each[1:]) % 4 for each in pd.read_csv("predictions.csv")["target"]] == [1, 1]
+    assert [int(key[1:]) % 4 for key in pd.read_csv("predictions.csv")["target"]] == [1, 1]
     hinctl.export("student.model", tower="item", output="item.onnx")
     likes = [{"u": "new", "i": item} for item in ("i2", "i6", "i10")]
     query = hinctl.load(hinctl.export("student.model")["output"]).predict({"key": "new"}, {"likes": likes})["embedding"]

@@ -72,7 +72,7 @@ def test_text_is_trimmed_in_python_as_by_the_compiler(student, changes):
     rows = [ROW | {column: text} for column, text in changes]
     by_compiler = student.predict([*rows, ROW | {"n": "2"}])
     assert [student.predict(row)["p_x"] for row in rows] == pytest.approx(
-        [each["p_x"] for each in by_compiler[:-1]], abs=1e-6
+        [answer["p_x"] for answer in by_compiler[:-1]], abs=1e-6
     )
 
 

@@ -21,7 +21,7 @@ def test_short_forms_mean_the_long_ones(parse):
     )
     table = schema.tables["t"]
     assert table.key == ["id"]
-    assert [(name, each.type) for name, each in table.readings] == [
+    assert [(name, reading.type) for name, reading in table.readings] == [
         ("a", "number"),
         ("b", "ref"),
         ("c", "text"),
@@ -47,7 +47,10 @@ def test_scalars_mean_what_their_place_requires(parse):
 
 def test_anchors_and_merges(parse):
     schema = parse("tables: {t: {columns: {a: &p {type: category, as: p}, b: {<<: *p, entity: true}}}}\n" + TASK)
-    assert [(each.node_type, each.entity) for _, each in schema.tables["t"].readings] == [("p", None), ("p", True)]
+    assert [(reading.node_type, reading.entity) for _, reading in schema.tables["t"].readings] == [
+        ("p", None),
+        ("p", True),
+    ]
 
 
 def test_names_may_hold_dots(parse):

@@ -44,10 +44,10 @@ def infer(tmp_path):
 
 def references(schema):
     return {
-        f"{name}.{column}": each.ref
+        f"{name}.{column}": reading.ref
         for name, table in schema.tables.items()
-        for column, each in table.readings
-        if each.ref
+        for column, reading in table.readings
+        if reading.ref
     }
 
 
@@ -72,7 +72,7 @@ def test_column_types(infer):
     }
     inferred = infer(t=table(id=serial, **{name: make for name, (make, _) in columns.items()}, y=label)).tables["t"]
     assert inferred.key == ["id"]
-    assert {name: each[0].type for name, each in inferred.columns.items()} == {
+    assert {name: readings[0].type for name, readings in inferred.columns.items()} == {
         name: kind for name, (_, kind) in columns.items()
     }
     assert inferred.columns["tags"][0].sep == ";"
@@ -128,7 +128,7 @@ def test_composite_keys_and_references_to_them(infer, tmp_path):
         returns=table(40, id=serial, **line, reason=label),
     )
     assert schema.tables["lines"].key == ["t_id", "line"]
-    assert [(each.ref, each.further) for each in schema.tables["returns"].columns["t_id"]] == [
+    assert [(reading.ref, reading.further) for reading in schema.tables["returns"].columns["t_id"]] == [
         ("t", []),
         ("lines", ["line"]),
     ]
@@ -148,7 +148,7 @@ def test_declared_keys_are_believed(infer, tmp_path, file, connect):
         database.commit()
     schema = infer()
     assert (schema.tables["t"].key, schema.tables["p"].key) == (["n"], ["a", "b"])
-    assert [(each.ref, each.further, each.dangling) for each in schema.tables["t"].columns["v"]] == [
+    assert [(reading.ref, reading.further, reading.dangling) for reading in schema.tables["t"].columns["v"]] == [
         ("p", ["u"], "error")
     ]
 
@@ -250,7 +250,7 @@ def test_raw_imdb(infer, data):
     columns = schema.tables["movie_metadata"].columns
     assert (schema.task.kind, schema.task.sep, schema.task.split.group) == ("multilabel", "|", ["movie_imdb_link"])
     assert {columns[f"actor_{number}_name"][0].node_type for number in (1, 2, 3)} == {"actor"}
-    assert [each.type for each in columns["plot_keywords"]] == ["set", "text"]
+    assert [reading.type for reading in columns["plot_keywords"]] == ["set", "text"]
 
 
 def test_freebase(infer, data):

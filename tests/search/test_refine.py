@@ -132,7 +132,7 @@ def test_failures_in_the_finals(faked, shop):
     hinctl.refine(budget=20)
     finalists = {trial.selection for trial in trials if len(trial.config.members) > 1} - {baseline}
     failing(lambda trial: trial.selection in finalists, advantage=-0.3)
-    assert hinctl.refine(budget=20)["selection"] not in [each.as_json() for each in (baseline, *finalists)]
+    assert hinctl.refine(budget=20)["selection"] not in [candidate.as_json() for candidate in (baseline, *finalists)]
 
 
 @pytest.mark.parametrize("stop", [5, 45, 72])

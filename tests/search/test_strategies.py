@@ -12,7 +12,7 @@ def explored(shop, strategy, budget=400):
 
     def scorer(selections):
         calls.extend(selections)
-        return {each: len({"word", "tag", "order"} ^ set(each.nodes)) for each in selections}
+        return {selection: len({"word", "tag", "order"} ^ set(selection.nodes)) for selection in selections}
 
     return *explore(shop.manifest, strategy, scorer, budget, seed=0), calls
 
@@ -26,12 +26,12 @@ def test_starts_at_vanilla_scores_each_candidate_once_and_keeps_its_budget(shop,
 
 @pytest.mark.parametrize("strategy", ["genetic", "greedy"])
 def test_beats_random_on_a_smooth_score(shop, strategy):
-    best = [np.mean(sorted(explored(shop, each)[0].values())[:20]) for each in (strategy, "random")]
+    best = [np.mean(sorted(explored(shop, name)[0].values())[:20]) for name in (strategy, "random")]
     assert best[0] < best[1] - 0.5
 
 
 def named(*nodes):
-    return [Selection(tuple(each), (), 0) for each in nodes]
+    return [Selection(tuple(types), (), 0) for types in nodes]
 
 
 def test_near_copies_come_last():
