@@ -162,14 +162,15 @@ def _named(columns: list[Column], direct: Counter[str]) -> list[Column]:
     """
     nested = {column.group for column in columns if column.within}
     ways = direct + Counter(table for table, group in {(one.table, one.group) for one in columns} if group in nested)
-    kinds: dict[str, list[tuple[str, str, str]]] = {name: [("", "", "")] for name in OUTPUTS}
-    for column in sorted(columns, key=lambda column: column.form == "words"):
+    kinds: dict[str, list[tuple[str, ...]]] = {name: [("", "", "")] for name in OUTPUTS}
+    for column in sorted(columns, key=lambda column: (column.form == "words", bool(column.reading.further))):
         table = column.table
         if (ways if column.group in nested else direct)[table] > 1:
             table += "[" + " < ".join(part.removeprefix(table + ".") for part in column.group.split(" < ")) + "]"
         stem = f"{table}.{column.column}" if column.group else column.column
         taken = kinds.setdefault(stem, [])
-        kind: tuple[str, str, str] = column.group, "items" if column.form == "words" else column.form, column.sep
+        # A composite key is another value than its first column.
+        kind = column.group, "items" if column.form == "words" else column.form, column.sep, *column.reading.further
         if column.form == "words":
             kind = next((other for other in taken if other[:2] == kind[:2] and not re.search(r"\w", other[2])), kind)
         if kind not in taken:

@@ -265,3 +265,26 @@ def test_a_student_of_an_edge_table_with_a_composite_end_is_exported(build, tmp_
     hinctl.export("student.model", hin=hin)
     scored = hinctl.load("student.onnx").predict(pa.table(users), {"visit": pa.table(visited)})
     assert np.mean(np.asarray(scored["prediction"]) == users["y"]) > 0.9
+
+
+def test_a_column_is_a_key_of_its_own_and_part_of_a_composite_one(build, tmp_path, monkeypatch):
+    draw = np.random.default_rng(0)
+    schema = """
+    tables:
+      flight: {key: id, columns: {port: [{ref: port}, {ref: weather, with: [hour]}]}}
+      port: {key: port}
+      weather: {key: [port, hour], columns: {rain: number}}
+    task: {predict: flight.y}
+    """
+    ports = draw.choice(["N", "S"], 200)
+    is_late = (ports == "N") ^ (draw.random(200) < 0.2)
+    flights = pa.table({"id": range(200), "port": ports, "hour": draw.integers(5, size=200), "y": is_late})
+    weather = pa.table({"port": ["N", "S"] * 5, "hour": np.arange(10) // 2, "rain": draw.random(10)})
+    hin = build(schema, flight=flights, port=pa.table({"port": ["N", "S"]}), weather=weather).path
+    monkeypatch.chdir(tmp_path)
+    hinctl.train(hin, model="ridge")
+    hinctl.distill(hin, settings={"made_up_rows": 1000})
+    student = hinctl.load("student.model")
+    student.predict(flights)
+    assert {column.name for column in student.signature.inputs} == {"port", "port/2"}
+    assert not any(student.unknown.values())
