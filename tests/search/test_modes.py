@@ -23,7 +23,7 @@ def test_a_rung_trains_in_one_mode_which_is_in_each_trials_key(inline, in_shop, 
 
     monkeypatch.setattr(InlineWorkers, "run", staticmethod(run))
     # Only the larger candidates are too large for one batch.
-    monkeypatch.setattr("hinctl.models.config.LARGEST_FULL_BYTES", 10_000_000)
+    monkeypatch.setattr("hinctl.models.config.MAX_FULL_BYTES", 10_000_000)
     hinctl.refine(budget=16, tune=0, model="srgcn")
     first = [trial for trial in trials if trial.config == trials[0].config]
     assert len({trial.selection for trial in first}) == len({trial.selection for trial in trials}) > 8
