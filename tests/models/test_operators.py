@@ -1,5 +1,7 @@
 """Operators against dense float64 results, gradients too."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -12,7 +14,7 @@ from hinctl.graph.selection import atomic
 from hinctl.models.gnn.operators import dense as dense_maps
 from hinctl.models.gnn.operators.dropout import DropoutMasks
 from hinctl.models.gnn.operators.mixing import layers_of, mix
-from hinctl.models.gnn.operators.sparse import Csr, SparseMatrix
+from hinctl.models.gnn.operators.sparse import Cells, Csr, SparseMatrix
 from tests.support import random_graph
 
 DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
@@ -45,6 +47,26 @@ def test_repeated_and_unsorted_columns_add_up():
     dense = torch.tensor([[1.0], [10]])
     assert matrix.times(dense).tolist() == (matrix.as_torch() @ dense).tolist() == [[42], [0], [4]]
     assert matrix.dots(torch.tensor([[1.0], [2], [3]]), dense).tolist() == [10, 1, 10, 3]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@given(seeds, st.integers(1, 5), st.integers(1, 5), st.integers(1, 40))
+def test_the_form_for_cusparse_has_each_cell_once_and_in_order(device, seed, height, width, count):
+    draw = np.random.default_rng(seed)
+    rows, columns = np.sort(draw.integers(height, size=count)), draw.integers(width, size=count)
+    values, left, right = (
+        torch.tensor(draw.normal(size=shape), device=device) for shape in (count, (height, 3), (width, 3))
+    )
+    matrix = Csr.from_rows(rows, columns, values, (height, width))
+    matrix = replace(matrix, cells=Cells.of(matrix.offsets, matrix.columns, width))
+    form = matrix.as_torch().cpu()
+    checked = torch.sparse_csr_tensor(
+        form.crow_indices(), form.col_indices(), form.values(), form.shape, check_invariants=True
+    )
+    expected = sparse.coo_array((values.cpu(), (rows, columns)), form.shape).toarray()
+    np.testing.assert_allclose(checked.to_dense(), expected)
+    np.testing.assert_allclose(matrix.times(right).cpu(), expected @ right.cpu().numpy())
+    torch.testing.assert_close(matrix.dots(left, right), (left[rows] * right[columns]).sum(dim=1))
 
 
 def dense_channels(messages, count):

@@ -15,6 +15,25 @@ warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta state")
 
 
 @dataclass(frozen=True)
+class Cells:
+    """The cells that a matrix's entries fall in, each once and in order. cuSPARSE takes no other form."""
+
+    offsets: Tensor
+    columns: Tensor
+    of_entries: Tensor
+
+    @classmethod
+    def of(cls, offsets: Tensor, columns: Tensor, width: int) -> Self | None:
+        """None if the entries have that form already."""
+        starts = torch.arange(len(offsets), device=offsets.device) * width
+        places = starts[:-1].repeat_interleave(offsets.diff(), output_size=len(columns)) + columns
+        if (places.diff() > 0).all():
+            return None
+        distinct, of_entries = places.unique(return_inverse=True)
+        return cls(torch.searchsorted(distinct, starts, out_int32=True), (distinct % width).int(), of_entries)
+
+
+@dataclass(frozen=True)
 class Csr:
     """Compressed rows. A row's columns may repeat and come in any order; repeats add up."""
 
@@ -22,17 +41,23 @@ class Csr:
     columns: Tensor
     values: Tensor
     width: int
+    cells: Cells | None = None
+
+    @classmethod
+    def of(cls, offsets: np.ndarray, columns: np.ndarray, values: Tensor, width: int) -> Self:
+        """On the device of `values`."""
+        pattern = indices(offsets, values.device), indices(columns, values.device)
+        return cls(*pattern, values, width, Cells.of(*pattern, width) if values.is_cuda else None)
 
     @classmethod
     def from_rows(cls, rows: np.ndarray, columns: np.ndarray, values: Tensor, shape: tuple[int, int]) -> Self:
-        """From entries in ascending order of row, on the device of `values`."""
-        offsets = np.searchsorted(rows, np.arange(shape[0] + 1))
-        return cls(indices(offsets, values.device), indices(columns, values.device), values, shape[1])
+        """From entries in ascending order of row."""
+        return cls.of(np.searchsorted(rows, np.arange(shape[0] + 1)), columns, values, shape[1])
 
     @classmethod
     def from_scipy(cls, matrix: sparse.csr_array, device: torch.device, dtype: torch.dtype) -> Self:
         values = torch.tensor(matrix.data, dtype=dtype, device=device)
-        return cls(indices(matrix.indptr, device), indices(matrix.indices, device), values, matrix.shape[1])
+        return cls.of(matrix.indptr, matrix.indices, values, matrix.shape[1])
 
     @property
     def height(self) -> int:
@@ -42,7 +67,7 @@ class Csr:
         return replace(self, values=self.values * factors)
 
     def keeping(self, kept: Tensor) -> tuple[Self, Tensor]:
-        """The matrix of the entries where `kept` is true, and where those entries were."""
+        """The matrix of the entries where `kept` is true, and where those entries were. For a CPU."""
         entries = kept.nonzero().squeeze(1)
         kept_before = torch.cat([self.offsets.new_zeros(1), kept.cumsum(0, dtype=self.offsets.dtype)])
         offsets = kept_before.index_select(0, self.offsets)
@@ -67,14 +92,18 @@ class Csr:
 
     def dots(self, left: Tensor, right: Tensor) -> Tensor:
         """For each entry (i, j), the dot product of `left[i]` and `right[j]`."""
-        if left.shape[1] and 0 < len(self.values) <= self.height * self.width:
-            return torch.sparse.sampled_addmm(self.as_torch(), left, right.T, beta=0).values()
+        if left.shape[1] and 0 < len((self.cells or self).columns) <= self.height * self.width:
+            products = torch.sparse.sampled_addmm(self.as_torch(), left, right.T, beta=0).values()
+            return products.index_select(0, self.cells.of_entries) if self.cells else products
         # That kernel refuses empty inputs, and a tiny matrix whose repeated entries outnumber its cells.
         return (left.repeat_interleave(self.offsets.diff(), dim=0) * right[self.columns]).sum(dim=1)
 
     def as_torch(self) -> Tensor:
+        pattern, values = self.cells or self, self.values
+        if self.cells:
+            values = values.new_zeros(len(pattern.columns)).index_add_(0, self.cells.of_entries, values)
         shape = self.height, self.width
-        return torch.sparse_csr_tensor(self.offsets, self.columns, self.values, shape, check_invariants=False)
+        return torch.sparse_csr_tensor(pattern.offsets, pattern.columns, values, shape, check_invariants=False)
 
 
 def indices(array: np.ndarray, device: torch.device) -> Tensor:
