@@ -28,6 +28,7 @@ class OnnxBuilder:
         )
         self._graph = self.model.graph
         self._count = 0
+        self._domains = {""}
         self._made: dict[tuple[Any, ...], Any] = {}
 
     def __call__(self, operator: str, *inputs: Any, outputs: int = 1, **attributes: Any) -> str:
@@ -37,6 +38,7 @@ class OnnxBuilder:
     def all_outputs(self, operator: str, count: int, *inputs: Any, **attributes: Any) -> list[str]:
         names = [given if isinstance(given, str) else self.constant(given) for given in inputs]
         results = [self._new_name() for _ in range(count)]
+        self._domains.add(DOMAINS.get(operator, ""))
         self._graph.node.append(helper.make_node(operator, names, results, domain=DOMAINS.get(operator), **attributes))
         return results
 
@@ -63,6 +65,21 @@ class OnnxBuilder:
             self._made[call] = make(self, *inputs)
         return self._made[call]
 
+    def if_else(self, condition: str, make: Callable[[], str], otherwise: str, dtype: type) -> str:
+        """The nodes that `make` adds run only if `condition` holds. Nothing but its result may be used afterwards."""
+        start, made = len(self._graph.node), dict(self._made)
+        branches = {}
+        for name, value in (("then_branch", make), ("else_branch", lambda: otherwise)):
+            result = helper.make_tensor_value_info(self("Identity", value()), _element(dtype), None)
+            branches[name] = helper.make_graph(self._graph.node[start:], name, [], [result])
+            del self._graph.node[start:]
+        self._made = made
+        return self("If", condition, **branches)
+
+    def tokens(self, texts: str, pattern: str) -> str:
+        """The matches in each text, filled up with empty ones: [texts, matches]."""
+        return self("Tokenizer", texts, mark=0, mincharnum=1, pad_value="", tokenexp=pattern)
+
     def joined(self, parts: list[str], axis: int) -> str:
         return parts[0] if len(parts) == 1 else self("Concat", *parts, axis=axis)
 
@@ -77,8 +94,7 @@ class OnnxBuilder:
         self._graph.output.append(helper.make_tensor_value_info(name, _element(dtype), shape))
 
     def finished(self, metadata: dict[str, str]) -> onnx.ModelProto:
-        used = {node.domain for node in self._graph.node} | {""}
-        for unused in [opset for opset in self.model.opset_import if opset.domain not in used]:
+        for unused in [opset for opset in self.model.opset_import if opset.domain not in self._domains]:
             self.model.opset_import.remove(unused)
         helper.set_model_props(self.model, metadata)
         return self.model

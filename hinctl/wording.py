@@ -1,6 +1,10 @@
 """Names and figures as the terminal, the summary and the report all spell them."""
 
+from typing import Any
+
 MODELS = {"mlp": "plain MLP", "boosting": "gradient boosting"}
+HEADLINES = {"test_unseen": "New rows", "test": "Test rows", "valid": "Validation rows"}
+FEW_NEW_ROWS = 100
 
 
 def printable(text: str) -> str:
@@ -14,3 +18,33 @@ def size(count: float) -> str:
 
 def some(names: list[str], limit: int) -> str:
     return ", ".join(names[:limit]) + (f" and {len(names) - limit:,} more" if len(names) > limit else "")
+
+
+def with_interval(value: float, interval: list[float], signed: bool = False) -> str:
+    digits = f"{'+' if signed else ''}{',.3f' if max(map(abs, [value, *interval])) < 100 else ',.1f'}"
+    return f"{value:{digits}} ({interval[0]:{digits}} to {interval[1]:{digits}})"
+
+
+def headline_lines(result: dict[str, Any]) -> list[str]:
+    """The score on new rows, its lead over the best baseline, and for a small table a cross-validated one."""
+    headline = result["headline"]
+    part, metric = headline["part"], headline["metric"]
+    figure = with_interval(headline["value"], headline["interval"])
+    lines = [f"{HEADLINES[part]}: {metric} {figure}, on {headline['rows']:,} of them. In brackets is a 95% interval."]
+    if part == "test_unseen" and headline["rows"] < FEW_NEW_ROWS:
+        lines.append(
+            "So few say little: see the test rows' score, or keep all of those unseen with atomize --unseen 1."
+        )
+    if metric in (differences := result.get("differences") or {}).get("metrics", {}).get(part, {}):
+        lead = with_interval(differences["metrics"][part][metric], differences["intervals"][part][metric], signed=True)
+        name = MODELS.get(differences["baseline"], differences["baseline"])
+        lines.append(f"Difference to the best baseline that was scored, {name}: {lead}.")
+    return lines + cross_validated_lines(result, metric)
+
+
+def cross_validated_lines(result: dict[str, Any], metric: str | None) -> list[str]:
+    found = result.get("cross_validated")
+    if not found or metric not in found["metrics"]:
+        return []
+    figure = with_interval(found["metrics"][metric], found["intervals"][metric])
+    return [f"The teacher, cross-validated on {found['rows']:,} rows in {found['folds']} folds: {metric} {figure}."]

@@ -36,6 +36,12 @@ class Card(BaseModel):
     classes: list[str]
     calibration: Calibration
     metrics: dict[str, dict[str, float]]
+    # The metric to lead with. A model of format 1 has its kind of task's.
+    metric: str | None = None
+    # For a small table: its teacher's `metrics` and `intervals`, over `folds` of its training and validation `rows`.
+    cross_validated: dict[str, Any] | None = None
+    # If its teacher's validation score is nearly perfect: the inputs that give it.
+    telling_inputs: list[str] = []
     # The name of a trivial predictor, and its metrics on the same rows.
     baseline: dict[str, Any] | None = None
     epochs: int
@@ -65,7 +71,8 @@ class Card(BaseModel):
     def summary(self) -> dict[str, Any]:
         return self.model_dump(
             mode="json",
-            include={"model", "features", "settings", "selection", "epochs", "refit", "metrics", "baseline"},
+            include={"model", "features", "settings", "selection", "epochs", "refit", "metrics", "baseline"}
+            | {"metric", "cross_validated", "telling_inputs"},
         )
 
     def warn_if_constant(self) -> None:

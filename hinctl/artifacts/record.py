@@ -14,6 +14,8 @@ RECORD = "run.json"
 
 # For each model, part and metric: a value for each seed.
 Scores = dict[str, dict[str, dict[str, list[float]]]]
+# For each model, part and metric: the two ends of a 95% interval.
+Intervals = Scores
 
 
 class Verdict(BaseModel):
@@ -56,6 +58,12 @@ class Record(BaseModel):
     # Of the model that is published.
     metrics: dict[str, dict[str, float]] = {}
     scores: Scores = {}
+    # These four are `evaluate`'s of the published model. `intervals` has each model's, for the first seed.
+    headline: dict[str, Any] | None = None
+    differences: dict[str, Any] | None = None
+    cross_validated: dict[str, Any] | None = None
+    notes: list[str] = []
+    intervals: Intervals = {}
     costs: dict[str, float] = {}
     gates: list[Verdict] = []
     stages: list[Step] = []

@@ -252,10 +252,15 @@ def predict(
     model: Annotated[Path, Argument(metavar="MODEL", help="A teacher, a student, or an exported .onnx.")],
     rows: Annotated[Path, Argument(metavar="ROWS", help="A table's file, or a folder of tables.")],
     output: Output = Path("predictions.csv"),
-    hin: Annotated[Path, Option(metavar="FILE", help="For a teacher: the graph that it was trained on.")] = Path(
-        "atomic.hin"
-    ),
+    hin: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="For a teacher: the graph that it was trained on.", show_default="atomic.hin"),
+    ] = None,
     top: Annotated[int | None, Option(metavar="K", help="For links: each source's best new targets.")] = None,
+    threshold: Annotated[
+        float | None,
+        Option(metavar="P", help="Predict a class above this probability.", show_default="the model's own"),
+    ] = None,
     seed: Seed = 0,
     device: Device = "auto",
     threads: Threads = None,

@@ -10,7 +10,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from hinctl.wording import MODELS, printable, size, some
+from hinctl.wording import MODELS, cross_validated_lines, headline_lines, printable, size, some, with_interval
 
 Result = dict[str, Any]
 Lines = Iterator[str | Table]
@@ -83,7 +83,8 @@ def trained(result: Result) -> Lines:
     yield from _selection(result["selection"])
     yield f"Model: {result['model']}"
     yield from _features(result)
-    yield _metrics("rows", _with_baseline(result["metrics"], result))
+    yield _metrics("metric", _with_baseline(result["metrics"], result))
+    yield from cross_validated_lines(result, result["metric"])
     yield from _refit(result)
     yield _wrote(result)
 
@@ -99,15 +100,27 @@ def distilled(result: Result) -> Lines:
     yield _metrics("validation", _with_baseline({}, result) | rows)
     yield from _features(result)
     yield "µs: five rows, from raw values on ONNX Runtime; for the teacher, from its loaded graph."
+    yield from headline_lines(result)
     yield from _refit(result)
     yield _wrote(result)
 
 
 def evaluated(result: Result) -> Lines:
-    parts = {name: {"rows": result["rows"][name], **metrics} for name, metrics in result["metrics"].items()}
-    for name, baseline in result["baselines"].items():
-        parts |= {f"{part}, {MODELS[name]}": metrics for part, metrics in baseline["metrics"].items()}
-    yield _metrics(result["file"], _with_baseline(parts, result))
+    rivals = {**result["baselines"], result["baseline"]["name"]: result["baseline"]}
+    # The part that is most like new rows comes last, beside the headline.
+    for part, metrics in result["metrics"].items():
+        intervals = result["intervals"].get(part, {})
+        rows = (
+            [
+                name,
+                with_interval(value, intervals[name]) if intervals else f"{value:.3f}",
+                *(rival["metrics"][part].get(name, "") for rival in rivals.values()),
+            ]
+            for name, value in metrics.items()
+        )
+        names = (MODELS.get(name, name) for name in rivals)
+        yield _table((f"{part} ({result['rows'][part]:,})", result["role"], *names), rows)
+    yield from headline_lines(result)
     yield from _refit(result)
 
 
@@ -119,7 +132,9 @@ def ran(result: Result) -> Lines:
     from hinctl.artifacts.record import Record  # --help has no need of these.
     from hinctl.pipeline.summary import REFITTED, score_rows
 
-    yield _table(*score_rows(Record.model_validate(result)))
+    metrics = [result["headline"]["metric"], *(gate["metric"] for gate in result["recipe"].get("gates", []))]
+    yield _table(*score_rows(Record.model_validate(result), metrics))
+    yield from headline_lines(result)
     if result["recipe"].get("train", {}).get("refit"):
         yield REFITTED
     if gates := result["gates"]:
@@ -185,7 +200,7 @@ def _model(result: Result) -> Lines:
         yield from _selection(result["selection"])
     yield from _features(result)
     yield "Settings: " + " ".join(f"{name}={value}" for name, value in result["settings"].items())
-    yield _metrics("rows", _with_baseline(result["metrics"], result))
+    yield _metrics("metric", _with_baseline(result["metrics"], result))
     yield from _refit(result)
 
 
@@ -262,10 +277,10 @@ def _wrote(result: Result) -> str:
     return f"Wrote {result['output']} in {result['seconds']:.1f} s"
 
 
-def _metrics(corner: str, by_row: dict[str, Result]) -> Table:
-    names = list(dict.fromkeys(name for metrics in by_row.values() for name in metrics))
+def _metrics(corner: str, by_column: dict[str, Result]) -> Table:
+    names = list(dict.fromkeys(name for metrics in by_column.values() for name in metrics))
     return _table(
-        (corner, *names), ((row, *(metrics.get(name, "") for name in names)) for row, metrics in by_row.items())
+        (corner, *by_column), ((name, *(metrics.get(name, "") for metrics in by_column.values())) for name in names)
     )
 
 

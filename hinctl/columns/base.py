@@ -1,7 +1,7 @@
 """What a column type provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -10,7 +10,8 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from hinctl.data.cells import Cells
-from hinctl.data.manifest import Encoder
+from hinctl.data.manifest import Encoder, NodeType
+from hinctl.data.spelling.keys import other_spellings, uncleaned
 from hinctl.schema.models import Reading
 
 if TYPE_CHECKING:
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
 MISSING = "''"
 # In ONNX a key is looked up as its entry, a number above this one, which stands for no key at all.
 NO_ENTRY = 0
+# For patterns in ONNX: the characters that staging takes off a text's ends.
+BLANK = r"\s\p{Z}"
+TRIMMED = f"(?s)[^{BLANK}](.*[^{BLANK}])?"
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,10 @@ class Column(BaseModel):
     relation: str
     # For the form "parent": the group that it refers to, unless that is the rows to score.
     within: str = ""
+    # The table of parents that its rows are of, or descend from. Empty for the rows to score and their descendants.
+    root: str = ""
+    # For percentages: the size beyond which a bare number is taken to have lost its sign.
+    limit: float | None = None
     sep: str = ""
     width: int = 0
 
@@ -85,6 +93,11 @@ class ColumnType(ABC):
     @abstractmethod
     def from_python(self, values: Sequence[Any], column: Column) -> np.ndarray:
         """The input, from Python values. Raises NotPlain for one that takes more than trimming: SQL then reads it."""
+
+    def spellings(self, keys: Iterable[str], node_type: NodeType, encoder: Encoder) -> dict[str, str]:
+        """Other texts that a raw cell may have for these keys, each with its key."""
+        others = {key: [*other_spellings(key, node_type.spelling), *uncleaned(key), key.strip()] for key in keys}
+        return {other: key for key, of_key in others.items() for other in of_key if other}
 
     def onnx_entries(self, op: "OnnxBuilder", given: str, column: Column, entries: dict[str, int], unknown: int) -> str:
         """The entry of each key that a cell names, filled up with NO_ENTRY: [rows, keys]."""

@@ -34,7 +34,10 @@ class Number(ColumnType):
     def from_python(self, values: Sequence[Any], column: Column) -> np.ndarray:
         if not all(value is None or isinstance(value, NUMBERS) for value in values):
             raise NotPlain
-        return np.array(values, np.float64)
+        numbers = np.array(values, np.float64)
+        if column.limit is not None and (np.abs(numbers) > column.limit).any():
+            raise NotPlain
+        return numbers
 
     def onnx_number(self, op: "OnnxBuilder", given: str) -> str:
         return op("Unsqueeze", given, [1])

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hinctl.columns.base import MISSING, NO_ENTRY, Atoms, Column, ColumnType
+from hinctl.columns.base import BLANK, MISSING, NO_ENTRY, TRIMMED, Atoms, Column, ColumnType
 from hinctl.columns.plain import NotPlain, is_missing, plain_text
 from hinctl.data.cells import Cells, as_text
 from hinctl.data.manifest import Encoder
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from hinctl.onnx_builder import OnnxBuilder
 
 MAX_EXAMPLE_ITEMS = 8
+# An item that stands for none, since some operators refuse a batch with no items at all.
+FILLER = "\x01"
 
 
 class Set(ColumnType):
@@ -35,11 +37,9 @@ class Set(ColumnType):
         return np.array([_joined(value, column) for value in values], object)
 
     def onnx_entries(self, op: "OnnxBuilder", given: str, column: Column, entries: dict[str, int], unknown: int) -> str:
-        spaced = {f" {key}": entry for key, entry in entries.items()} if column.sep in (",", ";") else {}
         is_node = column.reading.missing == "node"
-        texts = op("StringConcat", given, op.text(column.sep)) if is_node else given
-        pieces = op("StringSplit", texts, delimiter=column.sep, outputs=2)
-        found = op.look_up(pieces, spaced | entries | {"": NO_ENTRY, " ": NO_ENTRY}, unknown)
+        texts = op("StringConcat", given, op.text(column.sep + FILLER)) if is_node else given
+        found = op.look_up(_trimmed_items(op, texts, column.sep), entries | {"": NO_ENTRY, FILLER: NO_ENTRY}, unknown)
         if not is_node:
             return found
         is_empty = op("Equal", op("ReduceMax", found, [1]), NO_ENTRY)
@@ -48,6 +48,15 @@ class Set(ColumnType):
     def example(self, draw: np.random.Generator, column: Column, keys: list[str], encoder: Encoder | None) -> Any:
         drawn = draw.choice(keys or [""], draw.integers(1, MAX_EXAMPLE_ITEMS)).tolist()
         return (column.sep or " ").join([*drawn, drawn[0]])
+
+
+def _trimmed_items(op: "OnnxBuilder", texts: str, sep: str) -> str:
+    """[texts, items]"""
+    if len(sep) == 1:
+        inner = rf"^\x{{{ord(sep):x}}}"
+        return op.tokens(texts, f"[{inner}{BLANK}]([{inner}]*[{inner}{BLANK}])?")
+    pieces = op("StringSplit", op("StringConcat", texts, op.text(sep + FILLER)), delimiter=sep, outputs=2)
+    return op("Flatten", op.tokens(pieces, TRIMMED))
 
 
 def _joined(value: Any, column: Column) -> str:

@@ -39,6 +39,8 @@ def write_numbers(writer: Writer, staged: Staged, attributes: list[Attribute]) -
         mean, scale, outliers = _standardiser(sample[:, None])
         writer.encoders.append(attribute.encoder(name, outliers, mean=mean, scale=scale, cuts=cuts))
         if len(sample):
+            usual = sample[np.abs(sample / 2 - mean[0] / 2) / OUTLIER_DISTANCE <= scale[0]]
+            writer.encoders[-1].profile.bounds = float(usual.min()), float(usual.max())
             atom = " + ".join([str(len(atoms)), *(f"({slot} > {double(cut)})::INT" for cut in cuts)])
             edges.append(f"SELECT source, {atom} AS target FROM {block} WHERE {slot} IS NOT NULL")
             atoms += writer.encoders[-1].quantile_keys

@@ -7,11 +7,14 @@ from hinctl.compiler.fingerprint import fingerprint
 from hinctl.compiler.labels import Label, write_labels
 from hinctl.compiler.pairs import is_link, write_pairs
 from hinctl.compiler.plan import Plan
+from hinctl.compiler.profiles import complete_profiles
+from hinctl.compiler.raw_rows import write_raw_rows
 from hinctl.compiler.writer import Writer
-from hinctl.data.manifest import Manifest
+from hinctl.data.manifest import Manifest, Target
 from hinctl.data.sql import Workspace
 from hinctl.data.staging import Staged
 from hinctl.errors import InputError, quoted, suggestion
+from hinctl.tasks import TASKS
 
 
 def write_graph(workspace: Workspace, plan: Plan, label: Label | None, device: str) -> Manifest:
@@ -29,14 +32,19 @@ def write_graph(workspace: Workspace, plan: Plan, label: Label | None, device: s
         else:
             _write_columns(writer, plan, staged, device)
     predicted = [(plan.tables[name], plan.ends_of(plan.tables[name])) for name in task.link]
+    complete_profiles(plan, writer.encoders)
     manifest = Manifest(
         target=target or write_pairs(writer, task, predicted),
         node_types=writer.node_types,
         relations=writer.relations,
         encoders=writer.encoders,
         settings=plan.schema.model_dump(mode="json", exclude_defaults=True),
+        raw_columns=write_raw_rows(plan) if label else {},
+        skipped_rows={name: staged.source.skipped for name, staged in plan.tables.items() if staged.source.skipped},
         fingerprint="",
     )
+    manifest.target.metric = task.metric
+    _check_metric(manifest.target)
     _check_metapaths(manifest)
     manifest.fingerprint = fingerprint(plan, label, manifest)
     writer.finish(manifest)
@@ -54,6 +62,12 @@ def _write_columns(writer: Writer, plan: Plan, staged: Staged, device: str) -> N
             blocks.write_vector(writer, attribute, device)
     if numbers := [attribute for attribute in attributes if attribute.atoms.number]:
         blocks.write_numbers(writer, staged, numbers)
+
+
+def _check_metric(target: Target) -> None:
+    names = TASKS[target.kind].metric_names(target)
+    if target.metric and target.metric not in names:
+        raise InputError(f"task.metric: this task has no {quoted(target.metric)}. {suggestion(target.metric, names)}")
 
 
 def _check_metapaths(manifest: Manifest) -> None:

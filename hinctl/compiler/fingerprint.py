@@ -15,8 +15,12 @@ from hinctl.data.staging import Staged
 
 def fingerprint(plan: Plan, label: Label | None, manifest: Manifest) -> str:
     # Scales follow from the cells, and a sentence encoder's last digits differ between machines.
-    incidental: dict[str, Any] = {"mean": True, "scale": True, "settings": {"spelling"}}
-    description = manifest.model_dump_json(exclude={"settings": True, "encoders": {"__all__": incidental}})
+    incidental: dict[str, Any] = {"mean": True, "scale": True, "profile": True, "settings": {"spelling"}}
+    left_out: dict[str, Any] = dict.fromkeys(("settings", "raw_columns", "skipped_rows"), True)
+    left_out |= {"encoders": {"__all__": incidental}, "node_types": {"__all__": {"spelling"}}}
+    description = manifest.model_dump_json(
+        exclude=left_out | ({} if manifest.target.metric else {"target": {"metric"}})
+    )
     digests = [_digest(plan, label, staged) for staged in plan.tables.values()]
     return hashlib.sha256(f"{description}{plan.schema.task.split.model_dump_json()}{digests}".encode()).hexdigest()[:32]
 

@@ -31,6 +31,8 @@ def write_rows(writer: Writer, staged: Staged, foreign_keys: list[ForeignKey]) -
             SELECT {staged.count} + row_number() OVER (ORDER BY key) - 1, key, bool_and(unseen)
             FROM ({" UNION ALL ".join(kept)}) GROUP BY key"""
     writer.add_nodes(staged.name, query, kind="rows", role="entity")
+    if any(foreign_key.has_decimal_points for foreign_key in incoming):
+        writer.node_types[-1].spelling = "whole"
 
 
 def write_foreign_key(writer: Writer, foreign_key: ForeignKey) -> None:

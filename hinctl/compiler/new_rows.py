@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -11,18 +10,18 @@ from hinctl.columns.vector import vectors_as_block
 from hinctl.compiler.attributes import Attribute, attributes_of, relation_name
 from hinctl.compiler.blocks import vector_of
 from hinctl.compiler.links import edge_weight
+from hinctl.compiler.new_tables import NewTables, Rows
 from hinctl.compiler.pairs import is_link
 from hinctl.compiler.sentences import encoder_identity
 from hinctl.compiler.values import mentions
 from hinctl.data.cells import Cells
 from hinctl.data.keys import check_key, joined, key_of, referring_text
-from hinctl.data.loading import load_table
+from hinctl.data.kinship import descendants
 from hinctl.data.manifest import Manifest, numbers_of, quantiles_of
-from hinctl.data.sources.catalog import list_tables
 from hinctl.data.sources.source import Source
 from hinctl.data.sql import Workspace
 from hinctl.data.staging import Staged
-from hinctl.errors import InputError, listed, quoted
+from hinctl.errors import InputError
 from hinctl.graph.attach import NewRows
 from hinctl.schema.models import Reading, Schema, Table
 
@@ -38,84 +37,59 @@ def explained() -> Iterator[None]:
 
 
 class RowReader:
-    """`keys` are those that the model knows of each table. `rows` is a file, a folder, or a file for each table."""
+    """`keys` are those that the model knows of each table."""
 
     def __init__(
-        self,
-        workspace: Workspace,
-        manifest: Manifest,
-        keys: Mapping[str, pa.ChunkedArray],
-        rows: Path | Mapping[str, Path],
-        device: str,
+        self, workspace: Workspace, manifest: Manifest, keys: Mapping[str, pa.ChunkedArray], rows: Rows, device: str
     ) -> None:
         self.workspace = workspace
         self.manifest = manifest
         self.keys = keys
-        self.rows = rows
+        self.tables = NewTables(workspace, manifest, rows)
         self.device = device
         self.schema = Schema.model_validate(manifest.settings)
         self.sizes = manifest.node_counts()
-        self.files: list[Path] = []
+        # The tables that the model would read if they were given.
+        self.wanted_parents: set[str] = set()
 
     def nodes(self, tables: dict[str, Table] | None = None) -> tuple[NewRows, pa.Table]:
-        """These tables, by default the target and its descendants; and the first one's key columns as typed."""
-        new = NewRows()
-        family = self.stage_family(tables or {name: self._inputs_only(name) for name in self._family()})
-        for staged in family.values():
+        """The rows of these tables, and the first one's key columns as typed.
+
+        By default they are the target and its descendants, and any other table that is given and joins those.
+        """
+        joins = self.schema.joins
+        family = list(tables or descendants(self.manifest.target.table, joins))
+        linked = [] if tables else descendants(family[0], [*joins, *((parent, child) for child, parent in joins)])
+        others = {name: self._inputs_only(name) for name in linked if name not in family}
+        staged_tables = self.stage_all(tables or {name: self._inputs_only(name) for name in family}, others)
+        new = NewRows(family)
+        for staged in staged_tables.values():
             read = self._read_pairs if staged.table.edge else self._read_rows
             read(staged, new)
-        target = next(iter(family.values()))
+        target = staged_tables[family[0]]
         return new, self.typed_keys(target, 0, target.count)
 
-    def stage_family(self, tables: dict[str, Table]) -> dict[str, Staged]:
-        """The table to score, and then those that its rows are known by."""
+    def stage_all(self, tables: dict[str, Table], optional: dict[str, Table]) -> dict[str, Staged]:
+        """The table to score, then those that its rows are known by, and then those of `optional` that are given."""
         first, *others = tables
-        if isinstance(self.rows, Path) and others and not self.rows.is_dir():
-            remedy = "Give a folder with all of these tables; one may be a header with no rows."
-            raise InputError(f"A row of {quoted(first)} is also known by its rows in {listed(others)}. {remedy}")
-        family = {name: self.stage(name, table) for name, table in tables.items()}
+        self.tables.require(first, others)
+        family = {name: self.tables.stage(name, table, is_scored=name == first) for name, table in tables.items()}
         task = self.schema.task
         labelled = set(others) & set(task.link) if task.label else set()
         for name in labelled:
             # Pairs that are marked as no link were never edges.
             if f"{task.label}".casefold() in (column.strip().casefold() for column in family[name].source.names):
-                staged = family[name] = self.stage(name, tables[name], [*tables[name].columns_read, f"{task.label}"])
+                columns = [*tables[name].columns_read, f"{task.label}"]
+                staged = family[name] = self.tables.stage(name, tables[name], columns)
                 staged.keep_rows(f"FROM {staged.sql} WHERE {is_link(staged, task)}")
-        if not family[first].count:
-            raise InputError(f"{family[first].source.label} has no rows of {quoted(first)}. Add the rows to score.")
-        return family
+        self.wanted_parents = set(optional)
+        given = {name: self.tables.stage_if_given(name, table) for name, table in optional.items()}
+        return family | {name: staged for name, staged in given.items() if staged}
 
     def typed_keys(self, staged: Staged, start: int, end: int) -> pa.Table:
         columns = ", ".join(staged[name].sql for name in staged.table.key) or "rowid + 1"
         keys = self.select(staged, columns, f"rowid >= {start} AND rowid < {end}")
         return keys.rename_columns(staged.table.key or ["row"])
-
-    def stage(self, name: str, table: Table, named: list[str] | None = None) -> Staged:
-        """From its one file, or from the folder's file that the schema names or that is named like the table."""
-        path = self.rows if isinstance(self.rows, Path) else self.rows[name]
-        if not path.is_dir():
-            table = table.model_copy(update={"source": str(path.absolute()), "sql": None})
-        elif any(entry.name.casefold() == name.casefold() for entry in list_tables(path)) and not table.sql:
-            # A source outside the folder is the training data, and not the rows to score.
-            source = Path((table.source or "").partition("#")[0])
-            is_inside = table.source and not source.is_absolute() and ".." not in source.parts
-            table = table if is_inside and any(path.glob(str(source))) else table.model_copy(update={"source": None})
-        elif (
-            not table.source
-            and not table.sql
-            and not any(entry.stem.casefold() == name.casefold() for entry in list_tables(path))
-        ):
-            raise InputError(
-                f"{path} has no table {quoted(name)}. Add its file; a header with no rows says that there are none."
-            )
-        elif table.source and (Path(table.source).is_absolute() or ".." in Path(table.source).parts):
-            table = table.model_copy(update={"source": Path(table.source).name})
-        staged = load_table(self.workspace, path if path.is_dir() else Path(), name, table, named or table.columns_read)
-        for encoder in self.manifest.encoders:
-            if encoder.table == name and encoder.column in table.columns_read and "spelling" in encoder.settings:
-                staged.trained_spellings[staged[encoder.column].name.casefold()] = encoder.settings["spelling"]
-        self.files += staged.source.files
-        return staged
 
     def select(self, staged: Staged, columns: str, where: str = "true") -> pa.Table:
         query = f"SELECT {columns} FROM {staged.sql} WHERE {where} ORDER BY rowid"
@@ -125,15 +99,6 @@ class RowReader:
         """SQL for the key that one end of an edge table names."""
         reading = dict(staged.table.readings).get(column) or dict(self.schema.tables[staged.name].readings)[column]
         return self.reference(staged, column, reading) if reading.ref else staged[column].text
-
-    def _family(self) -> list[str]:
-        names = [self.manifest.target.table]
-        # The list grows as it is read.
-        for parent in names:
-            for name, table in self.schema.tables.items():
-                if name not in names and any(reading.ref == parent for _, reading in table.readings):
-                    names.append(name)
-        return names
 
     def _inputs_only(self, name: str) -> Table:
         """Without the label and the split, and for the target without its filter: every row given is scored."""
@@ -145,9 +110,10 @@ class RowReader:
         )
 
     def _read_rows(self, staged: Staged, new: NewRows) -> None:
-        check_key(staged)
-        # Row numbers are no identity, so these must match none in the graph.
-        key = key_of(staged) if staged.table.key else "'new ' || rowid"
+        check_key(staged, may_be_empty=True)
+        # Row numbers are no identity, so these must match none in the graph, unless other rows refer to them by it.
+        is_named = staged.table.key or any(parent == staged.name for _, parent in self.schema.joins)
+        key = f"coalesce({key_of(staged) if is_named else 'NULL'}, 'new ' || rowid)"
         new.keys[staged.name] = self.select(staged, key)[0]
 
         def add(relation: str, rows: str) -> None:

@@ -2,8 +2,10 @@
 
 from typing import Literal
 
+from hinctl.columns.text import mixed_case_words
 from hinctl.compiler.attributes import Attribute
 from hinctl.compiler.writer import Writer
+from hinctl.data.spelling.keys import spelling_of
 
 
 def write_vocabularies(writer: Writer, attributes: list[Attribute]) -> None:
@@ -16,6 +18,9 @@ def write_vocabularies(writer: Writer, attributes: list[Attribute]) -> None:
         query = f"SELECT row_number() OVER (ORDER BY unseen, key) - 1 AS id, key, unseen FROM ({_vocabulary(sharers)})"
         is_entity = any(sharer.is_entity for sharer in sharers)
         writer.add_nodes(name, query, kind="values", role="entity" if is_entity else "feature")
+        if not any(sharer.atoms.words for sharer in sharers):
+            seen = writer.workspace.connection.sql(f"SELECT key FROM {writer.nodes(name)} WHERE NOT unseen")
+            writer.node_types[-1].spelling = spelling_of(seen.to_arrow_table()["key"])
 
 
 def write_value_edges(writer: Writer, attribute: Attribute) -> None:
@@ -33,6 +38,8 @@ def write_value_edges(writer: Writer, attribute: Attribute) -> None:
         structural=attribute.is_entity,
     )
     writer.encoders.append(attribute.encoder(attribute.name))
+    if words:
+        writer.encoders[-1].profile.mixed_case = mixed_case_words(attribute.table[attribute.column])
 
 
 def mentions(attribute: Attribute, only: Literal["seen", "unseen"] | None = None, once: bool = False) -> str:

@@ -33,6 +33,22 @@ class NewCells:
 
 
 @dataclass(frozen=True)
+class Rewritten:
+    """The rows whose columns are given anew, and those of them whose rows in edge tables are too."""
+
+    rows: Masks
+    with_edges: Masks
+
+    def holds(self, relation: Relation, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """For each edge: a column belongs to its row, and a row of an edge table to both of its ends."""
+        # The place after the last is where an unknown key's -1 leads.
+        if not relation.is_edge_table:
+            return np.append(self.rows[relation.source], False)[sources]
+        of_source, of_target = (np.append(self.with_edges[end], False) for end in (relation.source, relation.target))
+        return of_source[sources] | of_target[targets]
+
+
+@dataclass(frozen=True)
 class Database:
     manifest: Manifest
     # Each table's keys and each column's distinct values, in order. Those that training does not see come last.
@@ -52,8 +68,8 @@ class Database:
         }
         return type(self)(self.manifest, {name: keys[: seen[name]] for name, keys in self.keys.items()}, cells)
 
-    def with_rows(self, keys: dict[str, pa.ChunkedArray], new: NewCells, replaced: Masks | None = None) -> Self:
-        """`keys` start with this database's own. A `replaced` row loses its old cells in the relations of `new`."""
+    def with_rows(self, keys: dict[str, pa.ChunkedArray], new: NewCells, rewritten: Rewritten | None = None) -> Self:
+        """`keys` start with this database's own. A `rewritten` row loses its old cells in the relations of `new`."""
         cells: dict[str, Matrix] = {}
         for relation in self.manifest.relations:
             old = self.cells[relation.name]
@@ -62,8 +78,8 @@ class Database:
                 missing = np.nan if relation.holds_numbers else 0
                 block = np.pad(old, ((0, shape[0] - len(old)), (0, 0)), constant_values=missing)
                 if relation.name in new.blocks:
-                    if replaced:
-                        block[replaced[relation.source]] = missing
+                    if rewritten:
+                        block[rewritten.rows[relation.source]] = missing
                     rows, values = new.blocks[relation.name]
                     block[rows] = values
                 cells[relation.name] = block
@@ -71,7 +87,7 @@ class Database:
             edges = old.tocoo()
             entries = [edges.row, edges.col, edges.data]
             if relation.name in new.edges:
-                stays = ~belongs_to(relation, edges.row, edges.col, replaced) if replaced else slice(None)
+                stays = ~rewritten.holds(relation, edges.row, edges.col) if rewritten else slice(None)
                 both = zip(entries, *new.edges[relation.name], strict=True)
                 entries = [np.concatenate([before[stays], *added]) for before, *added in both]
             cells[relation.name] = scipy.sparse.csr_array((entries[2], (entries[0], entries[1])), shape, np.float32)
@@ -81,13 +97,6 @@ class Database:
 def as_cells(manifest: Manifest, relation: Relation, raw: np.ndarray) -> np.ndarray:
     """Raw rows of a dense block, as a database keeps them."""
     return raw if relation.holds_numbers else manifest.standardised(relation, raw)
-
-
-def belongs_to(relation: Relation, sources: np.ndarray, targets: np.ndarray, rows: Masks) -> np.ndarray:
-    """For each edge: a column belongs to its row, and a row of an edge table to both of its ends."""
-    # The place after the last is where an unknown key's -1 leads.
-    of_source = np.append(rows[relation.source], False)[sources]
-    return of_source | (np.append(rows[relation.target], False)[targets] & relation.is_edge_table)
 
 
 def places_of(keys: pa.ChunkedArray | pa.Array, among: pa.ChunkedArray | pa.Array) -> np.ndarray:

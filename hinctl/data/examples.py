@@ -5,6 +5,11 @@ from typing import Self
 
 import numpy as np
 
+# The rarest class is rare if the commonest has this share of the rows. Among a few classes it also is below the second.
+DOMINANT_SHARE = 0.8
+RARE_SHARE = 0.04
+FEW_CLASSES = 5
+
 
 @dataclass(frozen=True)
 class Examples:
@@ -30,3 +35,21 @@ class Examples:
 
     def sample(self, count: int, seed: int) -> Self:
         return self.take(np.sort(np.random.default_rng(seed).permutation(len(self))[:count]))
+
+    def rare_class(self) -> int | None:
+        """Where each example has one class: the rarest, if it is rare."""
+        if self.labels.dtype != bool or self.labels.shape[1] < 2 or (self.labels.sum(axis=1) != 1).any():
+            return None
+        shares = self.labels.mean(axis=0)
+        rarest = int(np.where(shares > 0, shares, np.inf).argmin())
+        is_rare = shares.max() >= DOMINANT_SHARE or (len(shares) <= FEW_CLASSES and shares[rarest] < RARE_SHARE)
+        return rarest if is_rare and shares[rarest] < 1 else None
+
+    def stratified(self, count: int, seed: int) -> Self:
+        """A sample in which, if a class is rare, the classes take turns. A random one might have none of it."""
+        if self.rare_class() is None:
+            return self.sample(count, seed)
+        order = np.random.default_rng(seed).permutation(len(self))
+        labels = self.labels[order]
+        turns = labels.cumsum(axis=0)[labels]
+        return self.take(np.sort(order[np.argsort(turns, kind="stable")[:count]]))

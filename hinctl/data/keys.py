@@ -49,21 +49,36 @@ def _referring_text(cells: Cells, key: Cells | None) -> str:
     is_null = f"{{}} IN ({literals(NULL_WORDS)})"
     if cells.any(is_null.format(text)) and not (key and key.any(is_null.format(key.text))):
         text = f"(CASE WHEN NOT {is_null.format(text)} THEN {text} END)"
-    whole = f"regexp_full_match({{}}, '{WHOLE_NUMBER}')"
-    if cells.any(f"contains({text}, '.0') AND {whole.format(text)}") and not (key and key.any(whole.format(key.text))):
-        text = f"(CASE WHEN {whole.format(text)} THEN split_part({text}, '.', 1) ELSE {text} END)"
+    if _has_decimal_points(cells, key):
+        text = f"(CASE WHEN {_is_whole(text)} THEN split_part({text}, '.', 1) ELSE {text} END)"
     return text
 
 
-def check_key(staged: Staged) -> None:
+def _is_whole(text: str) -> str:
+    return f"contains({text}, '.0') AND regexp_full_match({text}, '{WHOLE_NUMBER}')"
+
+
+def _has_decimal_points(cells: Cells, key: Cells | None) -> bool:
+    """Whether it says 1.0 for the key 1."""
+
+    def look() -> bool:
+        return cells.is_text and cells.any(_is_whole(cells.sql)) and not (key and key.any(_is_whole(key.text)))
+
+    return cells.table.remember(("decimal points", cells.sql, key), look)
+
+
+def check_key(staged: Staged, may_be_empty: bool = False) -> None:
     if not staged.table.key or is_unique([staged[name] for name in staged.table.key]):
         return
     workspace = staged.workspace
     key = key_of(staged)
     faults = workspace.rows(
         f"""SELECT {key} AS key, count(*) OVER () FROM {staged.sql} GROUP BY key
-        HAVING count(*) > 1 OR key IS NULL ORDER BY key NULLS FIRST LIMIT 1"""
+        HAVING count(*) > 1 {"AND key IS NOT NULL" if may_be_empty else "OR key IS NULL"}
+        ORDER BY key NULLS FIRST LIMIT 1"""
     )
+    if not faults:
+        return
     value, count = faults[0]
     rows = workspace.rows(
         f"""SELECT rowid + 1, COLUMNS(*)::VARCHAR FROM {staged.sql}
@@ -94,6 +109,11 @@ class ForeignKey:
         keys: list[Cells | None] = [self.parent[name] for name in self.parent.table.key] or [None]
         own = [self.child[name] for name in (self.column, *self.reading.further)]
         return joined([referring_text(cells, key) for cells, key in zip(own, keys, strict=True)])
+
+    @property
+    def has_decimal_points(self) -> bool:
+        key = self.parent.table.key
+        return len(key) < 2 and _has_decimal_points(self.cells, self.parent[key[0]] if key else None)
 
     @property
     def orphans(self) -> str:

@@ -7,12 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
 
 from hinctl.data.cells import Cells
 from hinctl.data.sources import open_source
 from hinctl.data.sources.catalog import list_tables
 from hinctl.data.sources.failures import UnevenRows
-from hinctl.data.sources.source import Request, Source
+from hinctl.data.sources.source import NewFile, Request, Source
 from hinctl.data.spelling.dates import date_readings, parse_date
 from hinctl.data.spelling.missing import is_present
 from hinctl.data.spelling.numbers import decimal_marks, parse_number
@@ -32,7 +33,9 @@ def load_tables(workspace: Workspace, folder: Path, schema: Schema) -> dict[str,
     }
 
 
-def load_table(workspace: Workspace, folder: Path, name: str, table: Table, named: Iterable[str] = ()) -> Staged:
+def load_table(
+    workspace: Workspace, folder: Path, name: str, table: Table, named: Iterable[str] = (), new: NewFile | None = None
+) -> Staged:
     """`named` are the columns that the schema mentions. Only those are copied, where the schema lists all it needs."""
     named = tuple(named)
     if table.sql:
@@ -45,7 +48,19 @@ def load_table(workspace: Workspace, folder: Path, name: str, table: Table, name
     else:
         # Without a key every column counts towards whether a row is empty, and so towards the row numbers.
         is_complete = table.columns is not None and (table.key or table.edge) and not table.where
-        staged = _read(folder, name, Request(workspace, table, named), named if is_complete else None)
+        staged = _read(folder, name, Request(workspace, table, named, new=new), named if is_complete else None)
+    if table.where:
+        _filter(staged, table.where)
+    return staged
+
+
+def staged_from_arrow(workspace: Workspace, name: str, table: Table, rows: pa.Table) -> Staged:
+    """Empty rows are kept."""
+    view = workspace.new_name("given")
+    workspace.connection.register(view, rows.rename_columns([f"c{index}" for index in range(rows.num_columns)]))
+    source = Source(f"Table {quoted(name)}", f"FROM {view}", rows.column_names, [])
+    only = table.columns_read if table.key and not table.where else None
+    staged = Staged(workspace, name, table, source, only, keeps_empty=True)
     if table.where:
         _filter(staged, table.where)
     return staged
@@ -53,13 +68,14 @@ def load_table(workspace: Workspace, folder: Path, name: str, table: Table, name
 
 def _read(folder: Path, name: str, request: Request, only: Iterable[str] | None) -> Staged:
     source = open_source(folder, name, request)
+    is_scored = bool(request.new and request.new.is_scored)
     try:
-        staged = Staged(request.workspace, name, request.table, source, only)
+        staged = Staged(request.workspace, name, request.table, source, only, keeps_empty=is_scored)
     except UnevenRows:
         if request.untidy:
             raise
         return _read(folder, name, replace(request, untidy=True), only)
-    if source.delimiter:
+    if source.delimiter and not is_scored:
         _drop_total(staged)
     return staged
 

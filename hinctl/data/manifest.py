@@ -6,6 +6,8 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel
 
+from hinctl.data.spelling.keys import Spelling
+
 FORMAT_VERSION = 1
 # A standardised number is held within this many deviations, so that one outlier cannot dominate a row.
 MAX_DEVIATION = 5.0
@@ -28,6 +30,8 @@ class NodeType(BaseModel):
     role: Literal["entity", "feature", "derived"]
     count: int
     unseen: int = 0
+    # Whether its keys are truth values or whole numbers, which files spell in several ways.
+    spelling: Spelling = None
 
 
 class Relation(BaseModel):
@@ -62,6 +66,23 @@ class Relation(BaseModel):
         return self.name == quantiles_of(self.source)
 
 
+class ColumnProfile(BaseModel):
+    """What a column was like in training."""
+
+    # The share of its cells that are not empty.
+    filled: float = 1
+    # For numbers and dates: the least and the greatest, but for outliers.
+    bounds: tuple[float, float] | None = None
+    # For numbers: the percent or currency sign that all have, or "" if none has any.
+    unit: str | None = None
+    # For text: the words that were written with capitals beyond ASCII, other than the first letter or all.
+    mixed_case: list[str] = []
+
+    @property
+    def size(self) -> float:
+        return max(map(abs, self.bounds or [0]))
+
+
 class Encoder(BaseModel):
     """How one reading of a column becomes edges. The vocabulary of a value type is its nodes' keys."""
 
@@ -75,6 +96,7 @@ class Encoder(BaseModel):
     scale: list[float] = []
     # For numbers and dates: the upper bounds of every quantile atom but the last.
     cuts: list[float] = []
+    profile: ColumnProfile = ColumnProfile()
 
     @property
     def quantile_keys(self) -> list[str]:
@@ -92,6 +114,8 @@ class Target(BaseModel):
     # For a link task: the relations to predict. `table` is then the first one's source type, and `split` counts pairs.
     links: list[str] = []
     negatives: str = "all"
+    # The metric that the schema asks for, if any.
+    metric: str | None = None
 
     @property
     def title(self) -> str:
@@ -107,6 +131,10 @@ class Manifest(BaseModel):
     target: Target
     # The schema that the graph was compiled from.
     settings: dict[str, Any]
+    # For each table, the columns whose raw cells the file holds. A link task has none, nor has a file of hinctl 0.1.
+    raw_columns: dict[str, list[str]] = {}
+    # For each table with no header of its own, a digest of each row that `skip` passed over.
+    skipped_rows: dict[str, list[int]] = {}
 
     @property
     def predicted(self) -> list[Relation]:
@@ -123,6 +151,9 @@ class Manifest(BaseModel):
     def node_counts(self) -> dict[str, int]:
         return {node_type.name: node_type.count for node_type in self.node_types}
 
+    def node_type(self, name: str) -> NodeType:
+        return next(node_type for node_type in self.node_types if node_type.name == name)
+
     def relation(self, name: str) -> Relation:
         return next(relation for relation in self.relations if relation.name == name)
 
@@ -133,6 +164,9 @@ class Manifest(BaseModel):
         """The readings that make a relation. A table's quantiles are a second form of its numbers."""
         name = numbers_of(relation.source) if relation.holds_quantiles else relation.name
         return [encoder for encoder in self.encoders if encoder.relation == name]
+
+    def null_markers(self, table: str) -> list[str]:
+        return ["\\N", *self.settings["tables"][table].get("nulls", [])]
 
     def weight_column(self, relation: Relation) -> str | None:
         """An edge table's. Without one, an edge's weight is the number of its rows."""

@@ -7,7 +7,7 @@ from duckdb import DuckDBPyConnection
 
 from hinctl.data.database import Database, Matrix, as_cells
 from hinctl.data.manifest import Manifest, Relation
-from hinctl.data.store import edge_table, node_table
+from hinctl.data.store import edge_table, node_table, raw_table
 
 CHUNK_ENTRIES = 1 << 22
 
@@ -33,6 +33,13 @@ class HinReader:
             read = self._block if relation.is_dense else self._edges
             cells[relation.name] = read(relation, self.table(f"FROM {edge_table(index)}"))
         return Database(self.manifest, self.keys, cells)
+
+    def raw_rows(self) -> tuple[dict[str, pa.Table], np.ndarray]:
+        """The stored cells of each table, and the number of each of the target's rows there."""
+        stored = {name: self.table(f"FROM {raw_table(index)}") for index, name in enumerate(self.manifest.raw_columns)}
+        target = self.manifest.target.table
+        tables = {name: stored[name].rename_columns(["#", *names]) for name, names in self.manifest.raw_columns.items()}
+        return tables, self.numbers[target][stored[target]["id"].to_numpy()]
 
     def table(self, query: str) -> pa.Table:
         return self.connection.sql(query).to_arrow_table()

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from hinctl.data.cells import Cells
 from hinctl.data.keys import ForeignKey, joined, key_of
+from hinctl.data.kinship import ancestors, descendants
 from hinctl.data.sql import literals
 from hinctl.data.staging import Staged
 from hinctl.data.store import PARTS
@@ -75,16 +76,41 @@ def store_split(parts: Parts, label: Cells) -> None:
 
 
 def hide_unseen(target: Staged, foreign_keys: list[ForeignKey]) -> None:
-    """Mark the unseen target rows, and with them every row of another table that descends from one."""
+    """Mark the unseen target rows, the parents that only they have, and all rows that descend from either."""
     for foreign_key in foreign_keys:
-        foreign_key.child.unseen = "false"
+        foreign_key.child.unseen = foreign_key.parent.unseen = "false"
     target.unseen = "false"
-    changed = [target] if _hide(target, "SELECT id FROM parted WHERE unseen") else []
+    if not _hide(target, "SELECT id FROM parted WHERE unseen"):
+        return
+    joins = [(foreign_key.child.name, foreign_key.parent.name) for foreign_key in foreign_keys]
+    family = set(descendants(target.name, joins))
+    above = set(ancestors(target.name, joins)) - family
+    _hide_descendants([target], foreign_keys, {target.name})
+    # Rows of other tables, such as an account's payments, do not keep a parent in sight: they go with it.
+    holding = [foreign_key for foreign_key in foreign_keys if foreign_key.child.name in family | above]
+    parents = list(dict.fromkeys(key.parent for key in foreign_keys if key.parent.name in above))
+    while hidden := [parent for parent in parents if _hide(parent, _only_of_unseen(parent, holding))]:
+        _hide_descendants(hidden, foreign_keys, family | above)
+
+
+def _only_of_unseen(parent: Staged, foreign_keys: list[ForeignKey]) -> str:
+    """A query for its seen rows to which some rows refer, all of them unseen."""
+    references = " UNION ALL ".join(
+        f"SELECT {foreign_key.value} AS key, {foreign_key.child.unseen} AS unseen FROM {foreign_key.child.sql}"
+        for foreign_key in foreign_keys
+        if foreign_key.parent is parent
+    )
+    keys = f"SELECT key FROM ({references}) GROUP BY key HAVING bool_and(unseen)"
+    return f"SELECT rowid FROM {parent.sql} WHERE NOT {parent.unseen} AND ({key_of(parent)}) IN ({keys})"
+
+
+def _hide_descendants(parents: list[Staged], foreign_keys: list[ForeignKey], spared: set[str]) -> None:
+    changed = list(parents)
     while changed:
         parent = changed.pop()
         for foreign_key in foreign_keys:
             child = foreign_key.child
-            if foreign_key.parent is parent and child is not target:
+            if foreign_key.parent is parent and child.name not in spared:
                 hidden_keys = f"SELECT {key_of(parent)} FROM {parent.sql} WHERE {parent.unseen}"
                 is_descendant = f"NOT {child.unseen} AND ({foreign_key.value}) IN ({hidden_keys})"
                 if _hide(child, f"SELECT rowid FROM {child.sql} WHERE {is_descendant}"):

@@ -18,9 +18,15 @@ class Staged:
     """A table's rows in file order. A row's `rowid` is its node id."""
 
     def __init__(
-        self, workspace: Workspace, name: str, table: Table, source: Source, only: Iterable[str] | None
+        self,
+        workspace: Workspace,
+        name: str,
+        table: Table,
+        source: Source,
+        only: Iterable[str] | None,
+        keeps_empty: bool = False,
     ) -> None:
-        """Copy the columns named in `only`, or all. Rows in which those are all empty are left out."""
+        """Copy the columns named in `only`, or all. Rows in which those are all empty are left out, by default."""
         self.workspace = workspace
         self.name = name
         self.table = table
@@ -43,7 +49,7 @@ class Staged:
             self.count: int = workspace.value(f"CREATE TEMP TABLE {self.sql} AS {query}")
         # As a filter of that query, this would clean every cell twice.
         is_empty = " AND ".join(f"c{index} IS NULL" for index in kept)
-        if workspace.rows(f"SELECT 1 FROM {self.sql} WHERE {is_empty} LIMIT 1"):
+        if not keeps_empty and workspace.rows(f"SELECT 1 FROM {self.sql} WHERE {is_empty} LIMIT 1"):
             self.keep_rows(f"FROM {self.sql} WHERE NOT ({is_empty})")
 
     @property

@@ -22,6 +22,10 @@ def edge_table(index: int) -> str:
     return f"data.edges_{index}"
 
 
+def raw_table(index: int) -> str:
+    return f"data.rows_{index}"
+
+
 def is_database(path: Path) -> bool:
     with path.open("rb") as file:
         return file.read(MAGIC_OFFSET + len(MAGIC))[MAGIC_OFFSET:] == MAGIC

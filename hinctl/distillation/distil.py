@@ -8,6 +8,7 @@ import torch
 
 from hinctl.artifacts.card import FORMAT_VERSION, Card
 from hinctl.artifacts.student_file import StudentFile
+from hinctl.artifacts.trained_rows import TRAINED_ROWS, row_digests
 from hinctl.distillation.features import student_features
 from hinctl.distillation.hg2m import distillation_set
 from hinctl.distillation.student import Student, StudentSettings
@@ -39,6 +40,8 @@ def distil(teacher: Model, card: Card, settings: StudentSettings, seed: int) -> 
     student.learn(course, "student")
     file = file_of(student, card, seed)
     file.card.warn_if_constant()
+    if isinstance(task, RowTask):
+        file.arrays[TRAINED_ROWS] = np.sort(row_digests(task.graph, task.known.rows))
     return file, course.report
 
 
@@ -47,6 +50,9 @@ def file_of(student: Student, teacher: Card, seed: int) -> StudentFile:
     manifest = student.task.graph.manifest
     card = Card(
         **teacher.model_dump(include={"graph", "task", "classes", "selection", "refit", "baseline"}),
+        cross_validated=teacher.cross_validated,
+        telling_inputs=teacher.telling_inputs,
+        metric=student.task.headline,
         format_version=FORMAT_VERSION,
         seed=seed,
         role="student",

@@ -1,15 +1,20 @@
 """Which features a student needs to keep up with its teacher."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from hinctl.data.examples import Examples
+from hinctl.data.kinship import ancestors
 from hinctl.data.manifest import Manifest
-from hinctl.features.candidates import Candidates
-from hinctl.features.choice import CERTAIN, Ranking
+from hinctl.features.candidates import LONGEST_PATH, Candidates
+from hinctl.features.choice import CERTAIN, SAMPLE_ROWS, Ranking
 from hinctl.features.encoded import EncodedFeatures
 from hinctl.features.feature import Feature
+from hinctl.features.novelty import always_new, new_key_shares
 from hinctl.features.peer_labels import choose_peer_labels
-from hinctl.graph.metapaths import MetaPath
+from hinctl.graph.metapaths import MetaPath, Step
+from hinctl.graph.selection import Selection
 from hinctl.models.model import Model
 from hinctl.progress import log
 from hinctl.schema.models import Schema
@@ -23,16 +28,20 @@ MAX_LABEL_PATHS = 4
 MAX_FROM_LABELS = 64
 # A feature with this share is worth a message, if a student cannot have it.
 NOTABLE_SHARE = 0.05
+# Of the validation rows: those whose parent has no training row.
+OFTEN_NEW = 0.1
 
 
 def student_features(teacher: Model) -> EncodedFeatures:
     """What the teacher's trees read, and what the labels depend on beyond the reach of a row's own keys."""
     task = teacher.task
     graph = task.graph
-    candidates = Candidates(graph, teacher.selection)
+    selection = _with_parents(teacher.selection, graph.manifest)
+    candidates = Candidates(graph, selection)
     dropping = _dropping(graph.manifest)
     importances = {feature: share for feature, share in teacher.importances().items() if _is_numeric_input(feature)}
-    lost = [feature for feature in importances if not _can_be_computed(feature, dropping)]
+    new_keys = always_new(graph, task.train, task.valid) if graph.manifest.target.split["unseen"] else set()
+    lost = [feature for feature in importances if not _can_be_computed(feature, dropping, new_keys)]
     if notable := [feature.name(graph.manifest) for feature in lost if importances[feature] > NOTABLE_SHARE]:
         log.warning("A student cannot compute %s, and may fall behind its teacher on new rows.", some(notable, 3))
     shares = {feature: share for feature, share in importances.items() if feature not in lost}
@@ -40,9 +49,10 @@ def student_features(teacher: Model) -> EncodedFeatures:
     features = list(shares)[: min(MAX_FROM_TREES, int(np.sum(left > NEGLIGIBLE_SHARE)))]
 
     train, valid = (Examples(part.rows, task.targets(part.labels), part.groups) for part in (task.train, task.valid))
-    far = [feature for feature in candidates.related() if _is_beyond_keys(feature) and feature.is_in(teacher.selection)]
-    far = [feature for feature in far if _is_numeric_input(feature) and _can_be_computed(feature, dropping)]
+    far = [feature for feature in candidates.related() if _is_beyond_keys(feature) and feature.is_in(selection)]
+    far = [feature for feature in far if _is_numeric_input(feature) and _can_be_computed(feature, dropping, new_keys)]
     features += Ranking(far, graph, train).unlike(far, MAX_BEYOND_KEYS, CERTAIN)
+    features += _of_new_parents(teacher, candidates, dropping, new_keys)
 
     def is_far_key(path: MetaPath) -> bool:
         """A parent's, or one that a grandchild names."""
@@ -52,13 +62,43 @@ def student_features(teacher: Model) -> EncodedFeatures:
         return (is_named or (path.length > 1 and path.steps[1].relation.is_edge_table)) and not _returns(path)
 
     learned: dict[Feature, np.ndarray] = {}
-    found = [peers for peers, _ in choose_peer_labels(graph, teacher.selection, train, valid, 0, is_far_key)]
+    found = [peers for peers, _ in choose_peer_labels(graph, selection, train, valid, 0, is_far_key)]
     for peers in [peers for peers in found if len(peers.paths) == 1][:MAX_LABEL_PATHS]:
-        if len(learned) + task.outputs <= MAX_FROM_LABELS:
+        if sum(feature.is_from_labels for feature in features) + task.outputs <= MAX_FROM_LABELS:
             of_path, stored = peers.for_student(graph, range(task.outputs))
-            features += [feature for feature in of_path if _can_be_computed(feature, dropping)]
+            features += [feature for feature in of_path if _can_be_computed(feature, dropping, new_keys)]
             learned |= stored
     return EncodedFeatures.fitted(list(dict.fromkeys(features)), graph, learned)
+
+
+def _with_parents(selection: Selection, manifest: Manifest) -> Selection:
+    """Pre-propagation brings a teacher its parents' columns even along foreign keys that are switched off."""
+    joins = [relation for relation in manifest.relations if relation.is_foreign_key]
+    above = ancestors(manifest.target.table, [(relation.source, relation.target) for relation in joins])
+    if not (upwards := [relation.name for relation in joins if relation.source in above]):
+        return selection
+    edges = tuple(dict.fromkeys([*selection.edges, *upwards]))
+    return replace(selection, edges=edges, depth=max(selection.depth, min(LONGEST_PATH, len(above))))
+
+
+def _of_new_parents(teacher: Model, candidates: Candidates, dropping: set[str], new_keys: set[Step]) -> list[Feature]:
+    """Where a key is often new it cannot stand for its parent, so a student reads what its teacher follows."""
+    task = teacher.task
+    graph = task.graph
+    shares = new_key_shares(graph, task.train, task.valid)
+    often = {step for step, share in shares.items() if step.leads_to_parent and share > OFTEN_NEW}
+    if not often:
+        return []
+    features = [
+        feature
+        for feature in candidates.related()
+        if not feature.path.steps and feature.steps[0] in often and feature.is_in(candidates.selection)
+        if _is_numeric_input(feature) and _can_be_computed(feature, dropping, new_keys)
+        if not feature.reads_siblings(graph.target)
+    ]
+    rows = np.arange(0, graph.target_count, -(-graph.target_count // SAMPLE_ROWS))
+    answers = Examples(rows, teacher.predict(graph, rows))
+    return Ranking(features, graph, answers).unlike(features, MAX_BEYOND_KEYS, CERTAIN)
 
 
 def _is_numeric_input(feature: Feature) -> bool:
@@ -66,8 +106,10 @@ def _is_numeric_input(feature: Feature) -> bool:
     return not feature.is_categorical and (not feature.is_own or feature.cells[0].step.relation.holds_numbers)
 
 
-def _can_be_computed(feature: Feature, dropping: set[str]) -> bool:
-    """A student cannot tell which keys training would have dropped, and so cannot count them alike."""
+def _can_be_computed(feature: Feature, dropping: set[str], new_keys: set[Step]) -> bool:
+    """A student cannot tell which keys training would have dropped, and has no series for a parent that is new."""
+    if feature.has_window and feature.steps[0] in new_keys:
+        return False
     counted = [step for step in feature.path.steps if step.relation.is_edge_table]
     counted += [cell.step for cell in feature.cells if cell.kind == "code"]
     return not _returns(feature.path) and not any(step.name in dropping for step in counted)

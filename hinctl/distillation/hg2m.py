@@ -44,7 +44,7 @@ def distillation_set(teacher: Model, card: Card, student: Student, seed: int) ->
     features = [*teacher.importances(), *student.importances()]
     count = affordable_rows(graph, features) if settings.made_up_rows is None else settings.made_up_rows
     # Validation rows stay new to a student that will meet new rows, and to one whose teacher knows their labels.
-    is_new = card.refit or (graph.manifest.target.split["unseen"] and not count)
+    is_new = card.refit or graph.manifest.target.split["unseen"]
     taught = np.delete(rows, task.valid.rows) if is_new else rows
     report: dict[str, Any] = {}
     if is_plus:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from hinctl.artifacts.student_file import StudentFile, TowerInputs, inputs_for, packed
 from hinctl.data.examples import Examples
 from hinctl.data.manifest import Manifest
-from hinctl.distillation.inputs import Batch, InputMatrices, vocabularies
+from hinctl.distillation.inputs import Batch, InputMatrices, learnable_keys, vocabularies
 from hinctl.distillation.targets import DistillationSet, Targets
 from hinctl.features.encoded import PIECES, EncodedFeatures
 from hinctl.features.feature import Feature
@@ -126,13 +126,16 @@ class Student(NeuralModel):
         graph = task.graph
         encoded = encoded or EncodedFeatures()
         inputs = {name: inputs_for(graph.manifest, name, settings.inputs, selection) for name in graph.targets}
-        reads = [TowerInputs(name, paths, vocabularies(graph, paths), encoded) for name, paths in inputs.items()]
+        learnable = learnable_keys(task, inputs[graph.target]) if isinstance(task, RowTask) else {}
+        reads = [
+            TowerInputs(name, paths, vocabularies(graph, paths, learnable), encoded) for name, paths in inputs.items()
+        ]
         self._build(reads, outputs or task.train.labels.shape[1])
         self.forms = np.zeros(0, np.float32)
 
     @property
     def is_blind(self) -> bool:
-        return not all(len(tower.vectors) + len(tower.dense) for tower in self.towers)
+        return not all(tower.reads.inputs or len(tower.dense) for tower in self.towers)
 
     @property
     def last_layer(self) -> nn.Module:
@@ -155,8 +158,8 @@ class Student(NeuralModel):
         features = [feature for feature in self.towers[0].reads.encoded.features if not feature.is_from_labels]
         return dict.fromkeys(features, 1 / max(1, len(features)))
 
-    def inputs(self, graph: Graph) -> list[InputMatrices]:
-        return [InputMatrices(graph, tower.reads) for tower in self.towers]
+    def inputs(self, graph: Graph, as_new: bool = False) -> list[InputMatrices]:
+        return [InputMatrices(graph, tower.reads, as_new) for tower in self.towers]
 
     def view(self, graph: Graph, inputs: list[InputMatrices], rows: np.ndarray) -> list[Batch]:
         """Of target rows that are grouped by type."""
@@ -179,7 +182,7 @@ class Student(NeuralModel):
 
     def learn(self, course: DistillationSet, title: str | None) -> None:
         """Minimise the weighted loss of its targets. Stop on the rows that it holds out, else on validation."""
-        inputs = self.inputs(course.graph)
+        inputs = self.inputs(course.graph, as_new=True)
         losses = self.epoch_losses(course.graph, inputs, course.targets)
         rows, answers = course.held_out or (np.arange(course.graph.target_count), None)
         view = self.view(course.graph, inputs, rows)

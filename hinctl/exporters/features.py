@@ -28,7 +28,7 @@ def write_features(
     if not isinstance(task, RowTask):
         raise InputError(f"A '{task.KIND}' task has no table of features. Use --format embeddings.")
     train = Examples(task.train.rows, task.targets(task.train.labels))
-    features = features or choose_features(task.graph, selection, train, "features")
+    features = features or choose_features(task.graph, selection, train, task.valid, "features")
     if not features:
         raise InputError(f"{whole.target} has no features under this selection. Switch on more of it.")
     names = _distinct([feature.name(whole.manifest) for feature in features])

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet
 from scipy import sparse
 
 from hinctl.artifacts.student_file import StudentFile
+from hinctl.compiler.new_tables import InMemory
 from hinctl.data.database import Database, as_cells
 from hinctl.data.manifest import Manifest
 from hinctl.data.sql import open_workspace
@@ -51,10 +51,11 @@ def difference(student: StudentFile, predictor: StudentPredictor) -> float:
 
 def _compiled(probes: Probes, predictor: StudentPredictor) -> NewRows:
     with TemporaryDirectory() as scratch, open_workspace(Path(scratch, "rows")) as workspace:
-        files = {name: Path(scratch, f"{index}.parquet") for index, name in enumerate(probes.tables)}
-        for name, columns in probes.tables.items():
-            pyarrow.parquet.write_table(pa.table({key: as_array(cells) for key, cells in columns.items()}), files[name])
-        new = predictor.reader(workspace, files, "cpu").nodes(probes.described)[0]
+        tables = {
+            name: pa.table({key: as_array(cells) for key, cells in columns.items()})
+            for name, columns in probes.tables.items()
+        }
+        new = predictor.reader(workspace, InMemory(tables, is_stored=True), "cpu").nodes(probes.described)[0]
     for column in probes.columns:
         if column.form == "vector":
             missing = np.full(column.width, np.nan)

@@ -9,6 +9,7 @@ from hinctl.data.examples import Examples
 from hinctl.features.candidates import Candidates
 from hinctl.features.compute import compute
 from hinctl.features.feature import Feature
+from hinctl.features.novelty import always_new, needs_known_siblings
 from hinctl.graph.hin import Graph
 from hinctl.graph.selection import Selection
 from hinctl.progress import progress
@@ -30,11 +31,15 @@ CERTAIN = 5.0
 MAX_CORRELATION = 0.98
 
 
-def choose_features(graph: Graph, selection: Selection, examples: Examples, title: str | None = None) -> list[Feature]:
+def choose_features(
+    graph: Graph, selection: Selection, examples: Examples, valid: Examples, title: str | None = None
+) -> list[Feature]:
     """The target's and its parents' columns, which may matter only together, and the aggregates that tell most."""
     candidates = Candidates(graph, selection)
     own = candidates.own()
+    new_keys = always_new(graph, examples, valid)
     related = [feature for feature in candidates.related() if feature.is_in(selection)]
+    related = [feature for feature in related if not needs_known_siblings(feature, new_keys, graph)]
     ranking = Ranking([feature for feature in (*own, *related) if not feature.is_categorical], graph, examples, title)
     indicators = [feature for feature in own if feature.cells[0].kind == "indicator"]
     numbers = [feature for feature in own if feature.cells[0].kind in ("number", "size")]
@@ -66,7 +71,7 @@ class Ranking:
     """Judges features on a sample of examples, by the share of the labels' variance that their quantiles explain."""
 
     def __init__(self, features: Sequence[Feature], graph: Graph, examples: Examples, title: str | None = None) -> None:
-        sample = examples.sample(SAMPLE_ROWS, 0)
+        sample = examples.stratified(SAMPLE_ROWS, 0)
         labels = sample.labels.astype(np.float64)
         if labels.shape[1] == 1:
             # A heavy tail would let a few rows choose.

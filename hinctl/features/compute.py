@@ -29,7 +29,7 @@ def compute(
     """[nodes, features], NaN where there is no value. All of a node's are NaN if it is -1.
 
     Parents' features are looked up in `stored`, if given. For a parent, `askers` has the target row that each of
-    `nodes` is read for, or -1. That row is left out of its aggregates, as are all new rows.
+    `nodes` is read for, or -1. That row is left out of its aggregates, as are all new target rows.
     """
     values = np.full((len(nodes), len(features)), np.nan, order="F")
     places = np.flatnonzero(nodes >= 0)
@@ -62,7 +62,7 @@ def _along(
     askers: np.ndarray | None,
 ) -> Iterator[np.ndarray]:
     distinct, owners = np.unique(nodes, return_inverse=True) if path.steps else (nodes, np.arange(len(nodes)))
-    events = Events(graph, path, distinct, only_seen=askers is not None)
+    events = Events(graph, path, distinct, of_parents=askers is not None)
     left_out = np.full(len(nodes), -1)
     if askers is not None and path.steps and path.end == graph.target:
         left_out = events.find(owners, askers)
@@ -80,7 +80,7 @@ def _over_window(feature: Feature, graph: Graph, nodes: np.ndarray) -> np.ndarra
     dates = numbers[:, feature.window.date.index]
     to_parents = graph.arc(feature.path.steps[0]).weights
     parents = np.unique(to_parents[nodes].indices)
-    events = Events(graph, feature.path.tail(1), parents, only_seen=True).latest(nodes, dates, feature.window.rows)
+    events = Events(graph, feature.path.tail(1), parents).latest(nodes, dates, feature.window.rows)
     values = numbers[events.nodes[-1], feature.cells[0].index]
     return events.aggregate(feature.aggregate, values, np.arange(len(nodes)), np.full(len(nodes), -1))
 

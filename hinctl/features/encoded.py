@@ -57,9 +57,14 @@ class EncodedFeatures:
     @property
     def parent_features(self) -> dict[str, list[Feature]]:
         by_type = defaultdict[str, dict[Feature, None]](dict)
-        for cell in (cell for feature in self.features for cell in feature.cells):
-            if cell.inner:
-                by_type[cell.step.sender][cell.inner] = None
+        features = list(self.features)
+        # The list grows as it is read: a parent that is new may have one that is known.
+        for feature in features:
+            for cell in feature.cells:
+                if cell.inner and not cell.inner.window:
+                    features.append(cell.inner)
+                if cell.inner:
+                    by_type[cell.step.sender][cell.inner] = None
         return {name: list(features) for name, features in by_type.items()}
 
     @property
@@ -67,8 +72,11 @@ class EncodedFeatures:
         """Of the encoding, so that its length does not grow with the number of features."""
         return 2 / np.sqrt(max(1, self.centres.size))
 
-    def values(self, graph: Graph, rows: np.ndarray) -> np.ndarray:
-        """[rows, features], with the stored values of parents and not the graph's."""
+    def values(self, graph: Graph, rows: np.ndarray, as_new: bool = False) -> np.ndarray:
+        """[rows, features], with the stored values of parents and not the graph's.
+
+        Those cover a parent's every row. `as_new` leaves each row out of its own siblings, as a new one is.
+        """
         columns = self.parent_features
 
         def stored(features: list[Feature], nodes: np.ndarray) -> np.ndarray:
@@ -77,12 +85,16 @@ class EncodedFeatures:
             values = self.parent_values[name][:, [columns[name].index(feature) for feature in features]]
             return np.vstack([values, np.full(len(features), np.nan)])[places]
 
-        return compute(self.features, graph, rows, stored)
+        values = compute(self.features, graph, rows, stored)
+        if as_new:
+            places = [place for place, feature in enumerate(self.features) if feature.reads_siblings(graph.target)]
+            values[:, places] = compute([self.features[place] for place in places], graph, rows)
+        return values
 
-    def positions(self, graph: Graph, rows: np.ndarray) -> np.ndarray:
+    def positions(self, graph: Graph, rows: np.ndarray, as_new: bool = False) -> np.ndarray:
         """How many pieces lie below each value, or -1 where it is missing: [rows, features]."""
         positions = np.empty((len(rows), len(self.features)), np.float32)
-        for column, (values, knots) in enumerate(zip(self.values(graph, rows).T, self.knots, strict=True)):
+        for column, (values, knots) in enumerate(zip(self.values(graph, rows, as_new).T, self.knots, strict=True)):
             knots = knots[~np.isnan(knots)]
             positions[:, column] = np.where(np.isnan(values), -1, np.interp(values, knots, np.arange(len(knots))))
         return positions

@@ -7,13 +7,16 @@ import scipy
 
 from hinctl.data.database import Matrix
 from hinctl.features.feature import Aggregate
-from hinctl.graph.hin import Graph
+from hinctl.graph.hin import Graph, kept_entries
 from hinctl.graph.metapaths import MetaPath
 
 
 class Events:
-    def __init__(self, graph: Graph, path: MetaPath, owners: np.ndarray, only_seen: bool = False) -> None:
-        """With `only_seen` no new row is an event, so that no row's features depend on those scored beside it."""
+    def __init__(self, graph: Graph, path: MetaPath, owners: np.ndarray, of_parents: bool = False) -> None:
+        """Those `of_parents` have no new target row, so that no row's features depend on those scored beside it.
+
+        Of other tables they have new rows only where the parent is new itself.
+        """
         # Owner i has the events from offsets[i] to offsets[i + 1].
         self.offsets = np.arange(len(owners) + 1)
         # For each level of the path, from the owner's on: the node that each event has there.
@@ -22,8 +25,10 @@ class Events:
         self.weights = np.ones(len(owners))
         for step in path.steps:
             edges = graph.arc(step).entries[self.nodes[-1]]
-            if only_seen:
-                edges = edges[:, : graph.seen[step.sender]]
+            if of_parents and graph.sizes[step.sender] > graph.seen[step.sender]:
+                takes_new = (self.nodes[0] >= graph.seen[path.start]) & (step.sender != graph.target)
+                is_seen = edges.indices < graph.seen[step.sender]
+                edges = kept_entries(edges, is_seen | np.repeat(takes_new, np.diff(edges.indptr)))
             if step.relation.is_edge_table and not graph.manifest.weight_column(step.relation):
                 edges = _with_repeats(edges)
             self.nodes = [*(np.repeat(nodes, np.diff(edges.indptr)) for nodes in self.nodes), edges.indices]

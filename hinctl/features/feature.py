@@ -71,6 +71,15 @@ class Feature:
     def is_from_labels(self) -> bool:
         return any(cell.leaf.kind == "label" for cell in self.cells)
 
+    def reads_siblings(self, target: str) -> bool:
+        """Whether it aggregates a parent's rows in the target's table."""
+        inner = [cell.inner for cell in self.cells if cell.inner]
+        return any(target in one.path.node_types[1:] or one.reads_siblings(target) for one in inner)
+
+    @property
+    def has_window(self) -> bool:
+        return bool(self.window) or any(cell.inner.has_window for cell in self.cells if cell.inner)
+
     @property
     def steps(self) -> list[Step]:
         """All that lead from one row to another."""

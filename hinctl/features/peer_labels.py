@@ -42,26 +42,26 @@ class PeerLabels:
     def for_student(self, graph: Graph, outputs: range) -> tuple[list[Feature], dict[Feature, np.ndarray]]:
         """As a mean over the rows that a student is given, of a value that it stores for each key that those name.
 
-        Gives a feature for each output, and the stored values by those features' inner ones.
+        Gives a feature for each output; and the stored values of their inner ones, for each type on the path. So a new
+        parent takes its value from the keys and categories that it names.
         """
         (path,) = self.paths
         level = next(level for level, step in enumerate(path.steps) if not step.leads_to_children)
-        step = path.steps[level]
-        rest = path.tail(level + 1)
-        stored = (
-            _averaged(_reached(graph, (rest,), np.arange(graph.seen[rest.start])), self.effects)
-            if rest.steps
-            else self.effects
-        )
         key = " ".join(step.name for step in path.steps)
-        inner = {
-            Feature(MetaPath(rest.start), (Cell(0, path.steps[-1], "label", key, output),)): output
-            for output in outputs
-        }
-        rows = path.head(level + step.relation.is_edge_table)
-        cells = (Cell(level, step, "parent", inner=feature) for feature in inner)
-        features = [Feature(rows, (cell,), "mean" if rows.steps else None) for cell in cells]
-        return features, {feature: stored[:, output] for feature, output in inner.items()}
+        features = [Feature(MetaPath(path.end), (Cell(0, path.steps[-1], "label", key, output),)) for output in outputs]
+        stored: dict[Feature, np.ndarray] = {}
+        for taken in range(path.length, level, -1):
+            rest = path.tail(taken)
+            nodes = np.arange(graph.seen[rest.start])
+            effects = _averaged(_reached(graph, (rest,), nodes), self.effects) if rest.steps else self.effects
+            values = np.where(effects[:, -1:] > 0, effects, np.nan)
+            stored |= {feature: values[:, output] for feature, output in zip(features, outputs, strict=True)}
+            step = path.steps[taken - 1]
+            is_first = taken - 1 == level
+            rows = path.head(level + step.relation.is_edge_table) if is_first else MetaPath(step.receiver)
+            cells = [Cell(level if is_first else 0, step, "parent", inner=feature) for feature in features]
+            features = [Feature(rows, (cell,), "mean" if rows.steps else None) for cell in cells]
+        return features, stored
 
     def as_features(self) -> list[Feature]:
         """The same paths, in the form that a model's file holds."""

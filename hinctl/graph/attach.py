@@ -3,21 +3,35 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from hinctl.data.database import Database, NewCells, as_cells, belongs_to, places_of
+from hinctl.data.database import Database, Masks, NewCells, Rewritten, as_cells, places_of
 from hinctl.data.manifest import Manifest
+from hinctl.data.spelling.keys import other_spellings, spelling_of
 from hinctl.graph.hin import Graph
 
 Ends = dict[str, tuple[np.ndarray, np.ndarray]]
 
 
+class Reach(NamedTuple):
+    """Each of `starts`, a row of the table `start` or -1, leads to the row beside it in `ends`."""
+
+    start: str
+    starts: np.ndarray
+    end: str
+    ends: np.ndarray
+
+
 @dataclass
 class NewRows:
-    """Rows of the target table, and of the tables that descend from it."""
+    """Rows of the target table, of the tables that descend from it, and of any others that were given."""
 
+    # The names of the target and of its descendants.
+    family: list[str]
     # For each table of nodes: its rows' keys.
     keys: dict[str, pa.ChunkedArray] = field(default_factory=dict)
     # For each sparse relation of these tables: the keys `source` and `target`, and a `weight`.
@@ -30,41 +44,44 @@ def attach(database: Database, new: NewRows) -> tuple[Graph, np.ndarray, dict[st
     """The graph with these rows, each new row's number in the first table, and each relation's count of unknown keys.
 
     A row whose key the database has takes that node's place, and the rows that descended from the old one are cut off.
+    A known parent takes its given columns and keeps its children. A new one brings the children that are given.
     """
     manifest = database.manifest
+    edges_by_key = {name: _respelt(database, name, edges) for name, edges in new.edges.items()}
     keys = dict(database.keys)
-    for name, given in [*new.keys.items(), *_values_named(manifest, new)]:
-        added = given.filter(pa.array(places_of(given, keys[name]) < 0)).unique()
+    for name, given in [*new.keys.items(), *_values_named(manifest, edges_by_key)]:
+        added = given.filter(pa.array(places_of(given, keys[name]) < 0, pa.bool_())).unique()
         keys[name] = pa.chunked_array([*keys[name].chunks, added], pa.string())
     numbers = {name: places_of(given, keys[name]) for name, given in new.keys.items()}
     ends: Ends = {}
     for relation in manifest.relations:
-        if (edges := new.edges.get(relation.name)) is not None:
+        if (edges := edges_by_key.get(relation.name)) is not None:
             sources = places_of(edges["source"], keys[relation.source])
             ends[relation.name] = sources, places_of(edges["target"], keys[relation.target])
-    table = next(iter(new.keys))
+    table = new.family[0]
     replaced = {name: np.zeros(len(of_type), bool) for name, of_type in keys.items()}
     replaced[table][numbers[table]] = True
-    _mark_descendants(database, table, ends, replaced)
+    _spread(_descents(database, new.family, ends), replaced)
+    written = _with_parents(database, new.family, numbers, ends, replaced)
 
     cells = NewCells()
     unknown = Counter[str]()
     for relation in manifest.relations:
         name = relation.name
         if name in new.blocks:
-            is_wanted = replaced[relation.source][numbers[relation.source]]
+            is_wanted = written.rows[relation.source][numbers[relation.source]]
             block = as_cells(manifest, relation, new.blocks[name][is_wanted])
             cells.blocks[name] = numbers[relation.source][is_wanted], block
         elif name in ends:
             sources, targets = ends[name]
-            is_wanted = belongs_to(relation, sources, targets, replaced)
+            is_wanted = written.holds(relation, sources, targets)
             kept = is_wanted & (sources >= 0) & (targets >= 0)
             cells.add_edges(name, True, sources[kept], targets[kept], new.edges[name]["weight"].to_numpy()[kept])
             unknown[name] = int((is_wanted & ~kept).sum())
             for end, places in ((relation.source, sources), (relation.target, targets)):
                 if end not in new.keys:
                     unknown[name] += int((is_wanted & (places >= len(database.keys[end]))).sum())
-    return Graph.of(database.with_rows(keys, cells, replaced), replaced), numbers[table], dict(+unknown)
+    return Graph.of(database.with_rows(keys, cells, written), replaced), numbers[table], dict(+unknown)
 
 
 def open_vocabularies(manifest: Manifest) -> set[str]:
@@ -77,27 +94,70 @@ def open_vocabularies(manifest: Manifest) -> set[str]:
     return {relation.name for relation in manifest.relations if {relation.source, relation.target} & values} - words
 
 
-def _values_named(manifest: Manifest, new: NewRows) -> Iterator[tuple[str, pa.ChunkedArray]]:
-    names = open_vocabularies(manifest) & new.edges.keys()
+def _respelt(database: Database, name: str, edges: pa.Table) -> pa.Table:
+    """With each value in the spelling that the database has it in."""
+    relation = database.manifest.relation(name)
+    if any(encoder.type == "text" for encoder in database.manifest.encoders_of(relation)):
+        return edges
+    for place, node_type in enumerate((relation.source, relation.target)):
+        known = database.keys[node_type]
+        if database.manifest.node_type(node_type).kind == "values" and (places_of(edges[place], known) < 0).any():
+            spelling = spelling_of(known)
+            own = dict(zip(known.to_pylist(), known.to_pylist(), strict=True))
+            key_of = {other: key for key in own for other in other_spellings(key, spelling)} | own
+            found = pc.index_in(edges[place], value_set=pa.array(list(key_of), pa.string()))
+            respelt = pc.coalesce(pa.array(list(key_of.values()), pa.string()).take(found), edges[place])
+            edges = edges.set_column(place, edges.column_names[place], respelt)
+    return edges
+
+
+def _values_named(manifest: Manifest, edges: dict[str, pa.Table]) -> Iterator[tuple[str, pa.ChunkedArray]]:
+    names = open_vocabularies(manifest) & edges.keys()
     values = {node_type.name for node_type in manifest.node_types if node_type.kind == "values"}
     for relation in manifest.relations:
         for end, node_type in (("source", relation.source), ("target", relation.target)):
             if relation.name in names and node_type in values:
-                yield node_type, new.edges[relation.name][end]
+                yield node_type, edges[relation.name][end]
 
 
-def _mark_descendants(database: Database, table: str, ends: Ends, marked: dict[str, np.ndarray]) -> None:
-    """Mark every row of another table, old or new, that descends from a marked one."""
-    descents = [
-        (relation, children, parents)
+def _descents(database: Database, family: list[str], ends: Ends) -> list[Reach]:
+    """From a row to its children, old and new, in the tables that descend from the target."""
+    return [
+        Reach(relation.target, parents, relation.source, children)
         for relation in database.manifest.relations
-        if relation.is_foreign_key and relation.name in ends and relation.source != table
+        if relation.is_foreign_key and relation.name in ends and relation.source in family[1:]
+        if relation.target in family
         for children, parents in (database.cells[relation.name].nonzero(), ends[relation.name])
     ]
+
+
+def _with_parents(
+    database: Database, family: list[str], numbers: dict[str, np.ndarray], ends: Ends, replaced: Masks
+) -> Rewritten:
+    """The `replaced` rows, the given rows that they lead to, and the given children of those that are new."""
+    rows = {name: marked.copy() for name, marked in replaced.items()}
+    is_new = {name: np.arange(len(marked)) >= len(database.keys[name]) for name, marked in rows.items()}
+    others = {name: np.isin(np.arange(len(rows[name])), numbers[name]) for name in numbers if name not in family}
+    joins = [relation for relation in database.manifest.relations if relation.name in ends]
+    reaches = []
+    for relation in (relation for relation in joins if relation.is_foreign_key or relation.is_edge_table):
+        sides = list(zip((relation.source, relation.target), ends[relation.name], strict=True))
+        for (start, starts), (end, reached) in (sides, sides[::-1]):
+            if end in others:
+                is_open = np.append(others[end], False)[reached]
+                if relation.is_edge_table or starts is not sides[0][1]:
+                    is_open &= np.append(is_new[start] | replaced[start], False)[starts]
+                reaches.append(Reach(start, starts[is_open], end, reached[is_open]))
+    _spread(reaches, rows)
+    return Rewritten(rows, {name: rows[name] & (is_new[name] | replaced[name]) for name in rows})
+
+
+def _spread(reaches: list[Reach], marked: Masks) -> None:
+    """Mark every row that a marked one leads to."""
     has_grown = True
     while has_grown:
         has_grown = False
-        for relation, children, parents in descents:
-            reached = children[np.append(marked[relation.target], False)[parents]]
-            has_grown |= not marked[relation.source][reached].all()
-            marked[relation.source][reached] = True
+        for reach in reaches:
+            reached = reach.ends[np.append(marked[reach.start], False)[reach.starts]]
+            has_grown |= not marked[reach.end][reached].all()
+            marked[reach.end][reached] = True

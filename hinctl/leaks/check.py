@@ -1,4 +1,4 @@
-"""Tries each column of the target table, and of every table one join away, against the label."""
+"""Tries the columns of the target and of the tables near it, and what features make of them, against the label."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,11 +14,15 @@ from hinctl.data.keys import ForeignKey, key_of
 from hinctl.data.staging import Staged
 from hinctl.errors import InputError
 from hinctl.leaks.patterns import Classes, Values, is_copy, rises_together
+from hinctl.leaks.routes import MIN_PLACES, Route, routes_from
+from hinctl.leaks.terms import Term, differences, terms_along
 from hinctl.progress import log
 
 SAMPLE_ROWS = 50_000
-MAX_JOINED_ROWS = 500_000
+# Two joins away, a column that few rows have is left alone: among so many, some would match by chance.
+MIN_FAR_SHARE = 0.5
 SETTLES = "each of its few values settles the label"
+EMPTINESS = "whether it is empty tells the label"
 
 
 @dataclass(frozen=True)
@@ -59,36 +63,38 @@ def find_leaks(plan: Plan, label: Label) -> list[Leak]:
         return []
     detector = _LeakDetector(label, labels, count)
     leaks: dict[tuple[str, str], Leak] = {}
-    for staged, rows, via in _neighbourhoods(plan, target):
+    of = plan.schema.task.predict
+    own: list[Term] = []
+    others: list[Term] = []
+    aggregates: list[Term] = []
+    for route in routes_from(plan, target, count):
+        staged = route.end
+        via = route.keys[-1] if route.keys else None
         for column, atoms, is_key in _suspects(plan, staged, via):
-            is_one_per_row = via is None or via.child is target
-            if reason := detector.reason(staged[column], rows, atoms, is_key, is_one_per_row):
-                leaks.setdefault((staged.name, column), Leak(staged, column, f"{reason} {plan.schema.task.predict}"))
-        if via and via.parent is target and not via.reading.trusted and detector.has_rows_by_class(via):
-            reason = f"whether a row of this table refers to it tells the label {plan.schema.task.predict}"
-            leaks[staged.name, via.column] = Leak(staged, via.column, reason)
-    return list(leaks.values())
+            if reason := detector.reason(staged[column], route, atoms, is_key):
+                leaks.setdefault((staged.name, column), Leak(staged, column, f"{reason} {of}"))
+        if via and route.shape in ("d", "dd") and not via.reading.trusted and detector.has_rows_by_class(route):
+            reason = f"whether a row of this table refers to it tells the label {of}"
+            leaks.setdefault((staged.name, via.column), Leak(staged, via.column, reason))
+        trusted = _trusted(staged)
+        terms = terms_along(route, [one for one in plan.attributes_of(staged) if one.column not in trusted], count)
+        (others if via else own).extend(terms)
+        aggregates += [] if route.is_to_one else terms
+    if leaks:
+        # What is made from a leak is one too, and is no reason to blame its other columns.
+        return list(leaks.values())
+    for term in (*aggregates, *differences(own, others)):
+        if reason := detector.reason_of_term(term):
+            return [Leak(term.table, term.column, f"{reason} {of}")]
+    return []
 
 
-def _neighbourhoods(plan: Plan, target: Staged) -> Iterator[tuple[Staged, str, ForeignKey | None]]:
-    """Each table near the target, with a table of its rows beside the `place` of the sampled row that they join."""
-    yield target, "sampled", None
-    for foreign_key in plan.foreign_keys:
-        if foreign_key.child is target and foreign_key.parent is not target:
-            other, own_side, other_side = foreign_key.parent, foreign_key.value, key_of(foreign_key.parent)
-        elif foreign_key.parent is target and foreign_key.child is not target:
-            other, own_side, other_side = foreign_key.child, "key", foreign_key.value
-        else:
-            continue
-        joined = f"""FROM (SELECT place, {own_side} AS key FROM sampled)
-            JOIN (SELECT {other_side} AS key, * FROM {other.sql} WHERE NOT {other.unseen}) USING (key)"""
-        stride = max(1, target.workspace.value(f"SELECT count(*) {joined}") // MAX_JOINED_ROWS)
-        target.workspace.run(f"CREATE OR REPLACE TEMP TABLE nearby AS {joined} WHERE place % {stride} = 0")
-        yield other, "nearby", foreign_key
+def _trusted(staged: Staged) -> set[str]:
+    return {column for column, reading in staged.table.readings if reading.trusted}
 
 
 def _suspects(plan: Plan, staged: Staged, via: ForeignKey | None) -> Iterator[tuple[str, Atoms, bool]]:
-    trusted = {column for column, reading in staged.table.readings if reading.trusted}
+    trusted = _trusted(staged)
     for foreign_key in plan.foreign_keys_of(staged):
         if foreign_key is not via and foreign_key.column not in trusted:
             yield foreign_key.column, Atoms(foreign_key.value, value=foreign_key.value), True
@@ -112,26 +118,39 @@ class _LeakDetector:
         self.is_quantity = not label.has_classes
         self.classes = Classes(labels, count, multilabel=label.task.IS_LIST)
 
-    def has_rows_by_class(self, foreign_key: ForeignKey) -> bool:
-        """Whether a child table has rows for one class only, and for all of it."""
-        keys = f"SELECT {foreign_key.value} FROM {foreign_key.child.sql} WHERE NOT {foreign_key.child.unseen}"
-        return self.classes.is_presence(_values(foreign_key.parent, f"sampled WHERE key IN ({keys})", "1"))
+    def has_rows_by_class(self, route: Route) -> bool:
+        """Whether a child table has rows for one class only, and for most of it."""
+        return self.classes.is_presence(_values(route.end, route.rows, "1"), route.stride)
 
-    def reason(self, cells: Cells, rows: str, atoms: Atoms, is_key: bool, is_one_per_row: bool) -> str | None:
+    def reason_of_term(self, term: Term) -> str | None:
+        rows = np.flatnonzero(np.isfinite(term.values))
+        if len(rows) < MIN_FAR_SHARE * min(self.count, 2 * MIN_PLACES):
+            return None
+        column = Values.of_numbers(rows, term.values[rows])
+        if not self.is_quantity:
+            return f"thresholds on {term.name} give the label" if self.classes.is_threshold(column) else None
+        is_leak = rises_together(self._label_of(column), column.numbers())
+        return f"{term.name} rises and falls exactly with the label" if is_leak else None
+
+    def reason(self, cells: Cells, route: Route, atoms: Atoms, is_key: bool) -> str | None:
         """How the column gives the label away, as the start of a sentence that the label's name ends."""
         staged = cells.table
+        rows = route.rows
         named = atoms.value or atoms.sentence or (atoms.values and not atoms.number and f"unnest({atoms.values})")
         column = _values(staged, rows, atoms.number or named or f"CASE WHEN {atoms.parsed} IS NOT NULL THEN 1 END")
         if not len(column.rows):
             return None
+        is_rare = len(route.shape) > 1 and len(np.unique(column.rows)) * route.stride < MIN_FAR_SHARE * self.count
+        if is_rare:
+            return EMPTINESS if route.is_to_one and self.classes.is_presence(column, route.stride) else None
         if is_copy(self.labels, column if named or self.is_quantity else _values(staged, rows, cells.text)):
             return "it is a copy of the label"
         if self.is_quantity and atoms.number and rises_together(self._label_of(column), column.numbers()):
             return "it rises and falls exactly with the label"
         if self.classes.is_renaming(column):
             return "it is another spelling of the label"
-        if is_one_per_row and self.classes.is_presence(column):
-            return "whether it is empty tells the label"
+        if route.is_to_one and self.classes.is_presence(column, route.stride):
+            return EMPTINESS
         if self.is_quantity:
             return "it is a band of the label" if not is_key and self._is_band(column) else None
         if atoms.number:

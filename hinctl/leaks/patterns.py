@@ -14,6 +14,7 @@ MIN_SURPRISE = 18
 # A column with up to this many values for each class may be a finer spelling of the label.
 MAX_VALUES_PER_CLASS = 4
 MIN_ROWS_OF_A_COPY = 5
+MOST = 0.5
 # Only the commonest classes are tried.
 MAX_CLASSES = 50
 MIN_RANK_CORRELATION = 0.999
@@ -25,6 +26,10 @@ class Values:
 
     rows: np.ndarray
     values: pa.Array
+
+    @classmethod
+    def of_numbers(cls, rows: np.ndarray, numbers: np.ndarray) -> "Values":
+        return cls(rows, pa.Array.from_buffers(pa.float64(), len(numbers), [None, pa.py_buffer(numbers)]))
 
     def codes(self) -> tuple[np.ndarray, int]:
         encoded = self.values.dictionary_encode()
@@ -71,12 +76,22 @@ class Classes:
         counts = np.array([np.bincount(codes[members], minlength=distinct) for members in inside])
         return self._match(np.minimum(counts, np.bincount(codes) - counts).sum(axis=1), inside, one_suffices=False)
 
-    def is_presence(self, column: Values) -> bool:
-        """Whether the column is filled in for one class, or for all others."""
-        filled = np.isin(self.examples, column.rows)
-        differences = (self.members[:, self.examples] != filled).sum(axis=1)
+    def is_presence(self, column: Values, stride: int) -> bool:
+        """Whether the column is filled in for most of one class and no other, or for all but one class.
+
+        It has values for every `stride`th row only.
+        """
+        examples = self.examples[self.examples % stride == 0]
+        members = self.members[:, examples]
+        filled = np.isin(examples, column.rows)
+        differences = (members != filled).sum(axis=1)
         errors = np.minimum(differences, len(filled) - differences)
-        return self._match(errors, self.members[:, self.examples], one_suffices=True)
+        shares = (members & filled).sum(axis=1) / members.sum(axis=1).clip(min=1)
+        # How unlikely it is that all other rows are empty by chance.
+        surprise = -(~members).sum(axis=1) * np.log1p(-filled.mean().clip(max=0.999))
+        strays = (~members & filled).sum(axis=1)
+        is_of_most = (shares > MOST) & (surprise >= MIN_SURPRISE) & (strays <= TOLERANCE * filled.sum())
+        return self._match(np.where(is_of_most, np.minimum(errors, strays), errors), members, one_suffices=True)
 
     def is_threshold(self, column: Values) -> bool:
         """Whether classes are intervals of the column's numbers."""

@@ -62,9 +62,11 @@ class Table:
 
 
 class Boosters:
-    def __init__(self, objective: str, outputs: int) -> None:
-        """`objective` is LightGBM's name for it: multiclass, binary or regression."""
-        self.is_long = outputs > MAX_SEPARATE_OUTPUTS and objective != "regression"
+    def __init__(self, loss: dict[str, Any], outputs: int) -> None:
+        """`loss` has LightGBM's `objective`, and any settings of it."""
+        self.loss = loss
+        objective = loss["objective"]
+        self.is_long = outputs > MAX_SEPARATE_OUTPUTS and objective in ("multiclass", "binary")
         # Of two classes that exclude each other, the second alone is modelled.
         self.is_two_class = objective == "multiclass" and outputs == 2
         self.objective = "binary" if self.is_long or self.is_two_class else objective
@@ -100,7 +102,7 @@ class Boosters:
         import lightgbm  # Slow to import.
 
         patience = math.ceil(PATIENCE / options["learning_rate"])
-        options = SHARED | options | {"objective": self.objective, "num_threads": torch.get_num_threads()}
+        options = SHARED | options | self.loss | {"objective": self.objective, "num_threads": torch.get_num_threads()}
         if self.objective == "multiclass":
             options["num_class"] = self.outputs
         datasets = list(zip(*(self._datasets(*part, categorical) for part in (train, valid)), strict=True))

@@ -98,5 +98,5 @@ def _weights(model: Model) -> np.ndarray:
 def _calibrated(model: Model, valid: Examples) -> tuple[float, np.ndarray]:
     """The scale that calibration gives its logits, and those logits on that scale."""
     logits = model.predict(model.task.graph, valid.rows)
-    scale = float(np.mean(model.task.fit_calibration(logits, model.task.targets(valid.labels)).scale))
+    scale = model.task.logit_scale(logits, valid.labels)
     return scale, scale * logits

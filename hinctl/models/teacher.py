@@ -17,6 +17,7 @@ from hinctl.models.choice import Contest, best_teacher, default_models, possible
 from hinctl.models.config import ModelConfig
 from hinctl.models.format1 import migrated
 from hinctl.models.model import Model
+from hinctl.models.scrutiny import cross_validated, telling_inputs
 from hinctl.options import options_given
 from hinctl.progress import log
 from hinctl.tasks import Task
@@ -71,6 +72,9 @@ def train_teacher(
         classes=task.graph.manifest.target.classes,
         calibration=calibration,
         metrics={"valid": metrics},
+        metric=task.headline,
+        cross_validated=cross_validated(teacher, options.seed),
+        telling_inputs=telling_inputs(teacher, metrics, options.seed),
         baseline=task.baseline_summary(),
         epochs=teacher.epochs,
         curve=teacher.curve,

@@ -49,7 +49,7 @@ class Trees(Model):
         # For each categorical feature, by its place: the nodes that have a code, in ascending order.
         self.categories: dict[int, np.ndarray] = {}
         self.peers: list[PeerLabels] = []
-        self.boosters = Boosters(task.BOOSTING_OBJECTIVE, task.outputs)
+        self.boosters = Boosters(task.boosting, task.outputs)
         self.training_rows = 0
 
     def refitted(self, title: str | None) -> "Trees":
@@ -64,7 +64,7 @@ class Trees(Model):
         trees.peers = [peers for peers, _ in fitted]
         table = Table(self._table(self.task.graph, train.rows).columns, [values for _, values in fitted])
         trees.boosters = copy(self.boosters)
-        trees.boosters.refit((table, train.labels), list(self.categories), self.boosters)
+        trees.boosters.refit((table, self.task.boosting_labels(train.labels)), list(self.categories), self.boosters)
         return trees
 
     def predict(self, graph: Graph, rows: np.ndarray) -> np.ndarray:
@@ -104,7 +104,7 @@ class Trees(Model):
         seed = torch.initial_seed() % 2**31
         train, valid = (self._with_targets(part) for part in (train, valid))
         self.training_rows = len(train)
-        self._choose(choose_features(graph, self.selection, train, title and "features"), train)
+        self._choose(choose_features(graph, self.selection, train, valid, title and "features"), train)
         shown = self.boosters.modelled(train), self.boosters.modelled(valid)
         peers = choose_peer_labels(graph, self.selection, *shown, seed) if self.settings.peer_labels else []
         if not self.features and not peers:
@@ -115,7 +115,8 @@ class Trees(Model):
         held_out = self._table(graph, valid.rows)
 
         def fit(kept: np.ndarray, leaves: int | None, rate: float) -> None:
-            parts = (table.only(kept), train.labels), (held_out.only(kept), valid.labels)
+            labels = self.task.boosting_labels
+            parts = (table.only(kept), labels(train.labels)), (held_out.only(kept), labels(valid.labels))
             options = {"learning_rate": rate, "seed": seed, "num_iterations": self.settings.epochs}
             categorical = [place for place, old in enumerate(kept) if old in self.categories]
             self.boosters.fit(*parts, categorical, shapes_for(len(train), leaves), options, title)

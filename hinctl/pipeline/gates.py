@@ -1,19 +1,22 @@
 """Gates: what a model has to meet to be published."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from operator import itemgetter
 from statistics import fmean
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import ByteSize, Field, TypeAdapter, ValidationError, WithJsonSchema, model_validator
 
-from hinctl.artifacts.record import Scores, Verdict
+from hinctl.artifacts.record import Record, Scores, Verdict
 from hinctl.data.manifest import Target
 from hinctl.errors import listed, quoted, suggestion
 from hinctl.schema.strict import Name, Strict, invalid
 from hinctl.tasks import TASKS
 
 COSTS = ("latency_us", "size")
+UNSEEN = "test_unseen"
 LIMITS = ("least", "most", "gap", "drop")
 # A score that equals its limit meets it, whatever the last bits of a subtraction say.
 ROUNDING = 1e-12
@@ -91,44 +94,88 @@ class Gate(Strict):
         return None
 
 
-def verdicts(gate: Gate, scores: Scores, costs: dict[str, float], earlier: Scores | None) -> Iterator[Verdict]:
-    """With several seeds a limit has to hold for their mean and for the first, whose model is published."""
-    model = gate.judged("student" in scores)
-    sign = -1 if _is_better_lower(gate.metric) else 1
+@dataclass(frozen=True)
+class Earlier:
+    """An earlier run's scores, this run's to hold against them, and on what rows they were taken."""
 
-    def figure(kind: str, over_seeds: Callable[[list[float]], float]) -> float:
-        def of(run: Scores, name: str) -> float:
-            return over_seeds(run[name][gate.split or ""][gate.metric])
+    before: Scores
+    now: Scores
+    note: str
 
-        if kind == "gap":
-            return sign * (of(scores, "teacher") - of(scores, "student"))
-        if kind == "drop":
-            return sign * (of(earlier or {}, model) - of(scores, model))
-        return costs[gate.metric] if gate.metric in COSTS else of(scores, model)
 
+def verdicts(gate: Gate, record: Record, earlier: Earlier | None) -> Iterator[Verdict]:
+    """With several seeds a limit has to hold for their mean and for the first, whose model is published.
+
+    A limit on the test rows has to hold on the unseen ones too, within their noise.
+    """
+    model = gate.judged("student" in record.scores)
     for kind, limit in gate.limits.items():
-        subject = " ".join(filter(None, [gate.split, gate.metric]))
-        titles = {"gap": f"gap to the teacher in {subject}", "drop": f"drop in {model} {subject}"}
-        title = titles.get(kind, f"{model} {subject}")
+        title = _title(gate, kind, model, gate.split)
         if kind == "drop" and earlier is None:
             yield Verdict(gate=title, value=None, limit=limit, outcome="skipped", message="no earlier run has passed")
             continue
-        worst = min if kind == "least" else max
         try:
-            value = worst(figure(kind, over_seeds) for over_seeds in (fmean, itemgetter(0)))
+            value = _worst_figure(gate, kind, gate.split or "", record, earlier)
         except KeyError:
             message = "not measured in the earlier run, or in this one" if kind == "drop" else "not measured"
             yield Verdict(gate=title, value=None, limit=limit, outcome="failed", message=message)
             continue
-        yield _judged(title, gate.metric, value, limit, is_floor=kind == "least")
+        note = earlier.note if earlier and kind == "drop" else ""
+        yield _judged(title, gate.metric, value, limit, kind == "least", note)
+        if gate.split == "test" and UNSEEN in record.rows:
+            # Unseen rows may be too few to have the metric, or may have been none in the earlier run.
+            with suppress(KeyError):
+                value = _worst_figure(gate, kind, UNSEEN, record, earlier)
+                noise = _noise(gate.metric, record, model)
+                note = f"give or take {noise:.2g} on {record.rows[UNSEEN]:,} rows"
+                yield _judged(
+                    _title(gate, kind, model, UNSEEN), gate.metric, value, limit, kind == "least", note, noise
+                )
 
 
-def _judged(title: str, metric: str, value: float, limit: float, is_floor: bool) -> Verdict:
+def _title(gate: Gate, kind: str, model: str, part: str | None) -> str:
+    subject = " ".join(filter(None, [part, gate.metric]))
+    titles = {"gap": f"gap to the teacher in {subject}", "drop": f"drop in {model} {subject}"}
+    return titles.get(kind, f"{model} {subject}")
+
+
+def _worst_figure(gate: Gate, kind: str, part: str, record: Record, earlier: Earlier | None) -> float:
+    if gate.metric in COSTS:
+        return record.costs[gate.metric]
+    model = gate.judged("student" in record.scores)
+    sign = -1 if _is_better_lower(gate.metric) else 1
+
+    def figure(over_seeds: Callable[[list[float]], float]) -> float:
+        def of(run: Scores, name: str) -> float:
+            return over_seeds(run[name][part][gate.metric])
+
+        if kind == "gap":
+            return sign * (of(record.scores, "teacher") - of(record.scores, "student"))
+        if kind == "drop" and earlier:
+            return sign * (of(earlier.before, model) - of(earlier.now, model))
+        return of(record.scores, model)
+
+    return (min if kind == "least" else max)(figure(fmean), figure(itemgetter(0)))
+
+
+def _noise(metric: str, record: Record, model: str) -> float:
+    """How much better the unseen rows' true score may be. Few rows can give too narrow an interval of their own."""
+    low, high = record.intervals[model][UNSEEN][metric]
+    value = record.scores[model][UNSEEN][metric][0]
+    test_low, test_high = record.intervals[model]["test"][metric]
+    by_size = (test_high - test_low) / 2 * (record.rows["test"] / record.rows[UNSEEN]) ** 0.5
+    return max(value - low if _is_better_lower(metric) else high - value, by_size)
+
+
+def _judged(
+    title: str, metric: str, value: float, limit: float, is_floor: bool, note: str, noise: float = 0
+) -> Verdict:
     def shown(number: float) -> str:
         return f"{number:,.0f} bytes" if metric == "size" else f"{number:,.{4 if abs(number) < 1e4 else 12}g}"
 
-    excess = limit - value if is_floor else value - limit
+    excess = (limit - value if is_floor else value - limit) - noise
     has_passed = excess <= ROUNDING
     message = f"{shown(value)}, against at {'least' if is_floor else 'most'} {shown(limit)}"
     message += "" if has_passed else f": missed by {shown(excess)}"
+    message += note and f" ({note})"
     return Verdict(gate=title, value=value, limit=limit, outcome="passed" if has_passed else "failed", message=message)

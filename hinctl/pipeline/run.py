@@ -7,12 +7,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from hinctl.artifacts.record import RECORD, Record, Scores, Step, read_record
-from hinctl.errors import GateFailure, InputError, quoted, suggestion
+from hinctl.artifacts.record import Record, Scores, Step
+from hinctl.errors import GateFailure, InputError, suggestion
 from hinctl.files import PathLike, replacing
 from hinctl.pipeline.cache import Cache, Entry
+from hinctl.pipeline.drop import Run, compared, earlier_run
 from hinctl.pipeline.folder import CACHE, PUBLISHED, REPORT, claimed, publish, write_record
-from hinctl.pipeline.gates import Gate, verdicts
+from hinctl.pipeline.gates import verdicts
 from hinctl.pipeline.recipe import read_recipe
 from hinctl.pipeline.stages import Stages, Trained
 
@@ -63,11 +64,8 @@ def run(
         except InputError as error:
             write_record(folder, record.model_copy(update={"error": str(error)}))
             raise
-        record.gates = [
-            verdict
-            for gate, before in zip(parsed.gates, earlier, strict=True)
-            for verdict in verdicts(gate, record.scores, record.costs, before)
-        ]
+        for gate, before in zip(parsed.gates, earlier, strict=True):
+            record.gates += verdicts(gate, record, before and compared(gate, before, (record, folder), device, threads))
         failed = [verdict for verdict in record.gates if verdict.outcome == "failed"]
         record.status = "failed" if failed else "passed"
         record.seconds = time.perf_counter() - started
@@ -106,6 +104,11 @@ def _run_stages(stages: Stages, record: Record, folder: Path) -> list[Path]:
     record.rows = evaluation["rows"]
     record.metrics = evaluation["metrics"]
     record.scores = _scores(by_seed)
+    record.intervals = {role: entry.result["intervals"] for role, entry in first.evaluations.items()}
+    record.headline = evaluation["headline"]
+    record.differences = evaluation["differences"]
+    record.cross_validated = evaluation["cross_validated"]
+    record.notes = evaluation["notes"]
     record.settings = {
         role: {name: entry.result[name] for name in ("model", "selection", "settings")}
         for role, entry in first.models.items()
@@ -116,8 +119,8 @@ def _run_stages(stages: Stages, record: Record, folder: Path) -> list[Path]:
     return [files[role] for role in published if role in files]
 
 
-def _checked(stages: Stages, folder: Path) -> list[Scores | None]:
-    """Before any training, refuse what this graph cannot serve. Gives the scores that each gate's drop is from."""
+def _checked(stages: Stages, folder: Path) -> list[Run | None]:
+    """Before any training, refuse what this graph cannot serve. Gives the run that each gate's drop is from."""
     recipe = stages.recipe
     manifest = stages.manifest
     if recipe.export.tower not in (None, *manifest.targets):
@@ -126,38 +129,15 @@ def _checked(stages: Stages, folder: Path) -> list[Scores | None]:
     for index, gate in enumerate(recipe.gates):
         if reason := gate.misfit(manifest.target):
             raise stages.file.error(("gates", index), reason)
-    return [_earlier(gate, stages, folder) for gate in recipe.gates]
-
-
-def _earlier(gate: Gate, stages: Stages, folder: Path) -> Scores | None:
-    path = stages.beside(gate.since) if gate.since else folder
-    # The run folder's own record is about to become this run's.
-    path = folder if path.resolve() == (folder / RECORD).resolve() else path
-    if path.is_dir():
-        path = path / RECORD if path.name == PUBLISHED else path / PUBLISHED / RECORD
-    if gate.drop is None or (not gate.since and not path.exists()):
-        return None
-    record = read_record(path)
-    model = gate.judged(bool(stages.recipe.distill))
-    task = stages.manifest.target.title
-    remedy = "Name another run in 'since'." if gate.since else "To start afresh, delete it or give -o another folder."
-    if record.status != "passed":
-        raise InputError(f"{path} is of a run that did not pass, so no drop is measured from it. {remedy}")
-    if record.task != task:
-        raise InputError(
-            f"{path} is about {quoted(record.task)}, not {quoted(task)}, so 'drop' has no meaning. {remedy}"
-        )
-    if gate.metric not in record.scores.get(model, {}).get(gate.split or "", {}):
-        raise InputError(f"{path} has no {gate.split} {gate.metric} of a {model} to measure a drop from. {remedy}")
-    return record.scores
+    return [earlier_run(gate, stages, folder) for gate in recipe.gates]
 
 
 def _scores(by_seed: list[Trained]) -> Scores:
     scores: Scores = {}
     for trained in by_seed:
-        teacher = trained.evaluations["teacher"].result
+        final = list(trained.evaluations.values())[-1].result
         results = {role: entry.result for role, entry in reversed(trained.evaluations.items())}
-        results |= teacher.get("baselines", {}) | {teacher["baseline"]["name"]: teacher["baseline"]}
+        results |= final["baselines"] | {final["baseline"]["name"]: final["baseline"]}
         for model, result in results.items():
             for part, metrics in result["metrics"].items():
                 for metric, value in metrics.items():

@@ -102,7 +102,7 @@ class Stages:
                 [content, model.fingerprint],
                 "",
                 [model.output],
-                {"baselines": recipe.report and role == "teacher", "seed": seed},
+                {"baselines": recipe.report and role == list(models)[-1], "seed": seed},
                 hin=hin,
             )
             for role, model in models.items()

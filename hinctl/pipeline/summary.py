@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean, stdev
 
 from hinctl.artifacts.record import Record
-from hinctl.wording import MODELS, printable, size
+from hinctl.wording import MODELS, headline_lines, printable, size
 
 REFITTED = "The teacher was refitted on the validation labels, so its student's validation scores mean little."
 MARKS = {"passed": "✅ passed", "failed": "❌ failed", "skipped": "skipped", "unfinished": "⚠️ did not finish"}
@@ -20,9 +20,10 @@ def _mean_and_deviation(values: list[float]) -> str:
     return f"{fmean(values):.4f}" + (f" ± {stdev(values):.4f}" if len(values) > 1 else "")
 
 
-def score_rows(record: Record) -> tuple[list[str], list[list[str]]]:
+def score_rows(record: Record, only: list[str] | None = None) -> tuple[list[str], list[list[str]]]:
     """The headings and rows of the table of scores."""
     metrics = list(dict.fromkeys(name for of_part in record.metrics.values() for name in of_part))
+    metrics = [name for name in metrics if only is None or name in only]
     rows = [
         [
             f"{part} ({count:,})",
@@ -43,8 +44,13 @@ def _blocks(record: Record) -> Iterator[str]:
     yield f"Task: {_text(record.task)}. " + (
         f"Published: {', '.join(record.published)}." if record.published else "**Nothing was published.**"
     )
+    if record.headline:
+        first, *others = headline_lines(record.model_dump())
+        yield " ".join([f"**{first}**", *others, *record.notes])
     if record.gates:
-        yield _table(["gate", "figure", ""], ([gate.gate, gate.message, MARKS[gate.outcome]] for gate in record.gates))
+        yield _table(
+            ["gate", "figure", ""], ([gate.gate, _cell(gate.message), MARKS[gate.outcome]] for gate in record.gates)
+        )
     yield _table(*score_rows(record))
     seeds = ", ".join(map(str, record.seeds))
     notes = [f"Mean ± standard deviation over seeds {seeds}." if len(record.seeds) > 1 else f"Seed {seeds}."]
@@ -70,6 +76,11 @@ def _blocks(record: Record) -> Iterator[str]:
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [headings, ["---"] * len(headings), *rows])
+
+
+def _cell(message: str) -> str:
+    """A gate's message may quote a user's names."""
+    return _text(message).replace("|", "\\|") if "'" in message else message
 
 
 def _text(name: str) -> str:

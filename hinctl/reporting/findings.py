@@ -13,7 +13,7 @@ from hinctl.artifacts.student_file import StudentFile
 from hinctl.data.manifest import Manifest
 from hinctl.distillation.distil import load_model
 from hinctl.distillation.student import Student
-from hinctl.evaluation import teacher_costs
+from hinctl.evaluation.baselines import teacher_costs
 from hinctl.graph.selection import Selection
 from hinctl.reporting.importance import column_importance
 from hinctl.runtime.probes import costs
@@ -56,7 +56,11 @@ class Findings:
 
     @property
     def metric(self) -> str:
-        return TASKS[self.manifest.target.kind].HEADLINE
+        return self.final["headline"]["metric"]
+
+    @property
+    def is_error(self) -> bool:
+        return self.metric in TASKS[self.manifest.target.kind].ERRORS
 
     @property
     def final(self) -> dict[str, Any]:
@@ -67,7 +71,8 @@ class Findings:
     def standings(self) -> dict[str, dict[str, Any]]:
         """Each model's metrics, and but for the trivial one its latency and size."""
         standings = {
-            role: {"metrics": self.evaluations[role]["metrics"], **self.costs[role]} for role in reversed(self.cards)
+            role: {name: self.evaluations[role][name] for name in ("metrics", "intervals")} | self.costs[role]
+            for role in reversed(self.cards)
         }
         for evaluation in self.evaluations.values():
             trivial = evaluation["baseline"]

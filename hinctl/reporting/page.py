@@ -12,7 +12,7 @@ from hinctl.reporting import plots
 from hinctl.reporting.diagram import diagram
 from hinctl.reporting.findings import Findings
 from hinctl.reporting.style import as_image, styled
-from hinctl.wording import MODELS, size
+from hinctl.wording import MODELS, headline_lines, size, with_interval
 
 
 def write_report(
@@ -40,6 +40,8 @@ def page_of(found: Findings) -> str:
         target=found.manifest.target,
         images=_images(found),
         models=MODELS,
+        headline=headline_lines(found.final) if found.evaluations else [],
+        with_interval=with_interval,
         parts=plots.PARTS,
         max_bars=plots.MAX_BARS,
         version=hinctl.__version__,
@@ -53,6 +55,8 @@ def _images(found: Findings) -> dict[str, tuple[str, float]]:
         if found.evaluations:
             figures |= {"scores": plots.scores(found), "latencies": plots.latencies(found)}
             figures |= {"confusion": plots.confusion(found.final["confusion"])}
+            if points := found.final["curves"]:
+                figures |= {"calibration": plots.calibration(points), "precision": plots.precision_recall(points)}
         if found.importance:
             figures["columns"] = plots.importance(found.importance, "rise in the student's loss")
         if found.search:

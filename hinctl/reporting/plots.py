@@ -22,32 +22,57 @@ def scores(found: Findings) -> Figure:
     parts = [part for part in rows if part != "test" or "test_unseen" not in rows]
     figure, axes = panels(len(parts), WIDE, 0.9 + 0.32 * len(names), sharex=True, sharey=True)
     for panel, part in zip(axes, parts, strict=True):
-        values = [found.standings[name]["metrics"][part][found.metric] for name in names]
+        values = np.array([found.standings[name]["metrics"][part].get(found.metric, np.nan) for name in names])
+        intervals = [found.standings[name].get("intervals", {}).get(part, {}).get(found.metric) for name in names]
+        ends = np.array([interval or [value, value] for interval, value in zip(intervals, values, strict=True)])
         bars = panel.barh(
-            [MODELS.get(name, name) for name in names], values, color=[COLOURS.get(name, FAINT) for name in names]
+            [MODELS.get(name, name) for name in names],
+            values,
+            xerr=np.abs(ends.T - values),
+            color=[COLOURS.get(name, FAINT) for name in names],
+            ecolor=INK,
         )
-        panel.bar_label(bars, fmt="{:.4g}" if found.metric == "rmse" else "{:.3f}", padding=3)
-        panel.set(title=f"{PARTS[part]} ({rows[part]:,})", xlabel=_axis(found.metric), xmargin=0.2)
+        panel.bar_label(bars, fmt="{:.4g}" if found.is_error else "{:.3f}", padding=3)
+        panel.set(title=f"{PARTS[part]} ({rows[part]:,})", xlabel=_axis(found), xmargin=0.2)
     axes[0].invert_yaxis()
     return figure
 
 
 def latencies(found: Findings) -> Figure:
     figure, (panel,) = panels(1, HALF, 4.0)
-    part = list(found.final["rows"])[-1]
+    part = found.final["headline"]["part"]
     for name, standing in found.standings.items():
         score = standing["metrics"][part][found.metric]
         if "latency_us" in standing:
             panel.scatter(standing["latency_us"], score, s=70, color=COLOURS[name], label=MODELS.get(name, name))
         else:
             panel.axhline(score, color=MUTED, linestyle=":", label=name)
-    panel.set(xscale="log", xlabel="µs for five rows", ylabel=f"{_axis(found.metric)}: {PARTS[part]}")
+    panel.set(xscale="log", xlabel="µs for five rows", ylabel=f"{_axis(found)}: {PARTS[part]}")
     panel.xaxis.set(major_formatter=FuncFormatter(lambda value, _: f"{value:,.0f}"), minor_formatter=NullFormatter())
     times = [standing["latency_us"] for standing in found.standings.values() if "latency_us" in standing]
     panel.set_xlim(10 ** np.floor(np.log10(min(times) / 1.3)), 10 ** np.ceil(np.log10(max(times) * 1.3)))
     panel.margins(y=0.1)
     panel.grid()
     figure.legend(loc="outside upper center", ncols=3, handletextpad=0.3, columnspacing=1)
+    return figure
+
+
+def calibration(points: dict[str, Any]) -> Figure:
+    figure, (panel,) = panels(1, HALF, 3.6)
+    top = 1.05 * max(*points["predicted"], *points["observed"])
+    panel.plot([0, top], [0, top], color=MUTED, linestyle=":")
+    panel.plot(points["predicted"], points["observed"], color=BLUE, marker="o", markersize=4)
+    panel.set(xlabel="predicted probability", ylabel="share that came true", xlim=(0, top), ylim=(0, top))
+    panel.grid()
+    return figure
+
+
+def precision_recall(points: dict[str, Any]) -> Figure:
+    figure, (panel,) = panels(1, HALF, 3.6)
+    panel.axhline(points["share"], color=MUTED, linestyle=":")
+    panel.step([0, *points["recall"]], [points["precision"][0], *points["precision"]], where="pre", color=BLUE)
+    panel.set(xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1.03))
+    panel.grid()
     return figure
 
 
@@ -113,5 +138,5 @@ def curves(cards: dict[str, Card]) -> Figure:
     return figure
 
 
-def _axis(metric: str) -> str:
-    return f"{metric} (lower is better)" if metric == "rmse" else metric
+def _axis(found: Findings) -> str:
+    return f"{found.metric} (lower is better)" if found.is_error else found.metric

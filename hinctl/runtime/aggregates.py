@@ -4,17 +4,17 @@ Small batches pay for each operator and not for its work, so all features along 
 """
 
 from collections import defaultdict
-from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
+from hinctl.columns import type_of
 from hinctl.columns.base import NO_ENTRY
 from hinctl.features.encoded import EncodedFeatures
 from hinctl.features.feature import Cell, Feature, Operator
-from hinctl.graph.metapaths import MetaPath
+from hinctl.graph.metapaths import MetaPath, Step
 from hinctl.onnx_builder import OnnxBuilder
-from hinctl.runtime.lookups import Family, RowGroup
+from hinctl.runtime.lookups import Family, RowGroup, RowGroups, without_repeats
 
 UNKNOWN = NO_ENTRY + 1
 # Above any number of rows in a batch, so that two places make one number.
@@ -25,10 +25,13 @@ ZERO = np.float64(0)
 
 
 class Aggregates:
-    def __init__(self, op: OnnxBuilder, encoded: EncodedFeatures, group_at: Callable[[MetaPath], RowGroup]) -> None:
+    def __init__(self, op: OnnxBuilder, encoded: EncodedFeatures, groups: RowGroups) -> None:
         self.op = op
         self.encoded = encoded
-        self.group_at = group_at
+        self.group_at = groups.at
+        self.signature = groups.signature
+        # For each group and foreign key: how many of its parents are neither stored nor given.
+        self.unknown: dict[tuple[str, str], str] = {}
 
     def add_linear(self, weights: np.ndarray, start: str | np.ndarray) -> str:
         """`start`, plus the features' encoding times `weights`."""
@@ -38,21 +41,21 @@ class Aggregates:
         lows = np.nan_to_num(np.pad(knots[:, :-1], ((0, 0), (1, 0))))
         slopes = np.nan_to_num(np.pad(1 / np.diff(knots), ((0, 0), (1, 0))))
         flags = np.eye(1, knots.shape[1], dtype=np.float32)
-        rises = op("Mul", op("Sub", op("Unsqueeze", self.values(), [2]), lows), slopes)
+        rises = op("Mul", op("Sub", op("Unsqueeze", self.values(self.encoded.features), [2]), lows), slopes)
         # ThresholdedRelu also turns NaN into 0. So an infinite value, whose flag is NaN, has to be missing already.
         pieces = op("ThresholdedRelu", op("Add", op.cast(rises, np.float32), flags), alpha=0.0)
         weights = (weights * self.encoded.scale).astype(np.float32)
         centred = op("Sub", op("Min", pieces, np.float32(1)), self.encoded.centres)
         return op("Gemm", op("Flatten", centred), weights, start)
 
-    def values(self) -> str:
+    def values(self, wanted: list[Feature]) -> str:
         """[rows, features], NaN where there is none."""
         by_path = defaultdict[MetaPath, list[Feature]](list)
-        for feature in self.encoded.features:
+        for feature in wanted:
             by_path[feature.path].append(feature)
         parts = [self._along(path, features) for path, features in by_path.items()]
         order = [feature for features in by_path.values() for feature in features]
-        values = _columns(self.op, self.op.joined(parts, axis=1), order, self.encoded.features)
+        values = _columns(self.op, self.op.joined(parts, axis=1), order, wanted)
         return _finite(self.op, values)
 
     def _along(self, path: MetaPath, features: list[Feature]) -> str:
@@ -126,17 +129,61 @@ class Aggregates:
             one_hot = op("Gather", np.eye(UNKNOWN + 1 + len(cells))[:, UNKNOWN + 1 :], entries)
             values = op("Min", op("ReduceSum", one_hot, [1], keepdims=0), 1.0)
         else:
-            name = first.step.sender
-            stored = self.encoded.parent_features[name]
-            table = self.encoded.parent_values[name][:, [stored.index(cell.inner) for cell in cells if cell.inner]]
-            table = np.pad(table, ((UNKNOWN + 1, 0), (0, 0)), constant_values=np.nan)
-            entries = group.entries(relation, self.encoded.parent_keys[name].to_pylist(), UNKNOWN)
-            values = op("Gather", table, op("Squeeze", entries, [1]))
+            values = self._of_parents(group, first.step, [cell.inner for cell in cells if cell.inner])
         if not level and path.steps:
             values = op("Concat", values, np.full((1, len(cells)), np.nan), axis=0)
         for below in groups[level + 1 :]:
             values = op("Gather", values, below.parents)
         return values
+
+    def _of_parents(self, group: RowGroup, step: Step, features: list[Feature]) -> str:
+        """For each row, these features of the node that it names along `step`: [rows, features]."""
+        op = self.op
+        column = group.column_of(step.relation)
+        assert column
+        stored = self.encoded.parent_features[step.sender]
+        table = self.encoded.parent_values[step.sender][:, [stored.index(feature) for feature in features]]
+        table = np.pad(table, ((UNKNOWN + 1, 0), (0, 0)), constant_values=np.nan)
+        entries = group.entries(step.relation, self.encoded.parent_keys[step.sender].to_pylist(), UNKNOWN)
+        if not type_of(column.reading).IS_SINGLE:
+            # The labels of a set's items or a text's words are averaged.
+            entries = without_repeats(op, op("Pad", entries, [0, 0, 0, 1]))
+            parts = (op("Gather", part, entries) for part in (np.nan_to_num(table), 1.0 - np.isnan(table)))
+            return op("Div", *(op("ReduceSum", part, [1], keepdims=0) for part in parts))
+        # One more column says whether the key is unknown.
+        values = op("Gather", np.column_stack([table, np.arange(len(table)) == UNKNOWN]), op("Squeeze", entries, [1]))
+        if any(map(self.signature.reads_given, features)):
+            root = RowGroups(op, self.signature).at(MetaPath(step.sender))
+            keys = group.given(column)
+            is_given = op("Greater", root.count, 0)
+            values = op.if_else(is_given, lambda: self._with_given(keys, values, features), values, np.float64)
+        if column.reading.ref and not column.root:
+            flags = op.cast(op("Slice", values, [-1], [len(features) + 1], [1]), np.float32)
+            self.unknown[column.group, step.name] = op("ReduceSum", flags, [0], keepdims=0)
+        return op("Slice", values, [0], [-1], [1])
+
+    def _with_given(self, keys: str, stored: str, features: list[Feature]) -> str:
+        """A given parent's columns replace the stored ones. Its given children count only if it is new."""
+        op = self.op
+        # What a branch has made cannot be used outside it, so it has groups of its own.
+        groups = RowGroups(op, self.signature)
+        root = groups.at(features[0].path.head(0))
+        readable = list(filter(self.signature.reads_given, features))
+        computed = Aggregates(op, self.encoded, groups).values(readable)
+        # The column after the last holds 0: a given key is not unknown. The row after the last is for no parent.
+        order = [readable.index(feature) if feature in readable else len(readable) for feature in features]
+        computed = op("Gather", op("Pad", computed, [0, 0, 1, 1]), [*order, len(readable)], axis=1)
+        codes = op.all_outputs("Unique", 3, op("Concat", root.given(root.columns[0]), keys, axis=0))[2]
+        numbers = op("Range", 0, op("Squeeze", root.count), 1)
+        places = op("Expand", root.count, op("Shape", codes))
+        places = op("ScatterElements", places, op("Slice", codes, [0], root.count), numbers)
+        places = op("Gather", places, op("Slice", codes, root.count, [PAIRING]))
+        is_readable = np.array([*(feature in readable for feature in features), True])
+        is_column = np.array([*(not feature.path.steps for feature in features), True])
+        is_new = op("Greater", op("Slice", stored, [-1], [len(features) + 1], [1]), 0.0)
+        is_taken = op("Or", op("And", is_new, is_readable), is_readable & is_column)
+        is_taken = op("And", is_taken, op("Unsqueeze", op("Less", places, root.count), [1]))
+        return op("Where", is_taken, op("Gather", computed, places), stored)
 
     def _pairs(self, op: OnnxBuilder, path: MetaPath) -> tuple[str, str]:
         """Of an edge table: the first row of each pair, and for each row the total weight of its pair."""

@@ -5,13 +5,16 @@ from functools import cached_property
 import numpy as np
 
 from hinctl.columns import type_of
-from hinctl.columns.base import NO_ENTRY, Column
+from hinctl.columns.base import NO_ENTRY, TRIMMED, Column
+from hinctl.data.keys import NULL_WORDS
 from hinctl.data.manifest import MAX_DEVIATION, Encoder, Manifest, Relation
+from hinctl.graph.metapaths import MetaPath
 from hinctl.onnx_builder import OnnxBuilder
+from hinctl.runtime.signature import Signature
 
 
 class RowGroup:
-    """The rows to score, or the rows of a related table that refer to those of `parent`.
+    """The rows to score, those of a table of parents, or the rows of a related table that refer to those of `parent`.
 
     Several operators refuse empty input, so a related table gets one spare row, which belongs to a spare parent.
     """
@@ -40,12 +43,31 @@ class RowGroup:
         return Family(self.op, self.parents, self.parent.count)
 
     def given(self, column: Column) -> str:
+        """With its spare row, and a key or a date without blanks around it."""
+        return self._trimmed.get(column.name) or self._padded(column)
+
+    def _padded(self, column: Column) -> str:
         if not self.parent:
             return column.name
         dtype = type_of(column.reading).DTYPE
         shape = [1, column.width] if column.width else [1]
         spare: np.ndarray = np.full(shape, "" if dtype is object else np.nan, dtype)
         return self.op.once(lambda op, name: op("Concat", name, spare, axis=0), column.name, key="padded")
+
+    @cached_property
+    def _trimmed(self) -> dict[str, str]:
+        """All go through one operator. The last text gives its result a column even if all others are empty."""
+        op = self.op
+        columns = {column.name: column for column in self.columns if column.form in ("key", "date")}
+        if not columns:
+            return {}
+        spare = [op.text("")] if self.parent else []
+        texts = op.joined([*(part for name in columns for part in (name, *spare)), op.text("x")], axis=0)
+        trimmed = op("Squeeze", op("Slice", op.tokens(texts, TRIMMED), [0], [-1]), [1])
+        parts = (
+            op.all_outputs("Split", len(columns), trimmed, num_outputs=len(columns)) if len(columns) > 1 else [trimmed]
+        )
+        return dict(zip(columns, parts, strict=True))
 
     def column_of(self, relation: Relation) -> Column | None:
         """None for a table's numbers and their quantiles, which have many."""
@@ -59,10 +81,17 @@ class RowGroup:
         if not column:
             names, places = self._quantiles(relation)
             return self.op("Gather", [*(entry_of.get(name, unknown) for name in names), NO_ENTRY], places)
-        # Parquet, pandas and spreadsheets each spell a truth value in their own way.
-        truths = {key.lower(): entry for key, entry in entry_of.items() if key.lower() in ("true", "false")}
-        spellings = {spelt(key): truths[key] for key in truths for spelt in (str.lower, str.title, str.upper)}
-        return type_of(column.reading).onnx_entries(self.op, self.given(column), column, spellings | entry_of, unknown)
+        kind = type_of(column.reading)
+        manifest = self.manifest
+        end = relation.target
+        encoder = next(encoder for encoder in manifest.encoders_of(relation) if encoder.column == column.column)
+        if relation.is_edge_table and encoder is manifest.encoders_of(relation)[0]:
+            end = relation.source
+        others = {other: entry_of[key] for other, key in kind.spellings(keys, manifest.node_type(end), encoder).items()}
+        nulls = [*(NULL_WORDS if column.reading.ref else ()), *manifest.null_markers(column.table)]
+        missing = dict.fromkeys(nulls, entry_of.get("", unknown) if column.reading.missing == "node" else NO_ENTRY)
+        spellings = others | (missing if kind.IS_SINGLE else {})
+        return kind.onnx_entries(self.op, self.given(column), column, spellings | entry_of, unknown)
 
     def codes(self, relation: Relation) -> str:
         """A number for each row's key, known or not, which is the same for the same key: [rows]."""
@@ -140,3 +169,27 @@ class Family:
 
     def without_spare(self, values: str) -> str:
         return self.op("Slice", values, [0], self.count)
+
+
+class RowGroups:
+    """Each is made when it is first asked for, by the path that leads to it."""
+
+    def __init__(self, op: OnnxBuilder, signature: Signature) -> None:
+        self.op = op
+        self.signature = signature
+        self._made: dict[str, RowGroup] = {}
+
+    def at(self, rows: MetaPath) -> RowGroup:
+        name = self.signature.group_of(rows)
+        if name not in self._made:
+            columns = [column for column in self.signature.columns if column.group == name]
+            parent = self.at(rows.head(rows.length - 1)) if rows.steps else None
+            self._made[name] = RowGroup(self.op, self.signature.manifest, columns, parent)
+        return self._made[name]
+
+
+def without_repeats(op: OnnxBuilder, entries: str) -> str:
+    """In descending order an entry counts where it is above the next. The others become 0, which is no key."""
+    ordered = op("TopK", entries, op("Shape", entries, start=1), outputs=2)
+    following = op("Slice", op("Pad", ordered, [0, 0, 0, 1]), [1], [2**62], [1])
+    return op("Mul", ordered, op("Sign", op("Sub", ordered, following)))

@@ -11,15 +11,15 @@ from hinctl.artifacts.student_file import StudentFile
 from hinctl.columns import type_of
 from hinctl.errors import InputError
 from hinctl.features.inputs import Input, slots_of
-from hinctl.graph.metapaths import MetaPath
 from hinctl.onnx_builder import OnnxBuilder
 from hinctl.runtime.aggregates import Aggregates
-from hinctl.runtime.lookups import RowGroup
+from hinctl.runtime.lookups import RowGroup, RowGroups, without_repeats
 from hinctl.runtime.signature import Signature
 from hinctl.tasks import TASKS
 
 MAX_FILE_BYTES = 2**31 - 1
 PARENT = "For each row of {table}: the place in this batch, from 0, of the row that it refers to."
+OPTIONAL = " May have no rows: a parent that is not given is taken as training knew it."
 
 
 def network_of(student: StudentFile, tower: str) -> onnx.ModelProto:
@@ -48,7 +48,8 @@ class _Network:
         # Where bags share a type, all tables look its keys up in one copy of the vectors.
         self.shared = self.op.constant(self.vectors) if len(self.weights["gains"]) > 1 else None
         self.unknown: list[str] = []
-        self._groups: dict[str, RowGroup] = {}
+        self.groups = RowGroups(self.op, self.signature)
+        self.aggregates = Aggregates(self.op, self.reads.encoded, self.groups)
 
     def model(self) -> onnx.ModelProto:
         op = self.op
@@ -58,14 +59,21 @@ class _Network:
             shape: list[str | int] = [column.group or "rows"]
             if column.width:
                 shape.append(column.width)
-            op.input(column.name, dtype, shape, meaning.format(sep=column.sep, table=column.table))
+            op.input(
+                column.name,
+                dtype,
+                shape,
+                meaning.format(sep=column.sep, table=column.table) + (OPTIONAL if column.root else ""),
+            )
         states: str | np.ndarray = self.bias
+        if self.reads.encoded.features:
+            states = self.aggregates.add_linear(self.of_features, states)
+            self.unknown += self.aggregates.unknown.values()
+            self.signature.counted += [relation for _, relation in self.aggregates.unknown]
         for rows in dict.fromkeys(path.rows for path in self.reads.inputs):
             inputs = [path for path in self.reads.inputs if path.rows == rows]
             add = self._related if rows.steps else self._own
-            states = add(self._group_at(rows), inputs, states)
-        if self.reads.encoded.features:
-            states = Aggregates(op, self.reads.encoded, self._group_at).add_linear(self.of_features, states)
+            states = add(self.groups.at(rows), inputs, states)
         layers = [
             [self.weights[f"rest.{layer}.weight"].T, self.weights[f"rest.{layer}.bias"]]
             for layer in range(self.card.settings["layers"] - 1)
@@ -76,14 +84,6 @@ class _Network:
         counts = op.joined(self.unknown, 0) if self.unknown else op.constant(np.zeros(0, np.float32))
         op.output("unknown", counts, np.float32, [len(self.signature.counted)])
         return op.finished({METADATA_KEY: self.signature.model_dump_json(exclude_defaults=True)})
-
-    def _group_at(self, rows: MetaPath) -> RowGroup:
-        name = self.signature.group_of(rows)
-        if name not in self._groups:
-            columns = [column for column in self.signature.columns if column.group == name]
-            parent = self._group_at(rows.head(rows.length - 1)) if rows.steps else None
-            self._groups[name] = RowGroup(self.op, self.signature.manifest, columns, parent)
-        return self._groups[name]
 
     def _own(self, group: RowGroup, inputs: list[Input], states: str | np.ndarray) -> str | np.ndarray:
         if bags := [path for path in inputs if path.is_bag]:
@@ -131,7 +131,9 @@ class _Network:
             found = group.entries(bag.relation, keys, unknown=sum(map(len, entries)))
             (sets if column and column.form == "items" else others).append(found)
             known = np.broadcast_arrays(np.arange(len(keys)) + self.starts[bag.end], list(pools).index(pool), -1)
-            entries.append(np.vstack([[zeros, -1, index], np.column_stack(known)]))
+            # A parent whose columns are read is unknown only if it is neither stored nor given.
+            is_counted = (self.signature.group_of(bag.rows), bag.relation.name) not in self.aggregates.unknown
+            entries.append(np.vstack([[zeros, -1, index if is_counted else -1], np.column_stack(known)]))
             self.signature.counted.append(bag.relation.name)
         rows, of_pool, unknown_in = np.vstack(entries).T
         of_sets = [op.joined(sets, axis=1)] if sets else []
@@ -139,7 +141,7 @@ class _Network:
         # The spare row can name the missing value, which is no unknown key of the user's.
         given = op("Slice", named, [0], [-1]) if family else named
         self.unknown.append(op("ReduceSum", self._one_hot(unknown_in, len(bags), given), [0, 1], keepdims=0))
-        named = op.joined([*map(self._without_repeats, of_sets), *others], axis=1) if sets else named
+        named = op.joined([*(without_repeats(op, entries) for entries in of_sets), *others], axis=1) if sets else named
 
         members = self._one_hot(of_pool, len(pools), named)
         members = op("Mul", members, weights) if weights else members
@@ -162,10 +164,3 @@ class _Network:
             # Small beside the vectors, and one operator fewer.
             return self.op("Gather", table[places], entries)
         return self.op("Gather", table, self.op("Gather", places.astype(np.int32), entries))
-
-    def _without_repeats(self, entries: str) -> str:
-        """In descending order an entry counts where it is above the next. The others become 0, which is no key."""
-        op = self.op
-        ordered = op("TopK", entries, op("Shape", entries, start=1), outputs=2)
-        following = op("Slice", op("Pad", ordered, [0, 0, 0, 1]), [1], [2**62], [1])
-        return op("Mul", ordered, op("Sign", op("Sub", ordered, following)))

@@ -12,6 +12,7 @@ from scipy import sparse
 from hinctl.artifacts.card import Card, read_card
 from hinctl.artifacts.student_file import StudentFile, texts
 from hinctl.compiler.new_rows import RowReader, explained
+from hinctl.compiler.new_tables import Rows
 from hinctl.data.database import places_of
 from hinctl.data.manifest import Manifest, Relation
 from hinctl.data.sql import Workspace
@@ -21,7 +22,7 @@ from hinctl.graph.attach import attach
 from hinctl.models.model import Model
 from hinctl.models.teacher import load_teacher
 from hinctl.progress import log
-from hinctl.runtime.predictor import Predictor, Scored, as_table, beside
+from hinctl.runtime.predictor import Predictor, Scored
 from hinctl.schema.models import Table
 from hinctl.tasks import LinkTask, load_task
 from hinctl.tasks.ranking import Towers, pair_scores, top_targets, towers_of
@@ -45,7 +46,7 @@ class TeacherPredictor(Predictor):
     card: Card
     teacher: Model
 
-    def reader(self, workspace: Workspace, rows: Path | Mapping[str, Path], device: str) -> RowReader:
+    def reader(self, workspace: Workspace, rows: Rows, device: str) -> RowReader:
         graph = self.teacher.task.graph
         return RowReader(workspace, graph.manifest, graph.keys, rows, device)
 
@@ -55,10 +56,10 @@ class TeacherPredictor(Predictor):
             new, keys = reader.nodes()
         graph, numbers, unknown = attach(task.graph.database, new)
         ascending = np.sort(numbers)
-        logits = self.teacher.predict(graph, ascending)[np.searchsorted(ascending, numbers)]
-        answers = task.answers(logits, self.card.calibration, self.card.classes)
-        columns = task.output_columns(answers, self.card.classes, reader.schema.task.sep or "|")
-        yield Scored(beside(keys, as_table(columns)), unknown)
+        logits = np.zeros((0, task.outputs))
+        if len(numbers):
+            logits = self.teacher.predict(graph, ascending)[np.searchsorted(ascending, numbers)]
+        yield Scored(keys, task.answers(logits, self.card.calibration, self.card.classes), unknown)
 
 
 @dataclass
@@ -86,7 +87,7 @@ class LinkPredictor(Predictor):
         towers = towers_of(file.manifest, embeddings, file.arrays["decoder.forms"])
         return cls(file.card, file.manifest, keys, towers, excluded, top)
 
-    def reader(self, workspace: Workspace, rows: Path | Mapping[str, Path], device: str) -> RowReader:
+    def reader(self, workspace: Workspace, rows: Rows, device: str) -> RowReader:
         return RowReader(workspace, self.manifest, self.keys, rows, device)
 
     def score(self, reader: RowReader, threads: int | None) -> Iterator[Scored]:
@@ -98,7 +99,7 @@ class LinkPredictor(Predictor):
             columns = (described.edge or [])[: 1 if self.top else 2]
             plain = described.reader_settings(described.source) if described.source else Table()
             try:
-                given[index] = reader.stage(relation.name, plain, columns), columns
+                given[index] = reader.tables.stage(relation.name, plain, columns, is_scored=True), columns
             except InputError as error:
                 refusals[relation.name] = error
         if not given:
@@ -108,7 +109,7 @@ class LinkPredictor(Predictor):
         for index, (staged, columns) in given.items():
             relation = self.manifest.predicted[index]
             ends = zip(columns, (relation.source, relation.target), strict=False)
-            yield Scored(self._pairs(index, relation, [_nodes_named(reader, staged, *end) for end in ends]))
+            yield Scored(self._pairs(index, relation, [_nodes_named(reader, staged, *end) for end in ends]), {})
 
     def _pairs(self, index: int, relation: Relation, ends: list[np.ndarray]) -> pa.Table:
         if self.top:

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,14 +11,17 @@ import pyarrow as pa
 
 from hinctl.artifacts.card import Card
 from hinctl.compiler.new_rows import RowReader
+from hinctl.compiler.new_tables import Rows
 from hinctl.data.sql import Workspace
+from hinctl.tasks.task import Answers
 
 
 @dataclass(frozen=True)
 class Scored:
     """Some rows' key columns and answers; and for each relation, how many of their keys the model does not know."""
 
-    table: pa.Table
+    keys: pa.Table
+    answers: Answers
     unknown: Mapping[str, int] = field(default_factory=Counter)
 
 
@@ -29,17 +31,24 @@ class Predictor(ABC):
     card: Card
 
     @abstractmethod
-    def reader(self, workspace: Workspace, rows: Path | Mapping[str, Path], device: str) -> RowReader: ...
+    def reader(self, workspace: Workspace, rows: Rows, device: str) -> RowReader: ...
 
     @abstractmethod
     def score(self, reader: RowReader, threads: int | None) -> Iterator[Scored]:
-        """Chunk by chunk, in the order of the rows."""
+        """Chunk by chunk, in the order of the rows. With no rows there is one empty chunk."""
+
+
+def joined(parts: list[Answers]) -> Answers:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def as_column(values: Any) -> Any:
     """A matrix as a column of lists."""
     is_matrix = isinstance(values, np.ndarray) and values.ndim == 2
-    return pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1]) if is_matrix else values
+    if is_matrix:
+        return pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
+    # With no rows, nothing else says that a column is text.
+    return values if len(values) or getattr(values, "dtype", object) != np.dtype(object) else pa.array([], pa.string())
 
 
 def as_table(columns: Mapping[str, Any]) -> pa.Table:

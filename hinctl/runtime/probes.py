@@ -12,7 +12,7 @@ from hinctl.artifacts.student_file import StudentFile, TowerInputs
 from hinctl.columns import type_of
 from hinctl.columns.base import Column
 from hinctl.columns.plain import NotPlain, plain_key
-from hinctl.runtime.plain import Feed, PlainFeeder
+from hinctl.runtime.plain import Feed, PlainFeeder, no_rows
 from hinctl.runtime.signature import Signature
 from hinctl.runtime.student import StudentPredictor, serialised
 from hinctl.schema.models import Reading, Table
@@ -31,7 +31,7 @@ class Probes:
     def __init__(self, student: StudentFile, signature: Signature, count: int) -> None:
         self.signature = signature
         self.own_keys = [f"probe {row}" for row in range(count)]
-        self.columns = list(map(_renamed, signature.columns))
+        self.columns = [_renamed(column) for column in signature.columns if not column.root]
         self.described = _as_given(signature, self.columns)
         self._draw = np.random.default_rng(0)
         self._known = self._known_keys(student.towers[signature.tower])
@@ -43,8 +43,10 @@ class Probes:
                 table[column.column] = [self._value(column) for _ in range(rows)]
 
     def feed(self) -> Feed:
-        inputs = list(map(_renamed, self.signature.inputs))
-        return PlainFeeder(self.signature.tower, self.described, inputs).feed(self.tables)
+        """No parents are given."""
+        inputs = [_renamed(column) for column in self.signature.inputs if not column.root]
+        not_given = {column.name: no_rows(column) for column in self.signature.inputs if column.root}
+        return not_given | PlainFeeder(self.signature.tower, self.described, inputs).feed(self.tables)
 
     def _known_keys(self, reads: TowerInputs) -> dict[str, list[str]]:
         """Some of those that the student knows, by relation."""
@@ -88,7 +90,7 @@ def _renamed(column: Column) -> Column:
     """A vector may stand for a text that is also read as words, so it gets a column of its own."""
     name = KEY if not column.relation else f" {column.column}" if column.form == "vector" else column.column
     return column.model_copy(
-        update={"column": name, "reading": column.reading.model_copy(update={"sep": column.sep or None})}
+        update={"column": name, "limit": None, "reading": column.reading.model_copy(update={"sep": column.sep or None})}
     )
 
 

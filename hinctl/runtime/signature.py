@@ -16,6 +16,7 @@ from hinctl.columns.base import Column
 from hinctl.compiler.attributes import relation_name
 from hinctl.data.keys import NULL_WORDS, WHOLE_NUMBER
 from hinctl.data.manifest import Manifest
+from hinctl.features.feature import Feature
 from hinctl.features.inputs import inputs_of
 from hinctl.graph.metapaths import MetaPath, Step
 from hinctl.schema.models import Reading, Schema, Table
@@ -51,10 +52,7 @@ class Signature(BaseModel):
             if not path.is_count:
                 found += signature._columns_of(path.rows, path.steps[-1])
         for feature in reads.encoded.features:
-            found += signature._references(feature.path)
-            for cell in feature.cells:
-                columns = signature._columns_of(feature.path.head(cell.level), cell.step)
-                found += [columns[cell.index]] if cell.kind == "number" else columns
+            found += signature._read_by(feature)
         if all(column.group for column in found):
             # Some input has to say how many rows there are.
             key = (signature.table(tower).key or ["row"])[0]
@@ -63,6 +61,12 @@ class Signature(BaseModel):
             items = named.get(signature.manifest.relation(column.relation).target, pa.array([], pa.string()))
             offered = filter(None, (column.reading.sep, *SEPARATORS))
             column.sep = next(sep for sep in offered if not pc.any(pc.match_substring(items, sep)).as_py())
+        for column in found:
+            encoders = (
+                one for one in signature.manifest.encoders if (one.table, one.column) == (column.table, column.column)
+            )
+            if percent := next((one.profile for one in encoders if one.profile.unit == "%"), None):
+                column.limit = max(1, percent.size)
         direct = {path.rows for path in inputs_of(student.manifest, tower, with_keys=True) if path.rows.steps}
         groups = Counter(signature._references(rows)[0].table for rows in direct)
         signature.columns = _named(list({column.model_dump_json(): column for column in found}.values()), groups)
@@ -85,22 +89,49 @@ class Signature(BaseModel):
 
     @cached_property
     def tables(self) -> dict[str, Table]:
-        """The tower's table and then the related ones, each with no more than the student reads."""
-        tables = {}
-        has_children = {column.reading.ref for column in self.columns if column.within}
-        for name in dict.fromkeys([self.tower, *(column.table for column in self.columns)]):
-            table = self.table(name)
-            used = {column.column for column in self.columns if column.table == name and column.relation}
-            changes: dict[str, Any] = {
-                "columns": {key: types for key, types in (table.columns or {}).items() if key in used}
-            }
-            # Every row that is given is scored, and a child's own key is needed only by its own children.
-            if name == self.tower:
-                changes["where"] = None
-            elif name not in has_children:
-                changes["key"] = []
-            tables[name] = table.model_copy(update=changes)
-        return tables
+        """The tower's table and then those that descend from it, each with no more than the student reads."""
+        names = dict.fromkeys([self.tower, *(column.table for column in self.columns if not column.root)])
+        return {name: self._as_read(name) for name in names}
+
+    @cached_property
+    def optional_tables(self) -> dict[str, Table]:
+        """Those of parents, and of their other children. What is not given is taken as training knew it."""
+        return {column.table: self._as_read(column.table) for column in self.columns if column.table not in self.tables}
+
+    def _as_read(self, name: str) -> Table:
+        table = self.table(name)
+        used = {column.column for column in self.columns if column.table == name and column.relation}
+        changes: dict[str, Any] = {
+            "columns": {key: types for key, types in (table.columns or {}).items() if key in used}
+        }
+        # Every row that is given is scored, and a row's own key is needed only by rows that refer to it.
+        if name == self.tower:
+            changes["where"] = None
+        elif not any(name == column.root or (column.within and name == column.reading.ref) for column in self.columns):
+            changes["key"] = []
+        return table.model_copy(update=changes)
+
+    def reads_given(self, feature: Feature) -> bool:
+        """Whether the network can compute a parent's feature from given rows. It has to store any other.
+
+        It never reads the rows to score as parents or siblings, so that they do not depend on each other.
+        """
+        is_row = self.manifest.node_type(feature.path.start).kind == "rows"
+        is_learned = any(cell.kind == "label" for cell in feature.cells)
+        return is_row and not is_learned and not feature.window and self.tower not in feature.path.node_types
+
+    def _read_by(self, feature: Feature) -> list[Column]:
+        found = self._references(feature.path)
+        for cell in feature.cells:
+            columns = self._columns_of(feature.path.head(cell.level), cell.step)
+            found += [columns[cell.index]] if cell.kind == "number" else columns
+            if cell.inner and self.reads_given(cell.inner):
+                parent = cell.inner.path.start
+                key, *further = self.table(parent).key or ["row"]
+                place = {"group": parent, "root": parent, "table": parent, "column": key, "relation": ""}
+                found.append(Column(**place, reading=CATEGORY.model_copy(update={"further": further}), form="key"))
+                found += self._read_by(cell.inner)
+        return found
 
     def table(self, name: str) -> Table:
         """The values at one end of an edge table have no table of their own, and are given by a column `key`."""
@@ -112,7 +143,10 @@ class Signature(BaseModel):
         names = (
             f"{step.name}.{self._ends(step)[0]}" if step.relation.is_edge_table else step.name for step in rows.steps
         )
-        return " < ".join(names)
+        return " < ".join(filter(None, [self._root_of(rows), *names]))
+
+    def _root_of(self, rows: MetaPath) -> str:
+        return "" if rows.start == self.tower else rows.start
 
     def _ends(self, step: Step) -> list[str]:
         """An edge table's columns, the reader's first."""
@@ -122,7 +156,7 @@ class Signature(BaseModel):
         """The columns that tie the rows along a path together, and all those of an edge table."""
         columns = []
         for level, step in enumerate(rows.steps):
-            place = {"group": self.group_of(rows.head(level + 1)), "relation": step.name}
+            place = {"group": self.group_of(rows.head(level + 1)), "relation": step.name, "root": self._root_of(rows)}
             reference = {"form": "parent", "within": self.group_of(rows.head(level))}
             if not step.relation.is_edge_table:
                 columns.append(self._columns_of(rows.head(level + 1), step.reverse)[0].model_copy(update=reference))
@@ -150,7 +184,7 @@ class Signature(BaseModel):
             kind = type_of(reading)
             if column in used and (kind.IS_NUMERIC if is_numeric else own == step.name):
                 width = self.manifest.node_counts()[own] if kind.FORM == "vector" else 0
-                place = {"group": self.group_of(rows), "table": name, "column": column}
+                place = {"group": self.group_of(rows), "root": self._root_of(rows), "table": name, "column": column}
                 columns.append(Column(**place, reading=reading, form=kind.FORM, relation=own, width=width))
         return columns
 
@@ -160,7 +194,7 @@ def _named(columns: list[Column], direct: Counter[str]) -> list[Column]:
 
     `direct` counts the ways in which each table refers to the target. What features add renames none of those.
     """
-    nested = {column.group for column in columns if column.within}
+    nested = {column.group for column in columns if column.within or column.root}
     ways = direct + Counter(table for table, group in {(one.table, one.group) for one in columns} if group in nested)
     kinds: dict[str, list[tuple[str, ...]]] = {name: [("", "", "")] for name in OUTPUTS}
     for column in sorted(columns, key=lambda column: (column.form == "words", bool(column.reading.further))):

@@ -11,19 +11,21 @@ from typing import Any
 import numpy as np
 import onnxruntime
 import pyarrow as pa
-import pyarrow.parquet
 from pydantic import ValidationError
 
 from hinctl.artifacts.card import FORMAT_VERSION, METADATA_KEY
 from hinctl.artifacts.student_file import StudentFile
 from hinctl.columns.plain import NotPlain
 from hinctl.compiler.new_rows import RowReader, explained
+from hinctl.compiler.new_tables import InMemory, Rows
 from hinctl.data.sql import Workspace, open_workspace
 from hinctl.data.store import is_database
 from hinctl.errors import InputError, check_format, listed, quoted, suggestion
 from hinctl.files import PathLike, is_kind
+from hinctl.progress import log
+from hinctl.runtime.checksum import is_intact, is_sealed, sealed
 from hinctl.runtime.plain import Feed, PlainFeeder
-from hinctl.runtime.predictor import Predictor, Scored, as_table, beside
+from hinctl.runtime.predictor import Predictor, Scored, as_table, joined
 from hinctl.runtime.rows import Columns, as_arrow, names_of, table_like
 from hinctl.runtime.signature import Signature
 from hinctl.runtime.staged import StagedFeeder
@@ -62,7 +64,7 @@ def serialised(student: StudentFile, tower: str | None) -> bytes:
         raise InputError(
             f"--tower {quoted(tower)} is not scored by this model. {suggestion(tower, student.manifest.targets)}"
         )
-    return network_of(student, tower or student.manifest.target.table).SerializeToString()
+    return sealed(network_of(student, tower or student.manifest.target.table).SerializeToString())
 
 
 class StudentPredictor(Predictor):
@@ -74,6 +76,9 @@ class StudentPredictor(Predictor):
         # Shapes change from call to call.
         options.enable_mem_pattern = False
         remedy = "Give a file that 'hinctl distill' or 'hinctl export' wrote."
+        damaged = InputError(f"{path} is damaged, or was changed. Copy the file again, or export it again.")
+        if is_sealed(network) and not is_intact(network):
+            raise damaged
         try:
             self.session = onnxruntime.InferenceSession(network, options, providers=["CPUExecutionProvider"])
         except Exception as error:  # ONNX Runtime's errors have no base class of their own.
@@ -82,12 +87,16 @@ class StudentPredictor(Predictor):
             self.signature = Signature.model_validate_json(
                 self.session.get_modelmeta().custom_metadata_map[METADATA_KEY]
             )
-        except (KeyError, ValidationError) as error:
+        except (KeyError, ValidationError, UnicodeError) as error:
             raise InputError(f"{path} is an ONNX file, but not one of hinctl's. {remedy}") from error
         self.card = self.signature.card
         self.size = len(network)
         check_format(path, self.card.format_version, FORMAT_VERSION)
-        self.plain = PlainFeeder(self.signature.tower, self.signature.tables, self.signature.inputs)
+        if self.card.format_version > 1 and not is_sealed(network):
+            raise damaged
+        self._tables = self.signature.tables | self.signature.optional_tables
+        self._unused: set[str] = set()
+        self.plain = PlainFeeder(self.signature.tower, self._tables, self.signature.inputs)
         self._outputs = [tensor.name for tensor in self.session.get_outputs()]
         self._task = TASKS[self.card.task]
         self._sep = self.signature.schema_.task.sep or "|"
@@ -109,14 +118,14 @@ class StudentPredictor(Predictor):
     def predict(self, rows: Any, related: Mapping[str, Any] | None = None) -> Any:
         """Score `rows`: a dict, a list of dicts, a pandas DataFrame or an Arrow table. The answer has the same form.
 
-        `related` has the tables whose rows refer to these, by name, where the student reads any.
+        `related` has other tables by name: those whose rows refer to these, and any parents that are new or changed.
         """
         if isinstance(rows, Mapping):
             return self.predict([rows], related)[0]
         if not isinstance(related, Mapping | None):
             raise InputError("'related' maps each table's name to its rows, as in related={'order': [...]}.")
-        given = {**(related or {}), self.signature.tower: rows}
-        columns = self._answer_columns(given) if len(table_like(rows)) else self._no_answers()
+        given = {**self._used(related or {}), self.signature.tower: rows}
+        columns = self._columns(self._answers(given) if len(table_like(rows)) else self._no_answers())
         if isinstance(rows, Sequence):
             lists = [values.tolist() if isinstance(values, np.ndarray) else values for values in columns.values()]
             return [dict(zip(columns, values, strict=True)) for values in zip(*lists, strict=True)]
@@ -129,13 +138,16 @@ class StudentPredictor(Predictor):
     def score(self, reader: RowReader, threads: int | None) -> Iterator[Scored]:
         for keys, answers in self._staged_answers(reader, threads, self.signature.tables):
             unknown = self._by_relation(answers.pop("unknown"))
-            yield Scored(beside(keys, as_table(self._columns(answers))), unknown)
+            yield Scored(keys, answers, unknown)
 
     def _staged_answers(
         self, reader: RowReader, threads: int | None, tables: dict[str, Table]
     ) -> Iterator[tuple[pa.Table, Answers]]:
         with explained():
             feeder = StagedFeeder(self.signature, reader, tables)
+        if not feeder.target.count:
+            nothing = self._no_answers() | {"unknown": np.zeros(len(self.signature.counted))}
+            yield reader.typed_keys(feeder.target, 0, 0), nothing
         with ThreadPoolExecutor(threads) as pool:
             for keys, batches in feeder.chunks():
                 yield keys, _joined(list(pool.map(self.run, batches)))
@@ -146,11 +158,20 @@ class StudentPredictor(Predictor):
             by_relation[relation] += int(count)
         return +by_relation
 
-    def reader(self, workspace: Workspace, rows: Path | Mapping[str, Path], device: str) -> RowReader:
+    def reader(self, workspace: Workspace, rows: Rows, device: str) -> RowReader:
         keys = {name: pa.chunked_array([odd], pa.string()) for name, odd in self.signature.odd_keys.items()}
         return RowReader(workspace, self.signature.manifest, keys, rows, device)
 
-    def _answer_columns(self, given: dict[str, Any]) -> dict[str, Any]:
+    def _used(self, related: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Any other table is reported, once."""
+        if not (unused := related.keys() - self._tables.keys()):
+            return related
+        for name in unused - self._unused:
+            log.warning("Table %s was given, but this model does not read it.", quoted(name))
+        self._unused |= unused
+        return {name: rows for name, rows in related.items() if name not in unused}
+
+    def _answers(self, given: dict[str, Any]) -> Answers:
         if missing := [name for name in self.signature.tables if name not in given]:
             remedy = f"Give them as related={{{missing[0]!r}: rows}}; an empty list says that there are none."
             raise InputError(
@@ -165,37 +186,28 @@ class StudentPredictor(Predictor):
                 answers = self.run(self.plain.feed({name: Columns(rows) for name, rows in given.items()}))
         answers = answers or self._through_compiler(given)
         self._counts += answers.pop("unknown")
-        return self._columns(answers)
+        return answers
 
-    def _no_answers(self) -> dict[str, Any]:
+    def _no_answers(self) -> Answers:
         types = {"tensor(string)": object, "tensor(double)": np.float64, "tensor(float)": np.float32}
         outputs = (tensor for tensor in self.session.get_outputs() if tensor.name != "unknown")
-        return self._columns({tensor.name: np.empty([0, *tensor.shape[1:]], types[tensor.type]) for tensor in outputs})
+        return {tensor.name: np.empty([0, *tensor.shape[1:]], types[tensor.type]) for tensor in outputs}
 
     def _through_compiler(self, given: dict[str, Any]) -> dict[str, Any]:
         tower = self.signature.tower
         tables = dict(self.signature.tables)
         if len(tables) == 1:
             tables[tower] = tables[tower].model_copy(update={"key": []})
+        label = self.signature.schema_.task.label
+        arrow = {}
+        for name, rows in given.items():
+            described = tables.get(name) or self._tables[name]
+            empty = pa.table(dict.fromkeys(described.columns_read, NO_TEXTS))
+            arrow[name] = as_arrow(rows, name, described, label) if len(rows) else empty
+        if not arrow[tower].num_columns:
+            arrow[tower] = pa.table({"row": np.arange(len(given[tower]))})
         with TemporaryDirectory() as scratch, open_workspace(Path(scratch, "rows")) as workspace:
-            files = {name: Path(scratch, f"{index}.parquet") for index, name in enumerate(tables)}
-            for name, file in files.items():
-                rows = (
-                    as_arrow(given[name], name, tables[name], self.signature.schema_.task.label)
-                    if len(given[name])
-                    else pa.table(dict.fromkeys(tables[name].columns_read, NO_TEXTS))
-                )
-                # With a number, an empty row is still a row.
-                pyarrow.parquet.write_table(rows.append_column("#", [np.arange(len(rows))]), file, compression="none")
-            try:
-                chunks = list(self._staged_answers(self.reader(workspace, files, "auto"), None, tables))
-            except InputError as error:
-                message = str(error).replace(", '#'", "")
-                for name, file in files.items():
-                    message = message.replace(str(file), f"Table {quoted(name)}")
-                raise InputError(message) from None
-        if sum(len(keys) for keys, _ in chunks) < len(given[tower]):
-            raise InputError(f"A row of {quoted(tower)} has no key. Fill it in, or remove the row.")
+            chunks = list(self._staged_answers(self.reader(workspace, InMemory(arrow), "auto"), None, tables))
         return _joined([answers for _, answers in chunks])
 
     def _columns(self, answers: Answers) -> dict[str, Any]:
@@ -204,4 +216,4 @@ class StudentPredictor(Predictor):
 
 def _joined(parts: list[Answers]) -> Answers:
     unknown = sum(part.pop("unknown") for part in parts)
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]} | {"unknown": unknown}
+    return joined(parts) | {"unknown": unknown}

@@ -158,6 +158,7 @@ class Split(Strict):
 class TaskSettings(Strict):
     predict: Name | None = None
     kind: Annotated[str, WithJsonSchema({"enum": list(ROW_TASKS)})] | None = None
+    metric: Name | None = None
     sep: Name | None = None
     metapaths: list[Annotated[list[Name], Field(min_length=2)]] | None = None
     link: Names = Field([])
@@ -206,6 +207,11 @@ class Schema(Strict):
             return parts
         hint = suggestion(predict.partition(".")[0], self.tables)
         raise invalid(f"{quoted(predict)} is not TABLE.COLUMN for a listed table. {hint}", "task", "predict")
+
+    @property
+    def joins(self) -> list[tuple[str, str]]:
+        """Each foreign key's table, and its parent."""
+        return [(name, reading.ref) for name in self.tables for _, reading in self.tables[name].readings if reading.ref]
 
     def task_columns(self, table: str) -> list[str]:
         """A table's columns that hold labels or the split, and so are never attributes."""

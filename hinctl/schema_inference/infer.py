@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from hinctl.schema_inference.edge_tables import infer_edge_table, make_edge_tabl
 from hinctl.schema_inference.folder import open_folder
 from hinctl.schema_inference.foreign_keys import adopt_declared, infer_composite_foreign_keys, infer_foreign_keys
 from hinctl.schema_inference.keys import infer_composite_key, infer_single_key
+from hinctl.schema_inference.label_owner import group_by_label_owner
 from hinctl.schema_inference.split import find_split_column, infer_random_split
 
 HEADING = "# Inferred by 'hinctl init'. Each comment gives the evidence for its line: check them, and edit freely."
@@ -70,15 +72,17 @@ def infer_schema(
         return Inferred(drafts, {"link": Choice(main.name, "")} | ({"split": Choice(split, "")} if split else {}))
     inferred = Inferred(drafts, {"predict": Choice(f"{main.name}.{label}", "")})
 
-    def choose_split() -> None:
+    def choose_split(owner: Choice | None) -> None:
         named = Choice({"column": split_column}, "it names each row's part") if split_column else None
-        split = named or infer_random_split(main, label) or Choice({}, "")
+        split = named or owner or infer_random_split(main, label) or Choice({}, "")
         split.reading |= changes or {}
         inferred.task.pop("split", None)
         if split.reading:
             inferred.task["split"] = split
 
-    _settle_task(inferred, choose_split)
+    plan = _settle_task(inferred, partial(choose_split, None))
+    if not split_column and (owner := group_by_label_owner(plan, read_label(plan))):
+        _settle_task(inferred, partial(choose_split, owner))
     return inferred
 
 
@@ -151,7 +155,7 @@ def _type_the_rest(draft: Draft, withheld: set[str]) -> None:
             draft.columns[name] = Choice("category", "an end of the edge") if ends else choose_type(profile)
 
 
-def _settle_task(inferred: Inferred, choose_split: Callable[[], None] | None = None) -> None:
+def _settle_task(inferred: Inferred, choose_split: Callable[[], None] | None = None) -> Plan:
     """Decide the task's kind, and leave out leaks. Leaving one out can move rows between parts, so this repeats.
 
     `choose_split` is None where the user wrote the task.
@@ -173,7 +177,7 @@ def _settle_task(inferred: Inferred, choose_split: Callable[[], None] | None = N
         # What the user wrote is for the user to change: the compiler will ask.
         leaks = [leak for leak in found if (draft := inferred.drafts[leak.table.name]).is_open and not draft.given.edge]
         if not leaks:
-            return
+            return plan
         for leak in leaks:
             _leave_out(inferred.drafts[leak.table.name], leak)
 

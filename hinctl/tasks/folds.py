@@ -21,11 +21,12 @@ def fold_of(train: Examples, valid: Examples, index: int, seed: int) -> tuple[Ex
     split, which may be harder than a random one, as when it goes by date.
     """
     share = min(1.0, MAX_ROWS / (len(train) + len(valid)))
-    train, valid = (part.sample(max(1, int(share * len(part))), seed) for part in (train, valid))
+    train, valid = (part.stratified(max(1, int(share * len(part))), seed) for part in (train, valid))
     known = train.joined(valid)
-    groups = np.unique(known.rows if known.groups is None else known.groups, return_inverse=True)[1]
-    shuffled = np.random.default_rng(seed).permutation(groups.max() + 1)[groups]
-    ring = np.roll(np.lexsort((shuffled, ~np.isin(known.rows, valid.rows))), -(index * len(known) // FOLDS))
+    groups = _groups_of(known)
+    ring = np.roll(
+        np.lexsort((_shuffled(known, seed), ~np.isin(known.rows, valid.rows))), -(index * len(known) // FOLDS)
+    )
     # A validation set that is too small to judge by is topped up with training rows.
     min_held_out = len(known) // FOLDS if index or 2 * FOLDS * len(valid) < len(known) else 0
     stretch = ring[: max(len(valid), min_held_out)]
@@ -33,3 +34,26 @@ def fold_of(train: Examples, valid: Examples, index: int, seed: int) -> tuple[Ex
     choices = np.isin(groups, groups[stretch]), groups == groups[stretch[0]], np.isin(np.arange(len(known)), stretch)
     is_held_out = next(choice for choice in choices if not choice.all())
     return known.take(~is_held_out), known.take(is_held_out)
+
+
+def partition(examples: Examples, count: int, seed: int) -> np.ndarray:
+    """Each example's fold, of `count` that do not overlap."""
+    places = np.unique(_shuffled(examples, seed), return_inverse=True)[1]
+    return places * count // (places.max() + 1)
+
+
+def _groups_of(examples: Examples) -> np.ndarray:
+    return np.unique(examples.rows if examples.groups is None else examples.groups, return_inverse=True)[1]
+
+
+def _shuffled(examples: Examples, seed: int) -> np.ndarray:
+    """A random place for each example, the same within a group. The groups with a rare class are evenly spaced."""
+    groups = _groups_of(examples)
+    places = np.random.default_rng(seed).permutation(groups.max() + 1)
+    if (rare := examples.rare_class()) is None:
+        return places[groups]
+    has_rare = np.bincount(groups, examples.labels[:, rare]) > 0
+    spaced = np.zeros(len(places))
+    for stratum in (has_rare, ~has_rare):
+        spaced[stratum] = (places[stratum].argsort().argsort() + 0.5) / max(1, stratum.sum())
+    return spaced.argsort(kind="stable").argsort()[groups]

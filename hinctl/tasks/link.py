@@ -79,12 +79,15 @@ class LinkTask(Task):
         return Calibration(scale=[1]), self.evaluator(self.valid).metrics(self.towers(model))
 
     def baseline(self, examples: Examples) -> Metrics:
+        return self.evaluator(examples).metrics(self._popularity())
+
+    def _popularity(self) -> Towers:
         """A target scores its number of training links, whatever the source."""
         towers = []
         for index in range(len(self.graph.manifest.predicted)):
             links = known_links(self.graph, self.train, index)
             towers.append((np.ones((links.shape[0], 1), np.float32), links.sum(axis=0, dtype=np.float32)[:, None]))
-        return self.evaluator(examples).metrics(towers)
+        return towers
 
     def evaluate(self, model: Scorer, calibration: Calibration, whole: Graph, test: Examples) -> Evaluation:
         parts = {"valid": self.valid, "test": test} if test.labels.any() else {"valid": self.valid}
@@ -93,8 +96,8 @@ class LinkTask(Task):
         last = list(parts)[-1]
         return Evaluation(
             rows={name: int(part.labels.sum()) for name, part in parts.items()},
-            metrics={name: evaluator.metrics(towers) for name, evaluator in evaluators.items()},
-            baseline={name: self.baseline(part) for name, part in parts.items()},
+            estimates={name: evaluator.estimates(towers) for name, evaluator in evaluators.items()},
+            baseline={name: evaluator.estimates(self._popularity()) for name, evaluator in evaluators.items()},
             confusion={"part": last, **confusion.of_links(*evaluators[last].scores(towers))},
         )
 

@@ -1,6 +1,6 @@
 """Any number of classes for each row. Each class has a probability that stands alone, and a threshold."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy
@@ -8,7 +8,8 @@ import scipy
 from hinctl.columns.sets import items
 from hinctl.data.cells import Cells
 from hinctl.tasks import confusion
-from hinctl.tasks.classes import MIN_SCALE, ClassTask
+from hinctl.tasks.classes import MIN_SCALE, ClassTask, best_thresholds
+from hinctl.tasks.rows import Predictions
 from hinctl.tasks.task import Answers, Calibration, Scorer
 
 if TYPE_CHECKING:
@@ -16,21 +17,21 @@ if TYPE_CHECKING:
 
     from hinctl.onnx_builder import OnnxBuilder
 
-MAX_THRESHOLD_ROWS = 50_000
-
 
 class Multilabel(ClassTask):
     KIND = "multilabel"
     HEADLINE = "macro_f1"
     IS_LIST = True
-    BOOSTING_OBJECTIVE = "binary"
+
+    @property
+    def boosting(self) -> dict[str, Any]:
+        return {"objective": "binary"}
 
     @classmethod
     def label_sql(cls, cells: Cells, known: str, sep: str | None) -> str:
         return f"list_sort({items(cells, sep)})"
 
-    @staticmethod
-    def training_loss(logits: "Tensor", targets: "Tensor") -> "Tensor":
+    def training_loss(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
         """Squared error. Cross-entropy would go on pushing rows that are already right, and overfits sooner."""
         return (logits - 2 * (targets - targets.mean(dim=0))).square().mean()
 
@@ -38,8 +39,18 @@ class Multilabel(ClassTask):
     def soft_losses(outputs: "Tensor", targets: "Tensor") -> "Tensor":
         return (outputs.logaddexp(outputs.new_zeros(())) - outputs * targets).sum(dim=1)
 
-    @classmethod
-    def fit_calibration(cls, logits: np.ndarray, labels: np.ndarray) -> Calibration:
+    @staticmethod
+    def log_losses(chances: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        return -np.log(np.where(labels, chances, 1 - chances)).mean(axis=1)
+
+    def held_out_loss(self, logits: np.ndarray, targets: np.ndarray) -> float:
+        """The share of the targets' variance that no rising line through each column of logits explains."""
+        logits = logits - logits.mean(axis=0, dtype=np.float64)
+        targets = targets - targets.mean(axis=0, dtype=np.float64)
+        explained = (logits * targets).sum(axis=0).clip(min=0) ** 2 / np.square(logits).sum(axis=0).clip(min=1e-12)
+        return float(1 - explained.sum() / max(np.square(targets).sum(), 1e-12))
+
+    def fit_calibration(self, logits: np.ndarray, labels: np.ndarray) -> Calibration:
         """Platt scaling for each class."""
         count = labels.shape[1]
         deviation = float(logits.std()) or 1.0
@@ -59,10 +70,7 @@ class Multilabel(ClassTask):
         return Calibration(scale=(fitted[:count] / deviation).tolist(), shift=fitted[count:].tolist())
 
     def with_thresholds(self, model: Scorer, calibration: Calibration) -> Calibration:
-        """Those with the best expected F1 on the seen rows outside the training set."""
-        rows = np.delete(np.arange(self.graph.target_count), self.train.rows)
-        logits = model.predict(self.graph, rows[:: -(-len(rows) // MAX_THRESHOLD_ROWS)])
-        thresholds = best_thresholds(self.probabilities(logits, calibration))
+        thresholds = label_thresholds(self.held_out_chances(model, calibration))
         return calibration.model_copy(update={"thresholds": thresholds.tolist()})
 
     @staticmethod
@@ -82,17 +90,20 @@ class Multilabel(ClassTask):
     def agreement(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         return (first * second + (1 - first) * (1 - second)).prod(axis=1)
 
-    def confusion(self, logits: np.ndarray, labels: np.ndarray, calibration: Calibration) -> confusion.Confusion:
-        decided = self.decide(self.probabilities(logits, calibration), calibration)
-        return confusion.of_outcomes(self.graph.manifest.target.classes, labels, decided)
+    def confusion(self, predicted: Predictions, labels: np.ndarray) -> confusion.Confusion:
+        return confusion.of_outcomes(self.graph.manifest.target.classes, labels, predicted.decided)
 
     @staticmethod
     def exported_labels(labels: np.ndarray) -> tuple[np.ndarray, float]:
         return labels.astype(np.uint8), 0
 
     @classmethod
-    def answers(cls, outputs: np.ndarray, calibration: Calibration, classes: list[str]) -> Answers:
-        chances = cls.probabilities(outputs, calibration)
+    def with_threshold(cls, calibration: Calibration, threshold: float, classes: list[str]) -> Calibration:
+        return calibration.model_copy(update={"thresholds": [threshold] * len(classes)})
+
+    @classmethod
+    def decided(cls, answers: Answers, calibration: Calibration, classes: list[str]) -> Answers:
+        chances = answers["probabilities"]
         prediction = np.where(cls.decide(chances, calibration), np.array(classes, object), "")
         return {"prediction": prediction, "probabilities": chances}
 
@@ -107,15 +118,9 @@ class Multilabel(ClassTask):
         op.output("probabilities", chances, np.float32, ["rows", len(classes)])
 
 
-def best_thresholds(probabilities: np.ndarray) -> np.ndarray:
-    """For calibrated probabilities, F1 peaks where the threshold is half of that peak. Finding it needs no label.
+def label_thresholds(probabilities: np.ndarray) -> np.ndarray:
+    """Those with the best expected F1, but none below half of the one that is best for all classes together.
 
-    By that rule alone a rare class that nothing predicts would be given to every row, for an F1 of almost nothing. So
-    no threshold is below half of the one that is best for all classes together.
+    Otherwise a rare class that nothing predicts would be given to every row, for an F1 of almost nothing.
     """
-    return np.maximum(_peak_f1(probabilities) / 2, _peak_f1(probabilities.reshape(-1, 1)) / 4)
-
-
-def _peak_f1(probabilities: np.ndarray) -> np.ndarray:
-    expected_hits = np.cumsum(-np.sort(-probabilities, axis=0), axis=0)
-    return (2 * expected_hits / (np.arange(1, len(probabilities) + 1)[:, None] + expected_hits[-1])).max(axis=0)
+    return np.maximum(best_thresholds(probabilities), best_thresholds(probabilities.reshape(-1, 1)) / 2)

@@ -1,6 +1,7 @@
 """Ranking: a pair's score is the dot product of its source's query and its target's key."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from statistics import fmean
 from typing import Any
 
@@ -11,6 +12,8 @@ from hinctl.data.examples import Examples
 from hinctl.data.manifest import Manifest
 from hinctl.graph.hin import Graph
 from hinctl.graph.pairs import BLOCK_ENTRIES, drawn_negatives, known_links, no_candidates, pairs_of
+from hinctl.tasks.bootstrap import Estimates, Measure, bootstrap, measured, weighted_mean
+from hinctl.tasks.curves import PrecisionRecall
 
 RECALL_AT = 20
 # Ranking over all candidates is measured on this many of the held-out links' sources, in early stopping and in metrics.
@@ -62,10 +65,26 @@ class LinkEvaluator:
         return 1 - fmean(goodness)
 
     def metrics(self, towers: Towers) -> dict[str, float]:
-        measures = {"roc_auc": _Relation.roc_auc, "mrr": _Relation.mrr, "recall_at_20": _Relation.recall}
-        return {
-            name: fmean(measure(relation, towers) for relation in self.relations) for name, measure in measures.items()
-        }
+        return measured(self._measure(towers), len(self._sources))
+
+    def estimates(self, towers: Towers) -> Estimates:
+        """A source's pairs are drawn together."""
+        return bootstrap(self._measure(towers), self._sources)
+
+    @cached_property
+    def _sources(self) -> np.ndarray:
+        """Of every relation's pairs, one relation after another."""
+        return np.concatenate([relation.pairs[:, 0] for relation in self.relations])
+
+    def _measure(self, towers: Towers) -> Measure:
+        measures = [relation.measure(towers) for relation in self.relations]
+        ends = np.cumsum([len(relation.pairs) for relation in self.relations])
+
+        def measure(weights: np.ndarray) -> dict[str, np.ndarray]:
+            found = [of(part) for of, part in zip(measures, np.hsplit(weights, ends[:-1]), strict=True)]
+            return {name: np.mean([metrics[name] for metrics in found], axis=0) for name in found[0]}
+
+        return measure
 
     def scores(self, towers: Towers) -> tuple[np.ndarray, np.ndarray]:
         """Of the held-out links, and of their negatives."""
@@ -109,17 +128,33 @@ class _Relation:
     def roc_auc(self, towers: Towers) -> float:
         return roc_auc(self._scores(towers, self.links), self._scores(towers, self.others))
 
-    def mrr(self, towers: Towers) -> float:
-        """HGB's: one over the rank of each source's best link among its negatives. A tie counts half."""
-        best = np.full(self.wanted.shape[0], -np.inf)
-        np.maximum.at(best, self.links[:, 0], self._scores(towers, self.links))
-        ahead = (np.sign(self._scores(towers, self.others) - best[self.others[:, 0]]) + 1) / 2
-        ranks = 1 + np.bincount(self.others[:, 0], ahead, len(best))[np.intersect1d(self.sources, self.others[:, 0])]
-        return float(np.mean(1 / ranks)) if len(ranks) else 0.0
+    @cached_property
+    def pairs(self) -> np.ndarray:
+        """The links, and then the negatives."""
+        return np.vstack([self.links, self.others])
 
-    def recall(self, towers: Towers) -> float:
+    def measure(self, towers: Towers) -> Measure:
+        """Its weights are of `pairs`, and alike for those of one source."""
+        scores = self._scores(towers, self.pairs)
+        is_link = np.arange(len(scores)) < len(self.links)
+        a_pair_of = np.zeros(self.wanted.shape[0], np.int64)
+        a_pair_of[self.pairs[:, 0]] = np.arange(len(scores))
+        ranked = np.intersect1d(self.sources, self.others[:, 0])
+        ranks = self._best_ranks(scores[is_link], scores[~is_link])[ranked]
         hits, wanted = self._hits(towers, SOURCES_TO_REPORT, RECALL_AT)
-        return float(np.mean(hits.sum(axis=1) / wanted))
+        recalls = hits.sum(axis=1) / wanted
+        return lambda weights: {
+            "roc_auc": np.nan_to_num(PrecisionRecall(scores, is_link, weights).roc_auc, nan=0.5),
+            "mrr": np.nan_to_num(weighted_mean(1 / ranks, weights[:, a_pair_of[ranked]])),
+            "recall_at_20": weighted_mean(recalls, weights[:, a_pair_of[self.sources[:SOURCES_TO_REPORT]]]),
+        }
+
+    def _best_ranks(self, of_links: np.ndarray, of_others: np.ndarray) -> np.ndarray:
+        """For HGB's MRR: the rank of each source's best link among its negatives. A tie counts half."""
+        best = np.full(self.wanted.shape[0], -np.inf)
+        np.maximum.at(best, self.links[:, 0], of_links)
+        ahead = (np.sign(of_others - best[self.others[:, 0]]) + 1) / 2
+        return 1 + np.bincount(self.others[:, 0], ahead, len(best))
 
     def ndcg(self, towers: Towers) -> float:
         hits, wanted = self._hits(towers, SOURCES_TO_STOP_BY, RANKS_TO_STOP_BY)

@@ -1,6 +1,9 @@
 """Tasks that label the rows of one table. A model gives each row its logits: [rows, outputs]."""
 
 from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -10,9 +13,10 @@ from hinctl.data.cells import Cells
 from hinctl.data.examples import Examples
 from hinctl.data.reader import HinReader
 from hinctl.graph.hin import Graph
+from hinctl.tasks.bootstrap import Estimates, Measure, bootstrap, measured
 from hinctl.tasks.confusion import Confusion
 from hinctl.tasks.folds import fold_of
-from hinctl.tasks.task import Calibration, Evaluation, Metrics, Scorer, Task
+from hinctl.tasks.task import Answers, Calibration, Evaluation, Metrics, Scorer, Task
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -20,11 +24,26 @@ if TYPE_CHECKING:
     from hinctl.tasks.objectives import Head, Objective
 
 
+@dataclass(frozen=True)
+class Predictions:
+    """What metrics are taken of."""
+
+    # Probabilities, or the predicted number: [rows, outputs].
+    scores: np.ndarray
+    # Whether each class is predicted: [rows, classes].
+    decided: np.ndarray
+
+    def take(self, chosen: np.ndarray) -> "Predictions":
+        return Predictions(self.scores[chosen], self.decided[chosen])
+
+    @classmethod
+    def joined(cls, parts: list["Predictions"]) -> "Predictions":
+        return cls(np.vstack([part.scores for part in parts]), np.vstack([part.decided for part in parts]))
+
+
 class RowTask(Task):
     # Whether a label is a list, whose items are stored a row each.
     IS_LIST: ClassVar[bool] = False
-    # LightGBM's name for its loss: multiclass, or for outputs that each stand alone, binary or regression.
-    BOOSTING_OBJECTIVE: ClassVar[str]
 
     @classmethod
     @abstractmethod
@@ -52,31 +71,48 @@ class RowTask(Task):
         """Labels in the form that the losses take, which may depend on the training labels."""
         return labels
 
-    @staticmethod
+    @property
     @abstractmethod
-    def training_loss(logits: "Tensor", targets: "Tensor") -> "Tensor": ...
+    def boosting(self) -> dict[str, Any]:
+        """LightGBM's `objective`, and any settings of it. But for multiclass, each output stands alone."""
 
-    @staticmethod
-    def held_out_loss(logits: np.ndarray, targets: np.ndarray) -> float:
-        """The loss after rescaling: a model is calibrated later, so overconfidence is no reason to stop.
-
-        By default, the share of the targets' variance that no rising line through each column of logits explains.
-        """
-        logits = logits - logits.mean(axis=0, dtype=np.float64)
-        targets = targets - targets.mean(axis=0, dtype=np.float64)
-        explained = (logits * targets).sum(axis=0).clip(min=0) ** 2 / np.square(logits).sum(axis=0).clip(min=1e-12)
-        return float(1 - explained.sum() / max(np.square(targets).sum(), 1e-12))
-
-    @classmethod
-    @abstractmethod
-    def fit_calibration(cls, logits: np.ndarray, labels: np.ndarray) -> Calibration: ...
-
-    @classmethod
-    @abstractmethod
-    def metrics(cls, logits: np.ndarray, labels: np.ndarray, calibration: Calibration) -> Metrics: ...
+    def boosting_labels(self, targets: np.ndarray) -> np.ndarray:
+        return targets
 
     @abstractmethod
-    def confusion(self, logits: np.ndarray, labels: np.ndarray, calibration: Calibration) -> Confusion: ...
+    def training_loss(self, logits: "Tensor", targets: "Tensor") -> "Tensor": ...
+
+    @abstractmethod
+    def held_out_loss(self, logits: np.ndarray, targets: np.ndarray) -> float:
+        """The loss after rescaling: a model is calibrated later, so overconfidence is no reason to stop."""
+
+    @abstractmethod
+    def fit_calibration(self, logits: np.ndarray, labels: np.ndarray) -> Calibration: ...
+
+    def logit_scale(self, logits: np.ndarray, labels: np.ndarray) -> float:
+        """The factor that brings a model's logits to a scale on which they can be averaged with another's."""
+        return float(np.mean(self.fit_calibration(logits, labels).scale))
+
+    @abstractmethod
+    def predictions(self, answers: Answers, classes: list[str]) -> Predictions:
+        """`classes` are those of the model that answered, which may be an earlier one."""
+
+    @abstractmethod
+    def metrics(self, predicted: Predictions, labels: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
+        """Each metric for each row of `weights`, which counts the examples: [draws, rows]. NaN where there is none."""
+
+    @abstractmethod
+    def baseline_metrics(self, labels: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]: ...
+
+    @abstractmethod
+    def confusion(self, predicted: Predictions, labels: np.ndarray) -> Confusion: ...
+
+    def curves(self, predicted: Predictions, labels: np.ndarray) -> dict[str, Any]:
+        return {}
+
+    def positives(self, labels: np.ndarray) -> int | None:
+        """How many rows the scores depend on most, if that is not all of them."""
+        return None
 
     def fold(self, index: int, seed: int) -> tuple[Examples, Examples]:
         return fold_of(self.train, self.valid, index, seed)
@@ -100,29 +136,57 @@ class RowTask(Task):
     def calibrate(self, model: Scorer) -> tuple[Calibration, Metrics]:
         logits = model.predict(self.graph, self.valid.rows)
         calibration = self.with_thresholds(model, self.fit_calibration(logits, self.valid.labels))
-        return calibration, self.metrics(logits, self.valid.labels, calibration)
+        predicted = self.calibrated(logits, calibration)
+        return calibration, measured(partial(self.metrics, predicted, self.valid.labels), len(self.valid))
 
     def with_thresholds(self, model: Scorer, calibration: Calibration) -> Calibration:
         return calibration
 
+    def calibrated(self, logits: np.ndarray, calibration: Calibration) -> Predictions:
+        classes = self.graph.manifest.target.classes
+        return self.predictions(self.answers(logits, calibration, classes), classes)
+
+    def baseline(self, examples: Examples) -> Metrics:
+        return measured(partial(self.baseline_metrics, examples.labels), len(examples))
+
     def evaluate(self, model: Scorer, calibration: Calibration, whole: Graph, test: Examples) -> Evaluation:
         """Seen rows are scored on the graph that models are trained on, and unseen rows attached to it."""
-        parts = {"valid": (self.valid, model.predict(self.graph, self.valid.rows))}
+
+        def predict(rows: np.ndarray) -> Predictions:
+            graph = whole if rows[0] >= self.graph.target_count else self.graph
+            return self.calibrated(model.predict(graph, rows), calibration)
+
+        return self.judge(predict, test)
+
+    def parts(self, test: Examples) -> dict[str, Examples]:
+        """Those that have rows. The test rows are told apart only if some are unseen."""
+        parts = {"valid": self.valid, "test": test}
         is_unseen = test.rows >= self.graph.target_count
-        sides = {"test_seen": (self.graph, test.take(~is_unseen)), "test_unseen": (whole, test.take(is_unseen))}
-        scored = {name: (side, model.predict(graph, side.rows)) for name, (graph, side) in sides.items() if len(side)}
-        if scored:
-            parts["test"] = test, np.concatenate([logits for _, logits in scored.values()])
-        if "test_unseen" in scored:
-            parts |= scored
-        last = "test" if scored else "valid"
+        if is_unseen.any():
+            parts |= {"test_seen": test.take(~is_unseen), "test_unseen": test.take(is_unseen)}
+        return {name: part for name, part in parts.items() if len(part)}
+
+    def judge(self, predict: Callable[[np.ndarray], Predictions], test: Examples) -> Evaluation:
+        """`predict` is asked about seen rows and about unseen ones, never both at once."""
+        parts = self.parts(test)
+        sides = [name for name in parts if name.startswith("test_")]
+        predicted = {name: predict(part.rows) for name, part in parts.items() if name != "test" or not sides}
+        if sides:
+            predicted["test"] = Predictions.joined([predicted[name] for name in sides])
+        last = "test" if "test" in parts else "valid"
+        positives = {name: self.positives(part.labels) for name, part in parts.items()}
         return Evaluation(
-            rows={name: len(part) for name, (part, _) in parts.items()},
-            metrics={name: self.metrics(logits, part.labels, calibration) for name, (part, logits) in parts.items()},
-            baseline={name: self.baseline(part) for name, (part, _) in parts.items()},
-            confusion={"part": last, **self.confusion(parts[last][1], parts[last][0].labels, calibration)},
-            uniform=[name for name, (part, _) in parts.items() if (part.labels == part.labels[0]).all()],
+            rows={name: len(part) for name, part in parts.items()},
+            estimates={name: self.estimates(predicted[name], part) for name, part in parts.items()},
+            baseline={name: _drawn(partial(self.baseline_metrics, part.labels), part) for name, part in parts.items()},
+            confusion={"part": last, **self.confusion(predicted[last], parts[last].labels)},
+            curves=self.curves(predicted[last], parts[last].labels),
+            positives={name: count for name, count in positives.items() if count is not None},
+            uniform=[name for name, part in parts.items() if (part.labels == part.labels[0]).all()],
         )
+
+    def estimates(self, predicted: Predictions, examples: Examples) -> Estimates:
+        return _drawn(partial(self.metrics, predicted, examples.labels), examples)
 
     def embeddings(self, model: Scorer) -> np.ndarray | None:
         return model.embed(self.graph, np.arange(self.graph.target_count))
@@ -138,3 +202,7 @@ class RowTask(Task):
     def exported_labels(labels: np.ndarray) -> tuple[np.ndarray, float]:
         """In the form that graph libraries take; and what stands for none."""
         return labels[:, 0], np.nan
+
+
+def _drawn(measure: Measure, examples: Examples) -> Estimates:
+    return bootstrap(measure, examples.rows if examples.groups is None else examples.groups)

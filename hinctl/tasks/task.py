@@ -11,7 +11,9 @@ from pydantic import BaseModel
 from hinctl.data.examples import Examples
 from hinctl.data.manifest import Target
 from hinctl.data.reader import HinReader
+from hinctl.errors import InputError
 from hinctl.graph.hin import Graph
+from hinctl.tasks.bootstrap import Estimates
 from hinctl.tasks.confusion import Confusion
 
 if TYPE_CHECKING:
@@ -26,11 +28,17 @@ Answers = dict[str, Any]
 
 
 class Calibration(BaseModel):
-    """Probabilities come from `logits * scale + shift`. A multi-label class is predicted above its threshold."""
+    """Probabilities come from `logits * scale + shift`. So does a number, or its logarithm."""
 
     scale: list[float]
     shift: list[float] = []
+    # A multi-label class is predicted above its threshold. Of classes that exclude each other, the one furthest above.
     thresholds: list[float] = []
+    # Of two classes, the one that precision, recall and a user's threshold are about.
+    positive: int = 1
+    # If a number is learned as a logarithm: what was added to it first. And the least and most that is predicted.
+    log_offset: float | None = None
+    bounds: tuple[float | None, float | None] = (None, None)
 
 
 class Scorer(Protocol):
@@ -46,20 +54,32 @@ class Scorer(Protocol):
 
 @dataclass(frozen=True)
 class Evaluation:
-    # All but the confusion matrix are by part. That is of the test rows, if there are any.
+    # By part.
     rows: dict[str, int]
-    metrics: dict[str, Metrics]
-    baseline: dict[str, Metrics]
+    estimates: dict[str, Estimates]
+    baseline: dict[str, Estimates]
+    # These two are of the test rows, if there are any.
     confusion: Confusion
+    curves: dict[str, Any] = field(default_factory=dict)
+    # For each part, where a class is rare or there are two: the rows of that class.
+    positives: dict[str, int] = field(default_factory=dict)
     # The parts whose rows all have the same label.
     uniform: list[str] = field(default_factory=list)
+
+    @property
+    def metrics(self) -> dict[str, Metrics]:
+        return values_by_part(self.estimates)
+
+
+def values_by_part(estimates: dict[str, Estimates]) -> dict[str, Metrics]:
+    return {part: {name: found.value for name, found in of_part.items()} for part, of_part in estimates.items()}
 
 
 class Task(ABC):
     """A graph with its training and validation examples. Class methods need neither, and serve deployed models too."""
 
     KIND: ClassVar[str]
-    # Its metrics, those of them that are better when lower, and the one that a report leads with.
+    # Its metrics, those of them that are better when lower, and the one to lead with unless a schema says.
     METRICS: ClassVar[tuple[str, ...]]
     ERRORS: ClassVar[tuple[str, ...]] = ()
     HEADLINE: ClassVar[str]
@@ -75,6 +95,15 @@ class Task(ABC):
     def known(self) -> Examples:
         """The training and validation examples together."""
         return self.train.joined(self.valid)
+
+    @property
+    def headline(self) -> str:
+        """The metric that results lead with."""
+        return self.graph.manifest.target.metric or self.HEADLINE
+
+    @property
+    def baseline_name(self) -> str:
+        return self.BASELINE
 
     @classmethod
     def metric_names(cls, target: Target) -> tuple[str, ...]:
@@ -148,9 +177,19 @@ class Task(ABC):
         """Add the last linear `layer`, its weight and bias, and then the outputs that `answers` gives."""
 
     @classmethod
+    def with_threshold(cls, calibration: Calibration, threshold: float, classes: list[str]) -> Calibration:
+        """For a user's own threshold."""
+        raise InputError(f"--threshold is for classes, and this is a '{cls.KIND}' model. Remove it.")
+
+    @classmethod
+    def decided(cls, answers: Answers, calibration: Calibration, classes: list[str]) -> Answers:
+        """The same answers, with their decisions made anew."""
+        return answers
+
+    @classmethod
     def output_columns(cls, answers: Answers, classes: list[str], sep: str) -> dict[str, Any]:
         """The columns that `predict` writes."""
         return answers
 
     def baseline_summary(self) -> dict[str, Any]:
-        return {"name": self.BASELINE, "metrics": {"valid": self.baseline(self.valid)}}
+        return {"name": self.baseline_name, "metrics": {"valid": self.baseline(self.valid)}}

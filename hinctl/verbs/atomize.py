@@ -16,8 +16,9 @@ from hinctl.leaks.check import refuse_leaks
 from hinctl.options import check_seed
 from hinctl.progress import log
 from hinctl.schema.models import Schema, Split, TaskSettings, read_schema, split_target, table_named
-from hinctl.schema.strict import parse_settings
+from hinctl.schema.strict import as_list, parse_settings
 from hinctl.schema_inference.infer import complete_schema, infer_schema
+from hinctl.schema_inference.label_owner import group_by_label_owner
 
 
 def atomize(
@@ -61,6 +62,10 @@ def atomize(
         label = None
         if description.task.predict:
             label = read_label(plan)
+            is_open = written and not {"group", "column"} & written.task.split.model_fields_set
+            if is_open and (owner := group_by_label_owner(plan, label)):
+                log.warning("The split is grouped: %s. To split row by row, set 'task.split.group: []'.", owner.why)
+                plan = Plan(description.with_split({"group": as_list(owner.reading["group"])}), staged)
             refuse_leaks(plan, label)
         manifest = write_graph(workspace, plan, label, device)
     return {

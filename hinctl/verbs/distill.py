@@ -10,12 +10,13 @@ from hinctl.device import computing
 from hinctl.distillation.distil import check_readable, distil
 from hinctl.distillation.student import StudentSettings, with_defaults
 from hinctl.errors import InputError, quoted
-from hinctl.evaluation import comparison
+from hinctl.evaluation.baselines import comparison
 from hinctl.files import PathLike, check_output, file_fingerprint
 from hinctl.models.teacher import current_teacher, load_teacher
 from hinctl.options import check_seed, options_given
 from hinctl.schema.strict import parse_settings
 from hinctl.tasks import load_task
+from hinctl.verbs.evaluate import evaluate
 
 DEFAULT_TEACHER = Path("teacher.model")
 
@@ -57,7 +58,11 @@ def distill(
         student.card.teacher = file_fingerprint(teacher_path)
         save_model(output, student.arrays, student.card)
         compared = comparison(model, teacher_path, card, student)
+    # The student is written, so no test label can change it.
+    evaluation = evaluate(output, hin=hin, device=device, threads=threads)
     return {
+        "headline": evaluation["headline"],
+        "notes": evaluation["notes"],
         "output": str(output),
         **student.card.summary(),
         "teacher": {"file": str(teacher_path), "metrics": card.metrics},

@@ -1,5 +1,6 @@
-"""evaluate: score a model. This is the only verb that reads test labels."""
+"""evaluate: score a model. Test labels are read here alone."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,11 +8,15 @@ from hinctl.artifacts.card import read_card
 from hinctl.data.store import read_manifest
 from hinctl.device import computing
 from hinctl.distillation.distil import load_model
-from hinctl.evaluation import score_baselines
+from hinctl.evaluation.baselines import score_baselines
+from hinctl.evaluation.deployed import from_raw_rows
+from hinctl.evaluation.results import differences_of, headline_of, intervals_of, notes_on
 from hinctl.files import PathLike
 from hinctl.options import check_seed
 from hinctl.progress import log
-from hinctl.tasks import load_for_evaluation
+from hinctl.runtime.student import load
+from hinctl.tasks import RowTask, load_for_evaluation
+from hinctl.tasks.task import values_by_part
 
 
 def evaluate(
@@ -25,7 +30,8 @@ def evaluate(
 ) -> dict[str, Any]:
     """Metrics on the validation and test rows of the graph that `model` was trained on.
 
-    With `baselines`, a plain MLP and gradient boosting are trained and scored too. Nothing else is random.
+    A student scores their raw cells, as in `predict`. With `baselines`, a plain MLP and gradient boosting are trained
+    and scored too. Only those depend on `seed`.
     """
     path, hin = Path(model), Path(hin)
     check_seed(seed)
@@ -33,20 +39,39 @@ def evaluate(
     card.check_graph(path, read_manifest(hin), hin)
     with computing(device, threads) as chosen:
         task, whole, test = load_for_evaluation(hin)
-        found = task.evaluate(load_model(path, card, task, chosen), card.calibration, whole, test)
+        if card.role == "student" and isinstance(task, RowTask) and whole.manifest.raw_columns:
+            found = task.judge(from_raw_rows(load(path), task, hin, device, threads), test)
+        else:
+            found = task.evaluate(load_model(path, card, task, chosen), card.calibration, whole, test)
         others = score_baselines(task, whole, test, card, seed, chosen) if baselines else {}
     if "test" not in found.rows:
         log.info("%s has no labelled test rows.", hin)
-    for part in found.uniform:
-        log.warning("Every %s row has the same label, so those scores say little.", part)
+    notes = list(notes_on(found))
+    for note in notes:
+        log.warning("%s", note)
+    headline = headline_of(task, found)
+    rivals = {task.baseline_name: found.baseline} | {name: other.estimates for name, (other, _) in others.items()}
+    # A refitted model has learned its validation rows, so their score from before that stands, with no interval.
+    honest = replace(
+        found, estimates={part: found.estimates[part] for part in found.rows if part != "valid" or not card.refit}
+    )
     return {
         "file": str(path),
         "role": card.role,
         "refit": card.refit,
-        # A refitted model has learned its validation rows, so their score from before that stands.
+        "headline": headline,
         "metrics": found.metrics | card.metrics if card.refit else found.metrics,
-        "baseline": {"name": task.BASELINE, "metrics": found.baseline},
-        "baselines": others,
+        "intervals": intervals_of(honest.estimates),
+        "differences": differences_of(task, honest, rivals, headline["metric"]),
+        "cross_validated": card.cross_validated,
+        "baseline": {"name": task.baseline_name, "metrics": values_by_part(found.baseline)},
+        "baselines": {
+            name: {"metrics": other.metrics, "intervals": intervals_of(other.estimates), **figures}
+            for name, (other, figures) in others.items()
+        },
         "confusion": found.confusion,
+        "curves": found.curves,
         "rows": found.rows,
+        "positives": found.positives,
+        "notes": notes,
     }

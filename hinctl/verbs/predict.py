@@ -3,7 +3,7 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -12,20 +12,26 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
-from hinctl.artifacts.card import read_card
+from hinctl.artifacts.card import Card, read_card
+from hinctl.compiler.new_rows import RowReader
 from hinctl.data.sql import open_workspace
-from hinctl.errors import InputError, quoted
+from hinctl.errors import InputError, listed, quoted
 from hinctl.files import PathLike, check_output, replacing
 from hinctl.options import check_count, check_seed
 from hinctl.progress import log
-from hinctl.runtime.predictor import Predictor, Scored
+from hinctl.runtime.drift import drift
+from hinctl.runtime.predictor import Predictor, Scored, as_table, beside
 from hinctl.runtime.student import is_onnx, load
-from hinctl.tasks import LinkTask
+from hinctl.tasks import TASKS, LinkTask
+from hinctl.tasks.task import Calibration
 
 WRITERS = {".csv": pyarrow.csv.CSVWriter, ".parquet": pyarrow.parquet.ParquetWriter}
 ANSWERS = ({"prediction"}, {"embedding"}, {"relation", "source", "target", "score"})
 MIN_MEGABYTES = 2000
 MEGABYTES_FOR_A_THREAD = 500
+
+# Rows to write, and each relation's count of unknown keys among them.
+Chunk = tuple[pa.Table, Mapping[str, int]]
 
 
 def predict(
@@ -33,8 +39,9 @@ def predict(
     rows: PathLike,
     *,
     output: PathLike = "predictions.csv",
-    hin: PathLike = "atomic.hin",
+    hin: PathLike | None = None,
     top: int | None = None,
+    threshold: float | None = None,
     seed: int = 0,
     device: str = "auto",
     threads: int | None = None,
@@ -42,18 +49,24 @@ def predict(
 ) -> dict[str, Any]:
     """Score `rows`, a table's file or a folder of tables. Only a teacher needs its graph, `hin`.
 
+    With a `threshold`, a class is predicted where its probability is above that.
     For a link task they are pairs, or with `top` sources, for each of which that many new targets are found.
     """
     started = time.perf_counter()
     path, rows, output = Path(model), Path(rows), Path(output)
     check_seed(seed)
-    card = None if is_onnx(path) else read_card(path)
-    ranks_pairs = card is not None and card.task == LinkTask.KIND
-    student = None if ranks_pairs or (card and card.role == "teacher") else load(path)
+    student = load(path) if is_onnx(path) else None
+    card = student.card if student else read_card(path)
+    ranks_pairs = not student and card.task == LinkTask.KIND
+    if card.role == "student" and not ranks_pairs:
+        student = student or load(path)
     if top is not None:
         check_count("--top", top, minimum=1)
         if not ranks_pairs:
             raise InputError(f"--top is for the .model of a link task, and {path} is not one. Remove it.")
+    if hin is not None and card.role == "student":
+        raise InputError(f"--hin is for a teacher, and {path} is a student, which needs no graph. Remove it.")
+    calibration = None if threshold is None else _with_threshold(card, threshold)
     if not rows.exists():
         raise InputError(f"There is no file or folder {rows}. Give the rows to score.")
     if output.suffix.lower() not in WRITERS:
@@ -71,15 +84,44 @@ def predict(
             from hinctl.device import computing  # A student's rows are scored without torch.
             from hinctl.runtime.on_graph import open_on_graph
 
-            predictor = open_on_graph(path, Path(hin), top, stack.enter_context(computing(device, threads)))
+            predictor = open_on_graph(
+                path, Path(hin or "atomic.hin"), top, stack.enter_context(computing(device, threads))
+            )
         draft = stack.enter_context(replacing(output))
         workspace = stack.enter_context(open_workspace(draft.with_name("rows"), threads, memory_limit))
         reader = predictor.reader(workspace, rows, device)
-        count, unknown = _write(predictor.score(reader, cores), draft, output)
-        check_output(output, *reader.files)
+        chunks = (_as_output(chunk, card, calibration, reader) for chunk in predictor.score(reader, cores))
+        count, unknown = _write(chunks, draft, output)
+        check_output(output, *reader.tables.files)
+        unused = [source for source in reader.tables.unused() if (rows / source).resolve() != output.resolve()]
+        warnings = drift(reader, unknown)
     for relation, times in unknown.items():
         log.info("%s: keys or values that the model does not know: %s.", relation, f"{times:,}")
-    return {"output": str(output), "rows": count, "unknown": unknown, "seconds": time.perf_counter() - started}
+    if unused:
+        log.warning("Given, but not read by this model: %s.", listed(unused))
+    for warning in warnings:
+        log.warning("%s", warning["message"])
+    return {
+        "output": str(output),
+        "rows": count,
+        "unknown": unknown,
+        "unused": unused,
+        "warnings": warnings,
+        "seconds": time.perf_counter() - started,
+    }
+
+
+def _with_threshold(card: Card, threshold: float) -> Calibration:
+    if not isinstance(threshold, int | float) or not 0 < threshold < 1:
+        raise InputError(f"--threshold is a probability above 0 and below 1, not {quoted(threshold)}.")
+    return TASKS[card.task].with_threshold(card.calibration, threshold, card.classes)
+
+
+def _as_output(chunk: Scored, card: Card, calibration: Calibration | None, reader: RowReader) -> Chunk:
+    task = TASKS[card.task]
+    answers = task.decided(chunk.answers, calibration, card.classes) if calibration else chunk.answers
+    columns = task.output_columns(answers, card.classes, reader.schema.task.sep or "|")
+    return beside(chunk.keys, as_table(columns)), chunk.unknown
 
 
 def _holds_answers(path: Path) -> bool:
@@ -90,15 +132,15 @@ def _holds_answers(path: Path) -> bool:
     return False
 
 
-def _write(chunks: Iterable[Scored], draft: Path, output: Path) -> tuple[int, dict[str, int]]:
+def _write(chunks: Iterable[Chunk], draft: Path, output: Path) -> tuple[int, dict[str, int]]:
     """Gives the number of rows, and of each relation's unknown keys."""
     count = 0
     unknown = Counter[str]()
     writer = None
     with ExitStack() as stack:
-        for chunk in chunks:
-            writer = writer or stack.enter_context(WRITERS[output.suffix.lower()](str(draft), chunk.table.schema))
-            writer.write_table(chunk.table)
-            count += len(chunk.table)
-            unknown.update(chunk.unknown)
+        for table, of_chunk in chunks:
+            writer = writer or stack.enter_context(WRITERS[output.suffix.lower()](str(draft), table.schema))
+            writer.write_table(table)
+            count += len(table)
+            unknown.update(of_chunk)
     return count, dict(unknown)

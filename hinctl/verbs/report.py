@@ -49,9 +49,12 @@ def report(
             card.command(models["student"], hin),
         )
     choose_selection(files.get("selection", "vanilla"), manifest, hin)
+    deployed = "student" if "student" in models else "teacher"
     evaluations = {
-        role: evaluate(path, hin=hin, baselines=baselines and not index, seed=seed, device=device, threads=threads)
-        for index, (role, path) in enumerate(models.items())
+        role: evaluate(
+            path, hin=hin, baselines=baselines and role == deployed, seed=seed, device=device, threads=threads
+        )
+        for role, path in models.items()
     }
     found = write_report(output, hin, files.get("selection"), models, evaluations, device, threads)
     return {

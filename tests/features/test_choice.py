@@ -30,7 +30,7 @@ def many_tables(folder, tables):
 
 def test_among_25_tables_few_aggregates_are_kept_and_the_planted_one_is_first(tmp_path):
     task = many_tables(tmp_path, 25).task()
-    features = choice.choose_features(task.graph, atomic(task.graph.manifest), task.train)
+    features = choice.choose_features(task.graph, atomic(task.graph.manifest), task.train, task.valid)
     assert len(features) <= 2 * choice.MIN_AGGREGATES
     assert features[0].name(task.graph.manifest) == "max(c24.x3)"
 

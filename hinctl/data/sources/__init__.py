@@ -72,4 +72,4 @@ def _stacked(sources: list[Source], label: str) -> Source:
         order = range(len(wanted)) if present == wanted else map(present.index, wanted)
         queries.append(f"SELECT {', '.join(f'#{index + 1}' for index in order)} FROM ({source.query})")
     files = [file for source in sources for file in source.files]
-    return Source(label, " UNION ALL ".join(queries), first.names, files, first.delimiter)
+    return Source(label, " UNION ALL ".join(queries), first.names, files, first.delimiter, first.skipped)

@@ -5,10 +5,11 @@ DuckDB's own sniffer is not used: given a ragged file it skips data rows until t
 
 import csv
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
+from hinctl.data.sources.preamble import MAX_TITLE_ROWS, digest_of, settings_for
 from hinctl.data.sources.source import Request, Source, file_literal
 from hinctl.data.sources.text_file import as_utf8, open_text, wrong_encoding
 from hinctl.data.sql import literal
@@ -17,7 +18,6 @@ from hinctl.errors import InputError
 DELIMITERS = (",", "\t", ";", "|")
 HEAD_CHARACTERS = 200_000
 HEAD_ROWS = 200
-MAX_TITLE_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Layout:
     names: list[str]
     # Larger is likelier: expected names found, then how well the rows agree with the header, then its width.
     evidence: tuple[int, float, int]
+    skipped: list[int] = field(default_factory=list)
 
 
 def open_delimited(path: Path, request: Request) -> Source:
@@ -48,19 +49,22 @@ def open_delimited(path: Path, request: Request) -> Source:
     query = f"""FROM read_csv({file_literal(readable)}, auto_detect = false, header = false, skip = {layout.skip},
         delim = {literal(layout.delimiter)}, quote = '"', escape = '"', columns = {{{columns}}},
         compression = '{"gzip" if readable.suffix.lower() == ".gz" else "none"}', hive_partitioning = false)"""
-    return Source(str(path), query, layout.names, [path], layout.delimiter)
+    return Source(str(path), query, layout.names, [path], layout.delimiter, layout.skipped)
 
 
 def _evened_out(path: Path, layout: Layout, request: Request) -> Path:
-    """A copy with one kind of line end, and blank lines and spare empty cells fitted to the header."""
+    """A copy with one kind of line end, no blank lines, and spare empty cells fitted to the header."""
     copy = request.workspace.scratch_file(".txt")
     width = len(layout.names)
     with open_text(path) as text, copy.open("w", encoding="utf-8", newline="") as written:
         reader = csv.reader(text, delimiter=layout.delimiter, strict=True)
         writer = csv.writer(written, delimiter=layout.delimiter)
         try:
-            for row in reader:
+            for number, row in enumerate(reader):
                 filled = [index for index, cell in enumerate(row) if cell.strip()]
+                # A blank line is no row, unless it is the one cell of a row or is still to be skipped.
+                if not filled and len(row) <= 1 < width and number >= layout.skip:
+                    continue
                 writer.writerow(row[: max(width, filled[-1] + 1)] if filled else [""] * width)
         except csv.Error:
             return path  # DuckDB will name the fault and its line.
@@ -75,13 +79,16 @@ def _layout(head: list[str], delimiter: str, request: Request) -> Layout | None:
             records.append([cell.strip() for cell in row])
     except csv.Error:
         pass  # A cell too long for this module. The rows before it are enough, and DuckDB reads them all.
+    if request.new:
+        table = settings_for(records, request, request.new)
     rows = [(number, row) for number, row in enumerate(records) if any(row) and number >= (table.skip or 0)]
     if not rows:
-        return Layout(delimiter, 0, table.header, (0, 0, 0)) if isinstance(table.header, list) else None
+        return Layout(delimiter, table.skip or 0, table.header, (0, 0, 0)) if isinstance(table.header, list) else None
     width = Counter(len(row) for _, row in reversed(rows)).most_common(1)[0][0]
     if table.header is not True:
         names = table.header or [f"column{index}" for index in range(1, width + 1)]
-        return Layout(delimiter, table.skip or 0, names, (len(names) == width, _agreement(rows, width), width))
+        evidence = len(names) == width, _agreement(rows, width), width
+        return Layout(delimiter, table.skip or 0, names, evidence, list(map(digest_of, records[: table.skip or 0])))
 
     wanted = {name.casefold() for name in request.expected}
 

@@ -1,11 +1,21 @@
 """What every reader is given, and what it returns."""
 
 import glob
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from hinctl.data.sql import Workspace, literal
 from hinctl.schema.models import Table
+
+
+@dataclass(frozen=True)
+class NewFile:
+    """What is known of a file that is given to a trained model."""
+
+    # Whether each of its rows gets an answer.
+    is_scored: bool
+    # The digests of the rows that `skip` passed over in training, if the model has them.
+    skipped: list[int] | None
 
 
 @dataclass(frozen=True)
@@ -18,6 +28,7 @@ class Request:
     member: str | None = None
     # For delimited text: whether to even out its lines first, which is slow.
     untidy: bool = False
+    new: NewFile | None = None
 
 
 @dataclass(frozen=True)
@@ -30,6 +41,8 @@ class Source:
     files: list[Path]
     # Of a text file. It hints at the decimal mark.
     delimiter: str | None = None
+    # Of a text file with no header: a digest of each row above its data.
+    skipped: list[int] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from hinctl.data.cells import Cells
 from hinctl.data.spelling.missing import is_present
+from hinctl.data.sql import double, literal
 
 CURRENCY = r"\p{Sc}"
 # Marks that group digits whatever the decimal mark is.
@@ -40,6 +41,31 @@ def parse_number(cells: Cells, lenient: bool = False) -> str:
         _refuse_mixed_currencies(cells)
         number = _number(cells, marks[0])
     return f"CASE WHEN isfinite({number}) THEN {number} END"
+
+
+def unit_of(cells: Cells) -> str | None:
+    """The sign that all seen cells have, which may be none. None if they differ."""
+    if decimal_marks(cells) == ["plain"]:
+        return ""
+    is_number = rf"regexp_matches({cells.sql}::VARCHAR, '\d') AND NOT {cells.table.unseen}"
+    first, last = cells.summary(f"min({_unit(cells)}), max({_unit(cells)})", is_number)
+    return first if first == last else None
+
+
+def check_unit(cells: Cells, unit: str, size: float) -> None:
+    """Refuse a cell in another unit than training's, whose numbers were at most `size`. 0.45 is 45% all the same."""
+    trained = f"Training's numbers were in {unit}" if unit else "Training's numbers had no sign"
+    remedy = "Write it as they were, or train again."
+    if unit == "%":
+        is_bare = f"{_unit(cells)} = '' AND abs({parse_number(cells, lenient=True)}) > {double(max(1.0, size))}"
+        cells.refuse(is_bare, f"has no % sign. {trained}. {remedy}")
+    if cells.is_text and (unit or size > 1) and decimal_marks(cells) != ["plain"]:
+        differs = f"{_unit(cells)} NOT IN ('', {literal(unit)})" if unit else f"{_unit(cells)} = '%'"
+        cells.refuse(differs, f"is in another unit. {trained}. {remedy}")
+
+
+def _unit(cells: Cells) -> str:
+    return f"regexp_extract({cells.sql}::VARCHAR, '{CURRENCY}|%$')"
 
 
 def decimal_marks(cells: Cells) -> list[str]:

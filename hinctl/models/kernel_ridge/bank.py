@@ -33,7 +33,7 @@ class KernelBank:
         max_kernels: int | None = None,
     ) -> None:
         count = min(len(examples), MAX_ROWS, math.isqrt(KERNEL_BYTES // (2 * len(chains))))
-        self.sample = known = examples.sample(count, seed)
+        self.sample = known = examples.stratified(count, seed)
         centred = (known.labels - known.labels.mean(axis=0)) / (np.ptp(known.labels * 1.0) or 1)
         self.labels = torch.tensor(centred, dtype=torch.float32, device=device)
         self._together = None

@@ -18,6 +18,7 @@ from hinctl.models.model import Model
 from hinctl.models.trees import Trees
 from hinctl.runtime.probes import costs
 from hinctl.tasks import RowTask, Task
+from hinctl.tasks.task import Evaluation
 from hinctl.timing import median_seconds, timed_rows
 
 PLAIN_MLP = StudentSettings(inputs="features", label_weight=1, lr=0.003, dropout=0.5, patience=10, validate_every=1)
@@ -37,23 +38,20 @@ def plain_mlp(task: Task, beside: Card, seed: int, device: torch.device) -> tupl
 
 def score_baselines(
     task: Task, whole: Graph, test: Examples, beside: Card, seed: int, device: torch.device
-) -> dict[str, Any]:
-    """Each baseline's metrics and costs."""
+) -> dict[str, tuple[Evaluation, dict[str, float]]]:
+    """Each baseline's evaluation and costs."""
     results = {}
     if trained := plain_mlp(task, beside, seed, device):
         mlp, file = trained
-        results["mlp"] = {"metrics": task.evaluate(mlp, file.card.calibration, whole, test).metrics, **costs(file)}
+        results["mlp"] = task.evaluate(mlp, file.card.calibration, whole, test), costs(file)
     if Trees.supports(type(task)):
         contest = Contest(task, (task.train, task.valid), seed, device, "baseline")
         manifest = task.graph.manifest
         trees = contest.member(ModelConfig.named(Trees.NAME, task.KIND), atomic(manifest).live(manifest))
         if isinstance(trees, Trees):
-            results["boosting"] = {
-                "metrics": task.evaluate(trees, task.calibrate(trees)[0], whole, test).metrics,
-                "latency_us": latency(trees),
-                "bytes": sum(array.nbytes for array in trees.save().values()),
-                "training_rows": trees.training_rows,
-            }
+            size = sum(array.nbytes for array in trees.save().values())
+            figures = {"latency_us": latency(trees), "bytes": size, "training_rows": trees.training_rows}
+            results["boosting"] = task.evaluate(trees, task.calibrate(trees)[0], whole, test), figures
     return results
 
 

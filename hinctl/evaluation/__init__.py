@@ -1,0 +1,1 @@
+"""Scoring a stored model on held-out rows, beside baselines."""

@@ -1,0 +1,54 @@
+"""An evaluation as a person acts on it: the score on new rows, its noise, and its lead over the best baseline."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from hinctl.tasks import Task
+from hinctl.tasks.bootstrap import Estimates
+from hinctl.tasks.task import Evaluation
+
+# From the most like new rows to the least.
+PARTS_BY_NOVELTY = ("test_unseen", "test", "valid")
+FEW_POSITIVES = 20
+
+ByPart = dict[str, Estimates]
+
+
+def intervals_of(estimates: ByPart) -> dict[str, dict[str, list[float]]]:
+    return {part: {name: found.interval for name, found in of_part.items()} for part, of_part in estimates.items()}
+
+
+def headline_of(task: Task, found: Evaluation) -> dict[str, Any]:
+    """A part with no positive row has no ROC-AUC, so the next one stands in."""
+    metrics = task.headline, task.HEADLINE
+    part, metric = next(
+        (part, metric) for metric in metrics for part in PARTS_BY_NOVELTY if metric in found.estimates.get(part, {})
+    )
+    estimate = found.estimates[part][metric]
+    figures = {"value": estimate.value, "interval": estimate.interval, "rows": found.rows[part]}
+    return {"part": part, "metric": metric, **figures}
+
+
+def differences_of(task: Task, found: Evaluation, baselines: dict[str, ByPart], metric: str) -> dict[str, Any]:
+    """The model less the baseline that is best on the validation rows, with paired intervals."""
+    sign = 1 if metric in task.ERRORS else -1
+
+    def badness(name: str) -> float:
+        valid = baselines[name]["valid"]
+        return sign * valid[metric].value if metric in valid else 0
+
+    best = min(baselines, key=badness)
+    differences = {
+        part: {name: of_part[name] - baselines[best][part][name] for name in of_part if name in baselines[best][part]}
+        for part, of_part in found.estimates.items()
+    }
+    values = {part: {name: found.value for name, found in of_part.items()} for part, of_part in differences.items()}
+    return {"baseline": best, "metrics": values, "intervals": intervals_of(differences)}
+
+
+def notes_on(found: Evaluation) -> Iterator[str]:
+    for part in found.uniform:
+        yield f"Every {part} row has the same label, so those scores say little."
+    few = [f"{count} in {part}" for part, count in found.positives.items() if count < FEW_POSITIVES]
+    if few:
+        yield f"There are few positive rows ({', '.join(few)}), so those scores may be off by more than their intervals."
