@@ -69,10 +69,9 @@ class Stars(Regress):
     def label_sql(cls, cells, known, sep):
         return f"length({cells.text})::DOUBLE"
 
-    @classmethod
-    def metrics(cls, logits, labels, calibration):
-        stars = cls.answers(logits, calibration, [])["prediction"].round()
-        return super().metrics(logits, labels, calibration) | {"exact": float(np.mean(stars == labels[:, 0]))}
+    def metrics(self, predicted, labels, weights):
+        is_exact = (predicted.scores.round() == labels)[:, 0]
+        return super().metrics(predicted, labels, weights) | {"exact": weights @ is_exact / weights.sum(axis=1)}
 
 
 @pytest.fixture

@@ -51,4 +51,4 @@ def notes_on(found: Evaluation) -> Iterator[str]:
         yield f"Every {part} row has the same label, so those scores say little."
     few = [f"{count} in {part}" for part, count in found.positives.items() if count < FEW_POSITIVES]
     if few:
-        yield f"There are few positive rows ({', '.join(few)}), so those scores may be off by more than their intervals."
+        yield f"Positive rows are few ({', '.join(few)}), so scores there may be off by more than their intervals."

@@ -80,13 +80,13 @@ def find_leaks(plan: Plan, label: Label) -> list[Leak]:
         terms = terms_along(route, [one for one in plan.attributes_of(staged) if one.column not in trusted], count)
         (others if via else own).extend(terms)
         aggregates += [] if route.is_to_one else terms
-    if leaks:
-        # What is made from a leak is one too, and is no reason to blame its other columns.
+    # What is made from a leak is one too, and is no reason to blame another column. So one term is named at a time.
+    if any(leak.is_certain for leak in leaks.values()):
         return list(leaks.values())
     for term in (*aggregates, *differences(own, others)):
         if reason := detector.reason_of_term(term):
-            return [Leak(term.table, term.column, f"{reason} {of}")]
-    return []
+            return [*leaks.values(), Leak(term.table, term.column, f"{reason} {of}")]
+    return list(leaks.values())
 
 
 def _trusted(staged: Staged) -> set[str]:

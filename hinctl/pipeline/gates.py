@@ -110,7 +110,7 @@ def verdicts(gate: Gate, record: Record, earlier: Earlier | None) -> Iterator[Ve
     """
     model = gate.judged("student" in record.scores)
     for kind, limit in gate.limits.items():
-        title = _title(gate, kind, model, gate.split)
+        title = _title(gate, kind, model)
         if kind == "drop" and earlier is None:
             yield Verdict(gate=title, value=None, limit=limit, outcome="skipped", message="no earlier run has passed")
             continue
@@ -121,20 +121,27 @@ def verdicts(gate: Gate, record: Record, earlier: Earlier | None) -> Iterator[Ve
             yield Verdict(gate=title, value=None, limit=limit, outcome="failed", message=message)
             continue
         note = earlier.note if earlier and kind == "drop" else ""
-        yield _judged(title, gate.metric, value, limit, kind == "least", note)
-        if gate.split == "test" and UNSEEN in record.rows:
-            # Unseen rows may be too few to have the metric, or may have been none in the earlier run.
+        verdict = _judged(title, gate.metric, value, limit, kind == "least", note)
+        if gate.split == "test" and verdict.outcome == "passed":
+            # There may be no unseen rows, here or in the earlier run, or too few to have the metric.
             with suppress(KeyError):
-                value = _worst_figure(gate, kind, UNSEEN, record, earlier)
-                noise = _noise(gate.metric, record, model)
-                note = f"give or take {noise:.2g} on {record.rows[UNSEEN]:,} rows"
-                yield _judged(
-                    _title(gate, kind, model, UNSEEN), gate.metric, value, limit, kind == "least", note, noise
-                )
+                verdict = _held_on_unseen(verdict, gate, kind, record, earlier)
+        yield verdict
 
 
-def _title(gate: Gate, kind: str, model: str, part: str | None) -> str:
-    subject = " ".join(filter(None, [part, gate.metric]))
+def _held_on_unseen(verdict: Verdict, gate: Gate, kind: str, record: Record, earlier: Earlier | None) -> Verdict:
+    value = _worst_figure(gate, kind, UNSEEN, record, earlier)
+    noise = _noise(gate.metric, record, gate.judged("student" in record.scores))
+    if (verdict.limit - value if kind == "least" else value - verdict.limit) <= noise + ROUNDING:
+        return verdict
+    on_unseen = f"{value:.4g} on the {record.rows[UNSEEN]:,} unseen rows, whose noise is {noise:.2g}"
+    return verdict.model_copy(
+        update={"outcome": "failed", "value": value, "message": f"{verdict.message}; but {on_unseen}"}
+    )
+
+
+def _title(gate: Gate, kind: str, model: str) -> str:
+    subject = " ".join(filter(None, [gate.split, gate.metric]))
     titles = {"gap": f"gap to the teacher in {subject}", "drop": f"drop in {model} {subject}"}
     return titles.get(kind, f"{model} {subject}")
 
@@ -167,13 +174,11 @@ def _noise(metric: str, record: Record, model: str) -> float:
     return max(value - low if _is_better_lower(metric) else high - value, by_size)
 
 
-def _judged(
-    title: str, metric: str, value: float, limit: float, is_floor: bool, note: str, noise: float = 0
-) -> Verdict:
+def _judged(title: str, metric: str, value: float, limit: float, is_floor: bool, note: str) -> Verdict:
     def shown(number: float) -> str:
         return f"{number:,.0f} bytes" if metric == "size" else f"{number:,.{4 if abs(number) < 1e4 else 12}g}"
 
-    excess = (limit - value if is_floor else value - limit) - noise
+    excess = limit - value if is_floor else value - limit
     has_passed = excess <= ROUNDING
     message = f"{shown(value)}, against at {'least' if is_floor else 'most'} {shown(limit)}"
     message += "" if has_passed else f": missed by {shown(excess)}"

@@ -74,7 +74,7 @@ class Findings:
             role: {name: self.evaluations[role][name] for name in ("metrics", "intervals")} | self.costs[role]
             for role in reversed(self.cards)
         }
-        for evaluation in self.evaluations.values():
-            trivial = evaluation["baseline"]
-            standings |= evaluation["baselines"] | {trivial["name"]: {"metrics": trivial["metrics"]}}
+        if self.evaluations:
+            trivial = self.final["baseline"]
+            standings |= self.final["baselines"] | {trivial["name"]: {"metrics": trivial["metrics"]}}
         return standings

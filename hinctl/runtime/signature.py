@@ -128,8 +128,9 @@ class Signature(BaseModel):
             if cell.inner and self.reads_given(cell.inner):
                 parent = cell.inner.path.start
                 key, *further = self.table(parent).key or ["row"]
+                reading = Reading.model_validate({"type": "ref", "ref": parent, "with": further})
                 place = {"group": parent, "root": parent, "table": parent, "column": key, "relation": ""}
-                found.append(Column(**place, reading=CATEGORY.model_copy(update={"further": further}), form="key"))
+                found.append(Column(**place, reading=reading, form="key"))
                 found += self._read_by(cell.inner)
         return found
 

@@ -112,7 +112,7 @@ def test_held_out_rows_are_not_taught(in_shop, shop_task):
 
     given = course()
     assert len(given.held_out[0]) == 20
-    assert np.array_equal(np.flatnonzero(given.targets.weights == 0), given.held_out[0])
+    assert np.array_equal(np.flatnonzero(given.targets.weights == 0), [*shop_task.valid.rows, *given.held_out[0]])
     assert np.array_equal(course(label_weight=0.5).held_out[0], shop_task.valid.rows)
 
 

@@ -252,7 +252,7 @@ def test_a_student_of_an_edge_table_with_a_composite_end_is_exported(build, tmp_
     schema = """
     tables:
       user: {key: [site, number], columns: {x: number}}
-      visit: {edge: [site, page], columns: {site: {ref: user, with: [number]}, page: category}}
+      visit: {edge: [site, page], columns: {site: {ref: user, with: [number], trusted: true}, page: category}}
     task: {predict: user.y}
     """
     users = {"site": sites, "number": np.arange(200) // 2, "x": draw.random(200), "y": np.where(visits > 3, "a", "b")}

@@ -38,7 +38,8 @@ def test_among_25_tables_few_aggregates_are_kept_and_the_planted_one_is_first(tm
 def test_the_sieve_sees_a_count(build):
     sizes = np.random.default_rng(0).integers(1, 9, COUNT)
     task = build(
-        "tables: {t: {key: id, columns: {c: category}}, v: {key: id, columns: {t: {ref: t}}}}\ntask: {predict: t.y}",
+        "tables: {t: {key: id, columns: {c: category}}, v: {key: id, columns: {t: {ref: t, trusted: true}}}}\n"
+        "task: {predict: t.y}",
         t=pa.table({"id": np.arange(COUNT), "c": ["same"] * COUNT, "y": sizes > 4}),
         v=pa.table({"id": np.arange(sizes.sum()), "t": np.repeat(np.arange(COUNT), sizes)}),
     ).task()

@@ -33,6 +33,32 @@ def in_child(reading, values):
     return schema + "\ntask: {predict: t.y}", tables
 
 
+def far_away(reading, values, way):
+    """Two joins from the target, both up or both down."""
+    links = {
+        "up": ("m_id: {ref: m}", "f_id: {ref: f}, n: category", ""),
+        "down": ("", "t_id: {ref: t}", "m_id: {ref: m}, "),
+    }
+    of_target, of_middle, of_far = links[way]
+    tables = f"t: {{key: id, columns: {{{of_target}}}}}, m: {{key: id, columns: {{{of_middle}}}}}"
+    schema = f"tables: {{{tables}, f: {{key: id, columns: {{{of_far}x: {reading}}}}}}}\ntask: {{predict: t.y}}"
+    keys = dict.fromkeys(("id", "t_id", "m_id", "f_id"), range(COUNT))
+    return schema, {"t": csv(**keys, y=LABEL), "m": csv(**keys, n=["a"] * COUNT), "f": csv(**keys, x=values)}
+
+
+def with_difference():
+    starts = [DRAW.randrange(1900, 1990) for _ in range(COUNT)]
+    ends = [f"{start + int(score * 10)}-06-01" for start, score in zip(starts, SCORE, strict=True)]
+    schema = "tables: {t: {key: id, columns: {x: date, start: date}}}\ntask: {predict: t.y}"
+    return schema, {"t": csv(id=range(COUNT), x=ends, start=[f"{start}-06-01" for start in starts], y=LABEL)}
+
+
+def with_count():
+    owners = [row for row, score in enumerate(SCORE) for _ in range(1 + int(score * 10))]
+    schema = "tables: {t: {key: id, columns: {}}, c: {columns: {x: {ref: t}}}}\ntask: {predict: t.y}"
+    return schema, {"t": csv(id=range(COUNT), y=LABEL), "c": csv(x=owners)}
+
+
 RENAMED = [{"yes": "gone", "no": "here"}[label] for label in LABEL]
 LEAKS = {
     "a copy": own("{type: category}", LABEL),
@@ -44,6 +70,13 @@ LEAKS = {
     "a rare class's flag": own(
         "{type: number}", [int(row % 30 == 0) for row in range(COUNT)], [int(row % 30 == 0) for row in range(COUNT)]
     ),
+    "presence in most of a class": own(
+        "{type: category}", [DRAW.choice("abc") if score > 0.78 else "" for score in SCORE]
+    ),
+    "a grandparent's column": far_away("{type: category}", RENAMED, "up"),
+    "a grandchild's column": far_away("{type: category}", RENAMED, "down"),
+    "a threshold on a difference": with_difference(),
+    "a threshold on a count": with_count(),
     "a tag": own("{type: set, sep: '|'}", [f"t{DRAW.randrange(9)}|{name}" for name in RENAMED]),
     "a parent's column": in_parent("{type: category}", RENAMED),
     "a parent's number": in_parent("{type: number}", SCORE),

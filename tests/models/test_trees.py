@@ -18,7 +18,7 @@ def rows(count=600):
     for row, (a, b) in enumerate(np.random.default_rng(0).normal(size=(count, 2)).round(3)):
         value = b if row % 9 == 0 else a * b
         two, three = "np"[int(value > 0)], "nzp"[int(value > -0.2) + int(value > 0.2)]
-        labels = f"{value},{two},{three},{row % 6}{'np'[int(b > 0)]},{two}|{'uv'[int(b > a)]}"
+        labels = f"{value},{two},{three},{row % 6}{'np'[int(b > 0)]},{two}|{'uv'[int(b > 2 * a)]}"
         lines += [f"{row},{a if row % 9 else ''},{b},c{row % 6},{labels}"]
     return "\n".join(lines)
 

@@ -1,7 +1,8 @@
 import pytest
 
 from hinctl import InputError
-from hinctl.pipeline.gates import Gate, verdicts
+from hinctl.artifacts.record import Record
+from hinctl.pipeline.gates import Earlier, Gate, verdicts
 from hinctl.pipeline.recipe import read_recipe
 
 
@@ -9,9 +10,25 @@ def scores(student, teacher, metric="accuracy"):
     return {"student": {"test": {metric: student}}, "teacher": {"test": {metric: teacher}}}
 
 
+def record_of(now, **others):
+    costs = {"size": 2e6}
+    return Record(name="", started="", versions={}, recipe={}, seeds=[0], scores=now, costs=costs, **others)
+
+
 def judged(now, earlier=None, **gate):
-    (verdict,) = verdicts(Gate(**{"metric": "accuracy", "split": "test", **gate}), now, {"size": 2e6}, earlier)
+    gate = Gate(**{"metric": "accuracy", "split": "test", **gate})
+    (verdict,) = verdicts(gate, record_of(now), earlier and Earlier(earlier, now, ""))
     return verdict.outcome, None if verdict.value is None else round(verdict.value, 6)
+
+
+@pytest.mark.parametrize(("unseen", "outcome"), [(0.37, "failed"), (0.8, "failed"), (0.86, "passed")])
+def test_a_limit_on_test_rows_holds_on_unseen_ones_within_their_noise(unseen, outcome):
+    now = {"student": {"test": {"accuracy": [0.92]}, "test_unseen": {"accuracy": [unseen]}}}
+    intervals = {"test": {"accuracy": [0.9, 0.94]}, "test_unseen": {"accuracy": [unseen - 0.05, unseen + 0.05]}}
+    record = record_of(now, rows={"test": 400, "test_unseen": 100}, intervals={"student": intervals})
+    (verdict,) = verdicts(Gate(metric="accuracy", split="test", least=0.9), record, None)
+    assert verdict.outcome == outcome
+    assert ("100 unseen rows" in verdict.message) == (outcome == "failed")
 
 
 def test_a_limit_holds_for_the_mean_and_for_the_first_seed():

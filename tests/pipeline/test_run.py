@@ -115,6 +115,19 @@ def test_a_drop_is_from_the_last_run_that_passed(project):
     assert "t.z" in Path("runs/r/summary.md").read_text()
 
 
+def test_a_drop_is_measured_on_the_same_rows_unless_the_old_model_learned_them(project):
+    """New labels are noise, so both models do worse than the stored score."""
+    noise = "".join(f"{row},{'pqrs'[row % 4]},{'ab'[row // 4 % 2]}\n" for row in range(200, 400))
+    (project / "tables" / "t.csv").write_text(ROWS + noise)
+    gate = {"metric": "accuracy", "split": "test", "drop": 0.05}
+    stored = json.loads(Path("runs/r/published/run.json").read_text())["metrics"]["test"]["accuracy"]
+    result = hinctl.run("r.yaml", settings={"gates": [gate]})
+    assert result["metrics"]["test"]["accuracy"] < stored - 0.1
+    assert f"on the same {result['rows']['test']} rows" in result["gates"][0]["message"]
+    result = hinctl.run("r.yaml", settings={"gates": [gate | {"drop": 0.5}], "atomize.seed": 5})
+    assert "by the stored score, on other rows: the earlier model was trained" in result["gates"][0]["message"]
+
+
 def test_a_stopped_run_claims_nothing_and_goes_on(project, monkeypatch):
     def stop(*arguments, **options):
         raise KeyboardInterrupt

@@ -35,7 +35,7 @@ def test_a_model_gives_the_same_answers(name, tmp_path):
     model, output = Path(name), tmp_path / "answers.parquet"
     hin = model.with_name("atomic.hin")
     rows, top = ("tables", 3) if name.startswith("link") and model.suffix == ".model" else ("new", None)
-    hinctl.predict(model, rows, hin=hin, top=top, output=output)
+    hinctl.predict(model, rows, hin=None if "student" in name else hin, top=top, output=output)
     then, now = pq.read_table(f"{name}.parquet"), pq.read_table(output)
     assert now.column_names == then.column_names
     for before, after in zip(then.columns, now.columns, strict=True):

@@ -40,7 +40,9 @@ def test_every_kind_of_task_gets_one_offline_page(build, inline, tmp_path, monke
     hinctl.refine(budget=1, tune=0, model="srgcn", settings=QUICK)
     hinctl.distill(settings=BRIEF if schema != LINKS else QUICK)
     result, page = hinctl.report(), Path("report.html").read_text()
-    assert len(pictures(page)) == 8
+    has_classes = "t.y" in schema or "t.tags" in schema
+    assert len(pictures(page)) == (10 if has_classes else 8)
+    assert ("Calibration curve" in pictures(page)) == has_classes
     assert not re.search(r"https?:|<script|<b>\$|<i>", page)
     assert result["models"]["student"]["metrics"] == hinctl.evaluate("student.model")["metrics"]
     if schema != LINKS:
@@ -66,7 +68,8 @@ def test_confusion_counts():
 
     def of_rows(kind, logits, labels):
         """The graph names the classes a and b."""
-        return TASKS[kind](graph_of({"t": 1}, {}), None, None).confusion(logits, labels, plain)
+        task = TASKS[kind](graph_of({"t": 1}, {}), None, None)
+        return task.confusion(task.calibrated(logits, plain), labels)
 
     table = of_rows("classify", logits, labels)
     assert (table["rows"], table["counts"]) == (["a", "b", "(other)"], [[1, 1, 0], [0, 1, 0], [1, 0, 0]])

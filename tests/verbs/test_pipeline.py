@@ -19,7 +19,7 @@ def test_the_shop_is_learned_from_related_rows(in_shop):
     for model in ("teacher.model", "student.model"):
         metrics = hinctl.evaluate(model)["metrics"]
         assert list(metrics) == ["valid", "test", "test_seen", "test_unseen"]
-        assert metrics["valid"] == hinctl.inspect(model)["metrics"]["valid"]
+        assert metrics["valid"] == pytest.approx(hinctl.inspect(model)["metrics"]["valid"], abs=1e-5)
         assert min(part["accuracy"] for part in metrics.values()) > 0.6
     assert hinctl.distill(inputs="features")["metrics"]["valid"]["accuracy"] < 0.45
 

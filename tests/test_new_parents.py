@@ -1,0 +1,150 @@
+"""New rows bring new parents. The printed score has to be the one that they get."""
+
+import logging
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import hinctl
+from hinctl.runtime import staged
+from hinctl.tasks import load_for_evaluation
+
+SCHEMA = """
+tables:
+  loan: {key: id, columns: {account_id: {ref: account}, amount: number}}
+  account: {key: id, columns: {risk: number, kind: category, tags: {type: set, sep: "|"}, town_id: {ref: town}}}
+  town: {key: id, columns: {wealth: number}}
+  payment: {columns: {account_id: {ref: account}, size: number}}
+task: {predict: loan.bad}
+"""
+
+
+def bank(prefix, count, seed):
+    """A loan's label follows its account's number, category and set, its town, and its account's payments."""
+    draw = np.random.default_rng(seed)
+    names = np.array([f"{prefix}{number}" for number in range(count)])
+    risk, spending, wealth = draw.normal(size=(3, count))
+    kinds, tags, towns = draw.integers(30, size=count), draw.integers(20, size=(count, 2)), np.arange(count) // 2
+    score = risk + spending + wealth[towns] + 2 * (kinds % 2) + (tags % 2).sum(axis=1) + draw.normal(0, 0.4, count)
+    loan = {"id": "L" + names, "account_id": names, "amount": draw.integers(99, size=count), "bad": score > 2}
+    account = {"id": names, "risk": risk, "kind": [f"k{kind}" for kind in kinds], "town_id": "T" + names[towns]}
+    return {
+        "loan": pd.DataFrame(loan),
+        "account": pd.DataFrame(account | {"tags": [f"a{one}|b{other}" for one, other in tags]}),
+        "town": pd.DataFrame({"id": "T" + names, "wealth": wealth})[: count // 2],
+        "payment": pd.DataFrame({"account_id": names.repeat(3), "size": spending.repeat(3) + draw.random(3 * count)}),
+    }
+
+
+def write(folder, tables):
+    folder.mkdir()
+    for name, table in tables.items():
+        table.to_csv(folder / f"{name}.csv", index=False)
+    return folder
+
+
+OLD, NEW = bank("A", 1500, 0), bank("B", 600, 1)
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    with chdir(folder := tmp_path_factory.mktemp("bank")):
+        (write(Path("tables"), OLD) / "schema.yaml").write_text(SCHEMA)
+        write(Path("new"), NEW)
+        hinctl.atomize("tables", unseen=0.5)
+        hinctl.train(model="trees,ridge", selection="atomic")
+        headline = hinctl.distill(settings={"made_up_rows": 10_000})["headline"]
+        hinctl.export("student.model")
+    return folder, headline
+
+
+@pytest.fixture(autouse=True)
+def in_bank(trained, monkeypatch):
+    monkeypatch.chdir(trained[0])
+
+
+def chances(model, rows):
+    result = hinctl.predict(model, rows)
+    return pd.read_csv("predictions.csv")["p_True"], result
+
+
+@pytest.mark.parametrize("model", ["teacher.model", "student.model"])
+def test_validation_and_unseen_rows_score_as_new_ones_do(model, trained):
+    found, result = chances(model, "new")
+    outside = roc_auc_score(NEW["loan"]["bad"], found)
+    assert outside > 0.94
+    assert (result["unknown"], result["unused"], result["warnings"]) == ({}, [], [])
+    printed = hinctl.evaluate(model)
+    for part in ("valid", "test_seen", "test_unseen"):
+        assert printed["metrics"][part]["roc_auc"] == pytest.approx(outside, abs=0.03)
+    assert printed["headline"]["part"] == trained[1]["part"] == "test_unseen"
+
+
+def test_an_unseen_row_takes_the_parents_that_only_it_has():
+    task, whole, _ = load_for_evaluation(Path("atomic.hin"))
+    hidden = {name: set(whole.keys[name][task.graph.sizes[name] :].to_pylist()) for name in OLD}
+    assert hidden["account"] == {key[1:] for key in hidden["loan"]}
+    by_town = OLD["account"].assign(hidden=OLD["account"]["id"].isin(hidden["account"])).groupby("town_id")["hidden"]
+    assert hidden["town"] == set(by_town.all()[by_town.all()].index) != set()
+    assert len(hidden["payment"]) == 3 * len(hidden["account"])
+
+
+@pytest.mark.parametrize("model", ["teacher.model", "student.onnx"])
+def test_a_known_parent_is_as_training_knew_it_unless_it_is_given(model, tmp_path):
+    task = load_for_evaluation(Path("atomic.hin"))[0]
+    loans = OLD["loan"][OLD["loan"]["id"].isin(task.graph.keys["loan"].to_pylist())][:50]
+    alone, _ = chances(model, write(tmp_path / "alone", {"loan": loans}))
+    same, _ = chances(model, write(tmp_path / "same", OLD | {"loan": loans}))
+    np.testing.assert_allclose(alone, same, atol=1e-5)
+    riskier = OLD["account"].assign(risk=OLD["account"]["risk"] + 2)
+    changed, _ = chances(model, write(tmp_path / "changed", {"loan": loans, "account": riskier}))
+    assert changed.mean() > alone.mean() + 0.1
+
+
+@pytest.mark.parametrize("model", ["teacher.model", "student.onnx"])
+def test_missing_parents_and_unused_tables_are_reported(model, tmp_path):
+    _, result = chances(model, write(tmp_path / "rows", {"loan": NEW["loan"], "acount": NEW["account"]}))
+    assert (result["unknown"], result["unused"]) == ({"loan.account_id": 600}, ["acount.csv"])
+    assert [(warning["column"], warning["problem"]) for warning in result["warnings"]] == [("account_id", "unknown")]
+
+
+def test_files_python_and_the_bare_network_agree_in_any_batch(monkeypatch, caplog):
+    monkeypatch.setattr(staged, "BATCH_ROWS", 7)
+    monkeypatch.setattr(staged, "CHUNK_ROWS", 250)
+    wanted, _ = chances("student.onnx", "new")
+    student = hinctl.load("student.onnx")
+    related = {name: table for name, table in NEW.items() if name != "loan"}
+    np.testing.assert_allclose(student.predict(NEW["loan"], related)["p_True"], wanted, atol=1e-5)
+    few = {name: table[:30].to_dict("records") for name, table in related.items()}
+    with caplog.at_level(logging.WARNING), monkeypatch.context() as patch:
+        patch.setattr(student, "_through_compiler", None)
+        found = student.predict(NEW["loan"][:10].to_dict("records"), few | {"acounts": []})
+    np.testing.assert_allclose([row["p_True"] for row in found], wanted[:10], atol=1e-5)
+    assert "'acounts' was given" in caplog.text
+
+    session = onnxruntime.InferenceSession("student.onnx")
+    feed = {}
+    for tensor in session.get_inputs():
+        table, _, column = tensor.name.rpartition(".")
+        feed[tensor.name] = NEW[table or "loan"][column].to_numpy(object if "string" in tensor.type else None)
+    feed["amount"] = feed["amount"].astype(float)
+    feed["payment.account_id"] = np.arange(600).repeat(3)
+    np.testing.assert_allclose(session.run(["probabilities"], feed)[0][:, 1], wanted, atol=1e-5)
+
+
+@pytest.mark.parametrize(("split", "group"), [(None, ["patient_id"]), ("{}", ["patient_id"]), ("{group: []}", None)])
+def test_a_label_that_belongs_to_the_parent_groups_the_split(tmp_path, split, group):
+    draw = np.random.default_rng(0)
+    patient = pd.DataFrame({"id": [f"P{number}" for number in range(100)], "age": draw.integers(80, size=100)})
+    visit = {"id": range(500), "patient_id": patient["id"].repeat(5), "y": draw.choice(["a", "b"], 100).repeat(5)}
+    folder = write(tmp_path / "clinic", {"patient": patient, "visit": pd.DataFrame(visit)})
+    if split:
+        tables = "{patient: {key: id}, visit: {key: id, columns: {patient_id: {ref: patient}}}}"
+        (folder / "schema.yaml").write_text(f"tables: {tables}\ntask: {{predict: visit.y, split: {split}}}")
+    hinctl.atomize(folder, target="visit.y", output=tmp_path / "clinic.hin")
+    assert hinctl.inspect(tmp_path / "clinic.hin")["settings"]["task"].get("split", {}).get("group") == group
