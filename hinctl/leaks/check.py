@@ -70,14 +70,16 @@ def find_leaks(plan: Plan, label: Label) -> list[Leak]:
     for route in routes_from(plan, target, count):
         staged = route.end
         via = route.keys[-1] if route.keys else None
-        for column, atoms, is_key in _suspects(plan, staged, via):
+        suspects = list(_suspects(plan, staged, via))
+        for column, atoms, is_key in suspects:
             if reason := detector.reason(staged[column], route, atoms, is_key):
                 leaks.setdefault((staged.name, column), Leak(staged, column, f"{reason} {of}"))
         if via and route.shape in ("d", "dd") and not via.reading.trusted and detector.has_rows_by_class(route):
             reason = f"whether a row of this table refers to it tells the label {of}"
             leaks.setdefault((staged.name, via.column), Leak(staged, via.column, reason))
-        trusted = _trusted(staged)
-        terms = terms_along(route, [one for one in plan.attributes_of(staged) if one.column not in trusted], count)
+        # Only a date is both a number and some values.
+        numbers = [(column, atoms.number, bool(atoms.values)) for column, atoms, _ in suspects if atoms.number]
+        terms = terms_along(route, numbers, count)
         (others if via else own).extend(terms)
         aggregates += [] if route.is_to_one else terms
     # What is made from a leak is one too, and is no reason to blame another column. So one term is named at a time.
@@ -89,12 +91,8 @@ def find_leaks(plan: Plan, label: Label) -> list[Leak]:
     return list(leaks.values())
 
 
-def _trusted(staged: Staged) -> set[str]:
-    return {column for column, reading in staged.table.readings if reading.trusted}
-
-
 def _suspects(plan: Plan, staged: Staged, via: ForeignKey | None) -> Iterator[tuple[str, Atoms, bool]]:
-    trusted = _trusted(staged)
+    trusted = {column for column, reading in staged.table.readings if reading.trusted}
     for foreign_key in plan.foreign_keys_of(staged):
         if foreign_key is not via and foreign_key.column not in trusted:
             yield foreign_key.column, Atoms(foreign_key.value, value=foreign_key.value), True

@@ -11,7 +11,7 @@ from hinctl.data.staging import Staged
 SHAPES = ("d", "u", "dd", "du", "uu", "ud", "ddu", "duu", "uuu")
 MAX_ROUTES = 64
 # Beyond this many joined rows, only every so-manieth sampled row is followed.
-MAX_NEAR_ROWS, MAX_FAR_ROWS = 500_000, 120_000
+MAX_NEAR_ROWS, MAX_FAR_ROWS = 500_000, 40_000
 MIN_PLACES = 100
 
 

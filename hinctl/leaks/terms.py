@@ -6,13 +6,15 @@ from itertools import combinations, product
 
 import numpy as np
 
-from hinctl.compiler.attributes import Attribute
 from hinctl.data.staging import Staged
 from hinctl.leaks.routes import Route
 
 # Of each table, in sums and differences; and of differences in all.
 MAX_NUMBERS = 8
 MAX_DIFFERENCES = 200
+
+# A column, SQL for its number, and whether that is a date.
+Number = tuple[str, str, bool]
 
 
 @dataclass(frozen=True)
@@ -27,17 +29,16 @@ class Term:
     is_date: bool = False
 
 
-def terms_along(route: Route, attributes: list[Attribute], count: int) -> list[Term]:
+def terms_along(route: Route, numbers: list[Number], count: int) -> list[Term]:
     """Its last table's numbers if a row has one of each. Otherwise their aggregates, after the count of its rows."""
     wanted = []
     if route.shape.endswith("d") and not route.keys[-1].reading.trusted:
         wanted.append((f"count({route.name})", "count(key)", route.keys[-1].column, False))
-    for attribute in [attribute for attribute in attributes if attribute.atoms.number][:MAX_NUMBERS]:
-        is_date = attribute.reading.type == "date"
-        column = ".".join(filter(None, [route.name, attribute.column]))
+    for column, number, is_date in numbers[:MAX_NUMBERS]:
+        path = ".".join(filter(None, [route.name, column]))
         for name in ["max"] if route.is_to_one else ["max", "min"] if is_date else ["max", "min", "sum", "mean"]:
-            title = column if route.is_to_one else f"{name}({column})"
-            wanted.append((title, f"{name}({attribute.atoms.number})", attribute.column, is_date))
+            title = path if route.is_to_one else f"{name}({path})"
+            wanted.append((title, f"{name}({number})", column, is_date))
     if not wanted:
         return []
     places = f"(SELECT place FROM sampled WHERE place % {route.stride} = 0)"

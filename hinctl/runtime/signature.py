@@ -200,7 +200,7 @@ def _named(columns: list[Column], direct: Counter[str]) -> list[Column]:
     kinds: dict[str, list[tuple[str, ...]]] = {name: [("", "", "")] for name in OUTPUTS}
     for column in sorted(columns, key=lambda column: (column.form == "words", bool(column.reading.further))):
         table = column.table
-        if (ways if column.group in nested else direct)[table] > 1:
+        if column.group != table and (ways if column.group in nested else direct)[table] > 1:
             table += "[" + " < ".join(part.removeprefix(table + ".") for part in column.group.split(" < ")) + "]"
         stem = f"{table}.{column.column}" if column.group else column.column
         taken = kinds.setdefault(stem, [])

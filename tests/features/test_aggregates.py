@@ -286,5 +286,5 @@ def test_a_column_is_a_key_of_its_own_and_part_of_a_composite_one(build, tmp_pat
     hinctl.distill(hin, settings={"made_up_rows": 1000})
     student = hinctl.load("student.model")
     student.predict(flights)
-    assert {column.name for column in student.signature.inputs} == {"port", "port/2"}
+    assert {column.name for column in student.signature.inputs if not column.root} == {"port", "port/2"}
     assert not any(student.unknown.values())

@@ -49,14 +49,14 @@ def far_away(reading, values, way):
 def with_difference():
     starts = [DRAW.randrange(1900, 1990) for _ in range(COUNT)]
     ends = [f"{start + int(score * 10)}-06-01" for start, score in zip(starts, SCORE, strict=True)]
-    schema = "tables: {t: {key: id, columns: {x: date, start: date}}}\ntask: {predict: t.y}"
+    schema = "tables: {t: {key: id, columns: {x: {type: date}, start: date}}}\ntask: {predict: t.y}"
     return schema, {"t": csv(id=range(COUNT), x=ends, start=[f"{start}-06-01" for start in starts], y=LABEL)}
 
 
 def with_count():
     owners = [row for row, score in enumerate(SCORE) for _ in range(1 + int(score * 10))]
-    schema = "tables: {t: {key: id, columns: {}}, c: {columns: {x: {ref: t}}}}\ntask: {predict: t.y}"
-    return schema, {"t": csv(id=range(COUNT), y=LABEL), "c": csv(x=owners)}
+    schema = "tables: {t: {key: id, columns: {}}, c: {columns: {t_id: {ref: t}}}}\ntask: {predict: t.y}"
+    return schema, {"t": csv(id=range(COUNT), y=LABEL), "c": csv(t_id=owners)}
 
 
 RENAMED = [{"yes": "gone", "no": "here"}[label] for label in LABEL]
@@ -76,7 +76,6 @@ LEAKS = {
     "a grandparent's column": far_away("{type: category}", RENAMED, "up"),
     "a grandchild's column": far_away("{type: category}", RENAMED, "down"),
     "a threshold on a difference": with_difference(),
-    "a threshold on a count": with_count(),
     "a tag": own("{type: set, sep: '|'}", [f"t{DRAW.randrange(9)}|{name}" for name in RENAMED]),
     "a parent's column": in_parent("{type: category}", RENAMED),
     "a parent's number": in_parent("{type: number}", SCORE),
@@ -127,6 +126,13 @@ def test_a_child_table_for_one_class_is_a_leak(build):
     tables["c"] = csv(t_id=[row for row in range(COUNT) if LABEL[row] == "yes"])
     with pytest.raises(InputError, match=r"c\.csv, column 't_id': whether a row"):
         build(schema, **tables)
+
+
+def test_a_label_that_is_a_threshold_on_a_count_is_a_leak(build):
+    schema, tables = with_count()
+    with pytest.raises(InputError, match=r"column 't_id': thresholds on count\(c\) give the label"):
+        build(schema, **tables)
+    assert build(schema.replace("ref: t", "ref: t, trusted: true"), **tables).result["edges"]
 
 
 def test_a_finer_spelling_is_left_out_by_inference_and_allowed_in_writing(build, tmp_path, caplog):

@@ -21,7 +21,7 @@ from tests.support import BRIEF
 CELLS = {
     "city": ["Cork", "  Cork ", "Évora", normalize("NFD", "Évora"), "San\xa0José\t", "", "\\N", "-"],
     "tags": ["a | b", " é|a", normalize("NFD", "é") + " ", "b||", ""],
-    "note": ["ÉCOLE école", "МакДональд МОСКВА", "москва ΟΔΟΣ", "οδος İstanbul", normalize("NFD", "École") + " straße"],
+    "note": ["ÉCOLE école", "МакДональд ЖИЗНЬ", "жизнь ΟΔΟΣ", "οδος İstanbul", normalize("NFD", "École") + " straße"],
     "day": ["2024-01-31T23:30:00-05:00", "2024-03-01 00:15:00+01", " 2024-02-29 ", "2023-12-31T10:00:00.5Z", ""],
     "team": ["1.0", "2.0", "NULL", ""],
 }

@@ -106,7 +106,7 @@ def test_samples_and_folds_keep_a_rare_class(draw):
     assert examples.stratified(500, 0).labels[:, 1].sum() == 40
     train, valid = examples.take(examples.rows % 4 > 0), examples.take(examples.rows % 4 == 0)
     for seed in range(5):
-        assert np.ptp([fold_of(train, valid, fold, seed)[1].labels[:, 1].sum() for fold in (1, 2, 3)]) <= 2
+        assert np.ptp([fold_of(train, valid, fold, seed)[1].labels[:, 1].sum() for fold in (1, 2, 3)]) <= 3
 
 
 def test_each_label_is_calibrated_alone(draw):

@@ -83,7 +83,10 @@ def _layout(head: list[str], delimiter: str, request: Request) -> Layout | None:
         table = settings_for(records, request, request.new)
     rows = [(number, row) for number, row in enumerate(records) if any(row) and number >= (table.skip or 0)]
     if not rows:
-        return Layout(delimiter, table.skip or 0, table.header, (0, 0, 0)) if isinstance(table.header, list) else None
+        if not isinstance(table.header, list):
+            return None
+        fits = any(len(row) == len(table.header) for row in records)
+        return Layout(delimiter, table.skip or 0, table.header, (fits, 1, 0))
     width = Counter(len(row) for _, row in reversed(rows)).most_common(1)[0][0]
     if table.header is not True:
         names = table.header or [f"column{index}" for index in range(1, width + 1)]
