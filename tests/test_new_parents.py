@@ -128,12 +128,14 @@ def test_files_python_and_the_bare_network_agree_in_any_batch(monkeypatch, caplo
     assert "'acounts' was given" in caplog.text
 
     session = onnxruntime.InferenceSession("student.onnx")
+    types = {"tensor(string)": object, "tensor(double)": np.float64, "tensor(int64)": np.int64}
     feed = {}
     for tensor in session.get_inputs():
         table, _, column = tensor.name.rpartition(".")
-        feed[tensor.name] = NEW[table or "loan"][column].to_numpy(object if "string" in tensor.type else None)
-    feed["amount"] = feed["amount"].astype(float)
-    feed["payment.account_id"] = np.arange(600).repeat(3)
+        values = NEW[table.partition("[")[0] or "loan"][column]
+        if "int64" in tensor.type:
+            values = pd.Index(NEW[column.removesuffix("_id")]["id"]).get_indexer(values)
+        feed[tensor.name] = np.asarray(values, types[tensor.type])
     np.testing.assert_allclose(session.run(["probabilities"], feed)[0][:, 1], wanted, atol=1e-5)
 
 
