@@ -15,6 +15,7 @@ from hinctl.data.spelling.numbers import check_unit
 from hinctl.data.sql import Workspace
 from hinctl.data.staging import Staged
 from hinctl.errors import InputError, listed, quoted
+from hinctl.progress import log
 from hinctl.schema.models import Table
 
 
@@ -90,6 +91,8 @@ class NewTables:
             new = NewFile(is_scored, self.manifest.skipped_rows.get(name))
             folder, table = self._file_of(self.rows, name, table)
             staged = load_table(self.workspace, folder, name, table, named or table.columns_read, new)
+            if is_scored and staged.empty_count:
+                log.warning("%s: empty rows, which get an answer too: %s.", staged.source.label, staged.empty_count)
         read = table.columns_read
         encoders = [encoder for encoder in self.manifest.encoders if encoder.table == name and encoder.column in read]
         for encoder in encoders:

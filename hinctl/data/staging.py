@@ -49,7 +49,8 @@ class Staged:
             self.count: int = workspace.value(f"CREATE TEMP TABLE {self.sql} AS {query}")
         # As a filter of that query, this would clean every cell twice.
         is_empty = " AND ".join(f"c{index} IS NULL" for index in kept)
-        if not keeps_empty and workspace.rows(f"SELECT 1 FROM {self.sql} WHERE {is_empty} LIMIT 1"):
+        self.empty_count: int = workspace.value(f"SELECT count(*) FROM {self.sql} WHERE {is_empty}")
+        if self.empty_count and not keeps_empty:
             self.keep_rows(f"FROM {self.sql} WHERE NOT ({is_empty})")
 
     @property
