@@ -34,7 +34,14 @@ def tables_of(name, data, work):
 def atomized(task, tables, folder, seed):
     folder.mkdir(parents=True, exist_ok=True)
     hin = folder / "atomic.hin"
-    hinctl.atomize(tables, output=hin, target=None if task.prepare else task.target, seed=seed)
+    schema = None
+    if not task.prepare:
+        schema = folder / "schema.yaml"
+        inferred = hinctl.init(tables, target=task.target, output=schema, force=True)["schema"]
+        if task.is_split_by_row:
+            inferred["task"]["split"] = {"group": []}
+            schema.write_text(json.dumps(inferred))
+    hinctl.atomize(tables, output=hin, schema=schema, seed=seed)
     return hin
 
 

@@ -50,6 +50,8 @@ class Task:
     peers: dict[str, str]
     # Takes the folder of raw tables and one to write. Without it, the raw tables serve, with an inferred schema.
     prepare: Callable | None = None
+    # Whether the rival is written for rows whose parents are known, where inference would keep each parent in one part.
+    is_split_by_row: bool = False
 
 
 def connect():
@@ -445,7 +447,7 @@ TASKS = {
         f1_features,
         {name: query for name, query in F1_PEERS.items() if not name.startswith(("surname", "forename_"))},
     ),
-    "chinook": Task("Track.GenreId", "accuracy", chinook_features, CHINOOK_PEERS),
+    "chinook": Task("Track.GenreId", "accuracy", chinook_features, CHINOOK_PEERS, is_split_by_row=True),
     "retail": Task("customer.returns", "roc_auc", retail_features, RETAIL_PEERS, prepare_retail),
     "flights": Task(
         "flights.late",

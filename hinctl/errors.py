@@ -19,6 +19,10 @@ class GateFailure(Exception):
         self.result = result or {}
 
 
+class Incomparable(Exception):
+    """Two runs' models cannot be scored on the same rows. It holds the reason."""
+
+
 def missing_extra(what: str, extra: str) -> InputError:
     return InputError(f"{what} needs the '{extra}' extra. In a clone of hinctl, run: pip install '.[{extra}]'")
 

@@ -14,6 +14,8 @@ IR_VERSION = 9
 
 
 Result = TypeVar("Result")
+# For each result of a choice: its value if the condition holds, its value otherwise, and its type.
+Branches = list[tuple[Any, Any, type]]
 
 
 class OnnxBuilder:
@@ -65,16 +67,20 @@ class OnnxBuilder:
             self._made[call] = make(self, *inputs)
         return self._made[call]
 
-    def if_else(self, condition: str, make: Callable[[], str], otherwise: str, dtype: type) -> str:
-        """The nodes that `make` adds run only if `condition` holds. Nothing but its result may be used afterwards."""
+    def if_else(self, condition: str, make: Callable[[], Branches]) -> list[str]:
+        """The nodes that `make` adds run only if `condition` holds, and may not be used afterwards."""
         start, made = len(self._graph.node), dict(self._made)
+        results = make()
         branches = {}
-        for name, value in (("then_branch", make), ("else_branch", lambda: otherwise)):
-            result = helper.make_tensor_value_info(self("Identity", value()), _element(dtype), None)
-            branches[name] = helper.make_graph(self._graph.node[start:], name, [], [result])
+        for side, name in enumerate(("then_branch", "else_branch")):
+            outputs = [
+                helper.make_tensor_value_info(self("Identity", values[side]), _element(dtype), None)
+                for *values, dtype in results
+            ]
+            branches[name] = helper.make_graph(self._graph.node[start:], name, [], outputs)
             del self._graph.node[start:]
         self._made = made
-        return self("If", condition, **branches)
+        return self.all_outputs("If", len(results), condition, **branches)
 
     def tokens(self, texts: str, pattern: str) -> str:
         """The matches in each text, filled up with empty ones: [texts, matches]."""

@@ -39,6 +39,8 @@ def headline_lines(result: dict[str, Any]) -> list[str]:
         lead = with_interval(differences["metrics"][part][metric], differences["intervals"][part][metric], signed=True)
         name = MODELS.get(differences["baseline"], differences["baseline"])
         lines.append(f"Difference to the best baseline that was scored, {name}: {lead}.")
+    if positive := result.get("positive"):
+        lines.append(f"Precision, recall and --threshold are about the class {positive!r}.")
     return lines + cross_validated_lines(result, metric)
 
 

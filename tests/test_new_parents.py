@@ -1,7 +1,8 @@
 """New rows bring new parents. The printed score has to be the one that they get."""
 
 import logging
-from contextlib import chdir
+import sqlite3
+from contextlib import chdir, closing
 from pathlib import Path
 
 import numpy as np
@@ -111,6 +112,76 @@ def test_missing_parents_and_unused_tables_are_reported(model, tmp_path):
     _, result = chances(model, write(tmp_path / "rows", {"loan": NEW["loan"], "acount": NEW["account"]}))
     assert (result["unknown"], result["unused"]) == ({"loan.account_id": 600}, ["acount.csv"])
     assert [(warning["column"], warning["problem"]) for warning in result["warnings"]] == [("account_id", "unknown")]
+
+
+@pytest.mark.parametrize("model", ["teacher.model", "student.onnx"])
+def test_a_table_that_is_left_out_farther_away_is_reported_too(model, tmp_path, caplog):
+    def without(name):
+        return chances(model, write(tmp_path / name, {other: NEW[other] for other in NEW if other != name}))[1]
+
+    assert [warning["column"] for warning in without("town")["warnings"]] == ["town_id"]
+    assert without("account")["unused"] == ["payment.csv", "town.csv"]
+    assert "payment was not given" not in caplog.text
+    without("payment")
+    assert "payment was not given" in caplog.text
+
+
+@pytest.mark.parametrize("model", ["teacher.model", "student.onnx"])
+def test_a_database_file_is_read_like_a_folder(model, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "bank.sqlite")) as database:
+        for name, table in (NEW | {"other": NEW["town"]}).items():
+            table.to_sql(name, database, index=False)
+    found, result = chances(model, tmp_path / "bank.sqlite")
+    np.testing.assert_allclose(found, chances(model, "new")[0], atol=1e-5)
+    assert result["unused"] == ["bank.sqlite#other"]
+
+
+def test_parents_in_the_targets_own_table_are_read_from_its_rows(tmp_path, monkeypatch):
+    draw = np.random.default_rng(0)
+    for name, first in (("old", 0), ("new", 5000)):
+        level, boss = draw.normal(size=800), draw.integers(800, size=800)
+        is_high = level[boss] + draw.normal(0, 0.3, 800) > 0
+        staff = pd.DataFrame({"id": first + np.arange(800), "boss": first + boss, "level": level, "y": is_high})
+        write(tmp_path / name, {"t": staff})
+    monkeypatch.chdir(tmp_path)
+    table = "{key: id, columns: {boss: {ref: t}, level: number}}"
+    Path("old/schema.yaml").write_text(f"tables: {{t: {table}}}\ntask: {{predict: t.y, split: {{group: []}}}}")
+    hinctl.atomize("old")
+    hinctl.train(model="trees")
+    hinctl.distill(settings={"made_up_rows": 5000})
+    found, result = chances("student.model", "new/t.csv")
+    assert (roc_auc_score(is_high, found) > 0.93, result["unknown"]) == (True, {})
+    np.testing.assert_allclose(hinctl.load("student.model").predict(staff)["p_True"], found, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("owner", "label_of", "group"),
+    [
+        ("home_id", lambda truth, noise: truth > 0, "account_id.home_id"),
+        ("family", lambda truth, noise: (truth > 0) ^ (noise > 1.6), "family"),
+        ("family", lambda truth, noise: truth + noise / 20, "family"),
+        ("family", lambda truth, noise: truth + 2 * noise > 0, None),
+    ],
+)
+def test_other_owners_of_a_label(tmp_path, owner, label_of, group):
+    draw = np.random.default_rng(0)
+    homes = np.arange(900) // 5
+    labels = label_of(draw.normal(size=180)[homes], draw.normal(size=900))
+    keys = pd.Series(range(900)).astype(str)
+    named = [f"H{home}" for home in homes]
+    loan = {"id": "L" + keys, "account_id": "A" + keys, "y": labels} | ({owner: named} if owner == "family" else {})
+    tables = {
+        "loan": loan,
+        "account": {"id": "A" + keys, "n": draw.random(900)} | ({} if owner in loan else {owner: named}),
+    }
+    folder = write(tmp_path / "loans", {name: pd.DataFrame(columns) for name, columns in tables.items()})
+    assert hinctl.init(folder, target="loan.y")["schema"]["task"].get("split", {}).get("group") == (group and [group])
+    hinctl.atomize(folder, output=tmp_path / "loans.hin")
+    task, whole, test = load_for_evaluation(tmp_path / "loans.hin")
+    by_part = [
+        {int(key[1:]) // 5 for key in whole.keys["loan"].take(part.rows).to_pylist()} for part in (task.train, test)
+    ]
+    assert by_part[0].isdisjoint(by_part[1]) == bool(group)
 
 
 def test_files_python_and_the_bare_network_agree_in_any_batch(monkeypatch, caplog):

@@ -77,7 +77,7 @@ class Card(BaseModel):
 
     def warn_if_constant(self) -> None:
         if not any(self.calibration.scale):
-            log.warning("The %s found nothing that holds on the validation rows, and predicts their mean.", self.role)
+            log.warning("The %s found nothing that holds on the validation rows, and predicts a constant.", self.role)
 
     def command(self, path: Path, hin: Path) -> str:
         """The command that makes this model again."""

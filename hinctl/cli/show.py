@@ -118,8 +118,7 @@ def evaluated(result: Result) -> Lines:
             ]
             for name, value in metrics.items()
         )
-        names = (MODELS.get(name, name) for name in rivals)
-        yield _table((f"{part} ({result['rows'][part]:,})", result["role"], *names), rows)
+        yield _table((f"{part} ({result['rows'][part]:,})", result["role"], *rivals), rows)
     yield from headline_lines(result)
     yield from _refit(result)
 

@@ -44,7 +44,9 @@ def write_graph(workspace: Workspace, plan: Plan, label: Label | None, device: s
         fingerprint="",
     )
     manifest.target.metric = task.metric
+    manifest.target.positive = task.positive
     _check_metric(manifest.target)
+    _check_positive(manifest.target)
     _check_metapaths(manifest)
     manifest.fingerprint = fingerprint(plan, label, manifest)
     writer.finish(manifest)
@@ -68,6 +70,14 @@ def _check_metric(target: Target) -> None:
     names = TASKS[target.kind].metric_names(target)
     if target.metric and target.metric not in names:
         raise InputError(f"task.metric: this task has no {quoted(target.metric)}. {suggestion(target.metric, names)}")
+
+
+def _check_positive(target: Target) -> None:
+    if target.positive and (len(target.classes) != 2 or target.kind == "multilabel"):
+        raise InputError("task.positive is for a label of two classes that exclude each other. Remove it.")
+    if target.positive and target.positive not in target.classes:
+        hint = suggestion(target.positive, target.classes)
+        raise InputError(f"task.positive: there is no class {quoted(target.positive)}. {hint}")
 
 
 def _check_metapaths(manifest: Manifest) -> None:

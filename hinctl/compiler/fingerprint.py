@@ -18,9 +18,8 @@ def fingerprint(plan: Plan, label: Label | None, manifest: Manifest) -> str:
     incidental: dict[str, Any] = {"mean": True, "scale": True, "profile": True, "settings": {"spelling"}}
     left_out: dict[str, Any] = dict.fromkeys(("settings", "raw_columns", "skipped_rows"), True)
     left_out |= {"encoders": {"__all__": incidental}, "node_types": {"__all__": {"spelling"}}}
-    description = manifest.model_dump_json(
-        exclude=left_out | ({} if manifest.target.metric else {"target": {"metric"}})
-    )
+    left_out["target"] = {name for name in ("metric", "positive") if getattr(manifest.target, name) is None}
+    description = manifest.model_dump_json(exclude=left_out)
     digests = [_digest(plan, label, staged) for staged in plan.tables.values()]
     return hashlib.sha256(f"{description}{plan.schema.task.split.model_dump_json()}{digests}".encode()).hexdigest()[:32]
 
@@ -35,7 +34,7 @@ def _digest(plan: Plan, label: Label | None, staged: Staged) -> int:
         contents.append(staged[attribute.column].text if is_text else attribute.atoms.parsed)
     contents += [edge_weight(staged), is_link(staged, task)] if staged.table.edge else [key_of(staged)]
     if label and label.cells.table is staged:
-        contents += [label.parsed, *(staged[name].text for name in task.split.group)]
+        contents += [label.parsed, *plan.grouping]
     if task.split.column and plan.schema.task_columns(staged.name):
         contents.append(named_part(staged[task.split.column]))
     return staged.workspace.value(f"SELECT sum(hash(hash({', '.join(contents)}))) FROM {staged.sql}") or 0

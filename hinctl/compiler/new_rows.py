@@ -45,12 +45,12 @@ class RowReader:
         self.workspace = workspace
         self.manifest = manifest
         self.keys = keys
-        self.tables = NewTables(workspace, manifest, rows)
         self.device = device
         self.schema = Schema.model_validate(manifest.settings)
+        self.tables = NewTables(workspace, manifest, self.schema, rows)
         self.sizes = manifest.node_counts()
         # The tables that the model would read if they were given.
-        self.wanted_parents: set[str] = set()
+        self.optional: dict[str, Table] = {}
 
     def nodes(self, tables: dict[str, Table] | None = None) -> tuple[NewRows, pa.Table]:
         """The rows of these tables, and the first one's key columns as typed.
@@ -82,9 +82,28 @@ class RowReader:
                 columns = [*tables[name].columns_read, f"{task.label}"]
                 staged = family[name] = self.tables.stage(name, tables[name], columns)
                 staged.keep_rows(f"FROM {staged.sql} WHERE {is_link(staged, task)}")
-        self.wanted_parents = set(optional)
-        given = {name: self.tables.stage_if_given(name, table) for name, table in optional.items()}
-        return family | {name: staged for name, staged in given.items() if staged}
+        self.optional = optional
+        # A table can be read only through one that is: a district through its accounts.
+        names = list(family)
+        for name in names:
+            for other in (other for join in self.schema.joins if name in join for other in join):
+                if (
+                    other in optional
+                    and other not in family
+                    and (given := self.tables.stage_if_given(other, optional[other]))
+                ):
+                    family[other] = given
+                    names.append(other)
+        return family
+
+    def not_given(self) -> list[tuple[str, str]]:
+        """Each table of children that a new parent would be read with, beside that parent's."""
+        staged = self.tables.staged
+        return [
+            (child, parent)
+            for child, parent in dict.fromkeys(self.schema.joins)
+            if child in self.optional and child not in staged and parent in self.optional and parent in staged
+        ]
 
     def typed_keys(self, staged: Staged, start: int, end: int) -> pa.Table:
         columns = ", ".join(staged[name].sql for name in staged.table.key) or "rowid + 1"

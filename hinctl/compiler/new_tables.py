@@ -3,20 +3,21 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import pyarrow as pa
 
 from hinctl.data.loading import load_table, staged_from_arrow
 from hinctl.data.manifest import Manifest
-from hinctl.data.sources.catalog import list_tables
+from hinctl.data.sources.catalog import Entry, kind_of, list_tables, tables_in
 from hinctl.data.sources.source import NewFile
 from hinctl.data.spelling.numbers import check_unit
 from hinctl.data.sql import Workspace
 from hinctl.data.staging import Staged
 from hinctl.errors import InputError, listed, quoted
 from hinctl.progress import log
-from hinctl.schema.models import Table
+from hinctl.schema.models import Schema, Table
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,10 @@ Rows = Path | InMemory
 
 
 class NewTables:
-    def __init__(self, workspace: Workspace, manifest: Manifest, rows: Rows) -> None:
+    def __init__(self, workspace: Workspace, manifest: Manifest, schema: Schema, rows: Rows) -> None:
         self.workspace = workspace
         self.manifest = manifest
+        self.schema = schema
         self.rows = rows
         self.staged: dict[str, Staged] = {}
 
@@ -46,11 +48,25 @@ class NewTables:
     def is_stored(self) -> bool:
         return isinstance(self.rows, InMemory) and self.rows.is_stored
 
+    @cached_property
+    def _entries(self) -> list[Entry] | None:
+        """The tables of a folder or of a database. None for any other file, and for tables in memory."""
+        if isinstance(self.rows, InMemory):
+            return None
+        if self.rows.is_dir():
+            return list_tables(self.rows)
+        return tables_in(self.rows) if kind_of(self.rows) == "database" else None
+
+    @property
+    def _folder(self) -> Path:
+        assert isinstance(self.rows, Path)
+        return self.rows if self.rows.is_dir() else self.rows.parent
+
     def unused(self) -> list[str]:
-        """The folder's tables that were not read."""
-        if isinstance(self.rows, InMemory) or not self.rows.is_dir():
+        """The tables that were given and not read."""
+        if len(entries := self._entries or []) < 2:
             return []
-        folder = self.rows
+        folder = self._folder
         files = {file.resolve() for file in self.files}
         sources = {(staged.table.source or name).rpartition("#")[2].casefold() for name, staged in self.staged.items()}
         queries = " ".join(staged.table.sql or "" for staged in self.staged.values()).casefold()
@@ -60,25 +76,24 @@ class NewTables:
                 return stem.casefold() in sources or stem.casefold() in queries
             return any(file.resolve() in files for file in (folder / source, *folder.glob(source)))
 
-        entries = list_tables(folder)
         return [entry.source for entry in entries if not is_read(entry.source, entry.stem, entry.declared is not None)]
 
     def require(self, first: str, others: list[str]) -> None:
-        if isinstance(self.rows, Path) and others and not self.rows.is_dir():
+        if isinstance(self.rows, Path) and others and self._entries is None:
             remedy = "Give a folder with all of these tables; one may be a header with no rows."
             raise InputError(f"A row of {quoted(first)} is also known by its rows in {listed(others)}. {remedy}")
 
     def stage_if_given(self, name: str, table: Table) -> Staged | None:
         if isinstance(self.rows, InMemory):
             return self.stage(name, table) if name in self.rows.tables else None
-        if not self.rows.is_dir():
+        if self._entries is None:
             return None
         if table.sql:
             # Only running a query shows whether its tables are there. If it fails, those are reported as unused.
             with suppress(InputError):
                 return self.stage(name, table)
             return None
-        return self.stage(name, table) if _located(self.rows, name, table) else None
+        return self.stage(name, table) if self._located(name, table) else None
 
     def stage(self, name: str, table: Table, named: list[str] | None = None, is_scored: bool = False) -> Staged:
         """Every row of a table that `is_scored` gets an answer, so none is left out as empty or as a total."""
@@ -88,7 +103,7 @@ class NewTables:
             table = table.model_copy(update={"where": None}) if self.is_stored else table
             staged = staged_from_arrow(self.workspace, name, table, self.rows.tables[name])
         else:
-            new = NewFile(is_scored, self.manifest.skipped_rows.get(name))
+            new = NewFile(is_scored, self.manifest.skipped_rows.get(name), self.schema.task_columns(name))
             folder, table = self._file_of(self.rows, name, table)
             staged = load_table(self.workspace, folder, name, table, named or table.columns_read, new)
             if is_scored and staged.empty_count:
@@ -105,24 +120,32 @@ class NewTables:
         return staged
 
     def _file_of(self, path: Path, name: str, table: Table) -> tuple[Path, Table]:
+        if table.sql and path.is_dir():
+            return path, table
+        if located := self._located(name, table):
+            return self._folder, located
         if not path.is_dir():
             return Path(), table.model_copy(update={"source": str(path.absolute()), "sql": None})
-        if located := table if table.sql else _located(path, name, table):
-            return path, located
         remedy = "Add its file; a header with no rows says that there are none."
         raise InputError(f"{path} has no table {quoted(name)}. {remedy}")
 
-
-def _located(folder: Path, name: str, table: Table) -> Table | None:
-    """With the source that the schema names, if the folder has it, or else with none: the file of the table's name."""
-    entries = list_tables(folder)
-    source = table.source or ""
-    if Path(source).is_absolute() or ".." in Path(source).parts:
-        # A source outside the folder is the training data, and not the rows to score.
-        source = Path(source).name
-    file, _, member = source.partition("#")
-    members = {entry.source.casefold() for entry in entries}
-    if source and ((folder / source).is_file() or (source.casefold() in members if member else any(folder.glob(file)))):
-        return table.model_copy(update={"source": source})
-    is_named = any(name.casefold() in (entry.name.casefold(), entry.stem.casefold()) for entry in entries)
-    return table.model_copy(update={"source": None}) if is_named else None
+    def _located(self, name: str, table: Table) -> Table | None:
+        """With the source that the schema names, if that is given, or else the one of the table's name."""
+        source = table.source or ""
+        if Path(source).is_absolute() or ".." in Path(source).parts:
+            # A source outside the folder is the training data, and not the rows to score.
+            source = Path(source).name
+        if self._entries is None:
+            return None
+        if (
+            source
+            and self.rows == self._folder
+            and ((self._folder / source).is_file() or any(self._folder.glob(source)))
+        ):
+            return table.model_copy(update={"source": source})
+        wanted = {name.casefold(), source.partition("#")[2].casefold()}
+        exact = [entry for entry in self._entries if source.casefold() == entry.source.casefold()]
+        named = exact or [entry for entry in self._entries if wanted & {entry.name.casefold(), entry.stem.casefold()}]
+        if len(named) > 1:
+            raise InputError(f"Table {quoted(name)} may be {listed(entry.source for entry in named)}. Keep one.")
+        return table.model_copy(update={"source": named[0].source, "sql": None}) if named else None

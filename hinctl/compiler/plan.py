@@ -27,9 +27,20 @@ class Plan:
         self.attributes = [attribute for staged in self.tables.values() for attribute in attributes_of(staged)]
         if schema.task.predict:
             target = self.tables[schema.target[0]]
-            self.parts = split_rows(target, schema.task.split, [end_value(end) for end in self.readings_of(target)])
+            values = [end_value(end) for end in self.readings_of(target)]
+            self.parts = split_rows(target, schema.task.split, self.grouping, values)
             store_split(self.parts, target[schema.target[1]])
             hide_unseen(target, self.foreign_keys)
+
+    @property
+    def grouping(self) -> list[str]:
+        """SQL over the target for each column of the split's group."""
+        texts = []
+        for table, column, via in map(self.schema.group_column, self.schema.task.split.group):
+            text = self.tables[table][column].text
+            keys = self.foreign_keys_of(self.tables[self.schema.target[0]])
+            texts.append(next((key.of_parent(text) for key in keys if key.column == via), text))
+        return texts
 
     def foreign_keys_of(self, staged: Staged) -> list[ForeignKey]:
         return [foreign_key for foreign_key in self.foreign_keys if foreign_key.child is staged]

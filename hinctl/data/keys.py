@@ -115,6 +115,11 @@ class ForeignKey:
         key = self.parent.table.key
         return len(key) < 2 and _has_decimal_points(self.cells, self.parent[key[0]] if key else None)
 
+    def of_parent(self, value: str) -> str:
+        """SQL over the child for the parent's `value`."""
+        values = f"SELECT {key_of(self.parent)} AS parent_key, {value} AS parent_value FROM {self.parent.sql}"
+        return f"(SELECT parent_value FROM ({values}) WHERE parent_key = {self.value})"
+
     @property
     def orphans(self) -> str:
         """A query for the `key` and `unseen` of each child row whose parent does not exist."""

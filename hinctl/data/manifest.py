@@ -114,8 +114,9 @@ class Target(BaseModel):
     # For a link task: the relations to predict. `table` is then the first one's source type, and `split` counts pairs.
     links: list[str] = []
     negatives: str = "all"
-    # The metric that the schema asks for, if any.
+    # The metric and the positive class that the schema asks for, if any.
     metric: str | None = None
+    positive: str | None = None
 
     @property
     def title(self) -> str:

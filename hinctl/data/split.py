@@ -52,11 +52,14 @@ class Parts:
         )
 
 
-def split_rows(target: Staged, split: Split, attributes: list[str]) -> Parts:
-    """`attributes` are a row's parsed values, which identify a row that has neither group nor key."""
+def split_rows(target: Staged, split: Split, grouping: list[str], attributes: list[str]) -> Parts:
+    """`grouping` is SQL for the texts of a row's group.
+
+    `attributes` are a row's parsed values, which identify a row that has neither group nor key.
+    """
     by_key = target.table.key or not attributes or split.copies == "apart"
     own = key_of(target) if by_key else f"to_json(row({', '.join(attributes)}))::VARCHAR"
-    group = joined([target[name].text for name in split.group]) if split.group else "NULL"
+    group = joined(grouping) if grouping else "NULL"
     return Parts(target, split, f"coalesce({group}, {own})", bool(split.group) or not by_key)
 
 

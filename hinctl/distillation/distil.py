@@ -52,7 +52,7 @@ def file_of(student: Student, teacher: Card, seed: int) -> StudentFile:
         **teacher.model_dump(include={"graph", "task", "classes", "selection", "refit", "baseline"}),
         cross_validated=teacher.cross_validated,
         telling_inputs=teacher.telling_inputs,
-        metric=student.task.headline,
+        metric=student.task.headline_metric,
         format_version=FORMAT_VERSION,
         seed=seed,
         role="student",

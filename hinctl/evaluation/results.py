@@ -20,7 +20,7 @@ def intervals_of(estimates: ByPart) -> dict[str, dict[str, list[float]]]:
 
 def headline_of(task: Task, found: Evaluation) -> dict[str, Any]:
     """A part with no positive row has no ROC-AUC, so the next one stands in."""
-    metrics = task.headline, task.HEADLINE
+    metrics = task.headline_metric, task.HEADLINE
     part, metric = next(
         (part, metric) for metric in metrics for part in PARTS_BY_NOVELTY if metric in found.estimates.get(part, {})
     )
@@ -49,6 +49,9 @@ def differences_of(task: Task, found: Evaluation, baselines: dict[str, ByPart], 
 def notes_on(found: Evaluation) -> Iterator[str]:
     for part in found.uniform:
         yield f"Every {part} row has the same label, so those scores say little."
+    if found.mild:
+        parts = ", ".join(found.mild)
+        yield f"The labels vary far less in {parts} than in training, so new rows may have far larger errors."
     few = [f"{count} in {part}" for part, count in found.positives.items() if count < FEW_POSITIVES]
     if few:
         yield f"Positive rows are few ({', '.join(few)}), so scores there may be off by more than their intervals."

@@ -30,11 +30,8 @@ class Leak:
     table: Staged
     column: str
     reason: str
-
-    @property
-    def is_certain(self) -> bool:
-        """A city rightly tells its country, so a column that merely settles the label may be honest."""
-        return not self.reason.startswith(SETTLES)
+    # A city rightly tells its country, so a column that merely settles the label may be honest.
+    is_certain: bool = True
 
 
 def refuse_leaks(plan: Plan, label: Label) -> None:
@@ -66,26 +63,25 @@ def find_leaks(plan: Plan, label: Label) -> list[Leak]:
     of = plan.schema.task.predict
     own: list[Term] = []
     others: list[Term] = []
-    aggregates: list[Term] = []
     for route in routes_from(plan, target, count):
         staged = route.end
         via = route.keys[-1] if route.keys else None
         suspects = list(_suspects(plan, staged, via))
         for column, atoms, is_key in suspects:
             if reason := detector.reason(staged[column], route, atoms, is_key):
-                leaks.setdefault((staged.name, column), Leak(staged, column, f"{reason} {of}"))
+                leaks.setdefault((staged.name, column), Leak(staged, column, f"{reason} {of}", reason != SETTLES))
         if via and route.shape in ("d", "dd") and not via.reading.trusted and detector.has_rows_by_class(route):
             reason = f"whether a row of this table refers to it tells the label {of}"
             leaks.setdefault((staged.name, via.column), Leak(staged, via.column, reason))
         # Only a date is both a number and some values.
         numbers = [(column, atoms.number, bool(atoms.values)) for column, atoms, _ in suspects if atoms.number]
-        terms = terms_along(route, numbers, count)
+        categories = [(column, atoms.value) for column, atoms, is_key in suspects if atoms.value and not is_key]
+        terms = terms_along(route, numbers, categories, count)
         (others if via else own).extend(terms)
-        aggregates += [] if route.is_to_one else terms
     # What is made from a leak is one too, and is no reason to blame another column. So one term is named at a time.
     if any(leak.is_certain for leak in leaks.values()):
         return list(leaks.values())
-    for term in (*aggregates, *differences(own, others)):
+    for term in (*(term for term in (*own, *others) if term.is_derived), *differences(own, others)):
         if reason := detector.reason_of_term(term):
             return [*leaks.values(), Leak(term.table, term.column, f"{reason} {of}")]
     return list(leaks.values())

@@ -13,6 +13,8 @@ MAX_ROUTES = 64
 # Beyond this many joined rows, only every so-manieth sampled row is followed.
 MAX_NEAR_ROWS, MAX_FAR_ROWS = 500_000, 40_000
 MIN_PLACES = 100
+# Behind a handful of rows, such as departments, any column can match their labels by chance.
+MIN_JOINTS = 20
 
 
 @dataclass(frozen=True)
@@ -56,16 +58,17 @@ def routes_from(plan: Plan, target: Staged, count: int) -> Iterator[Route]:
 
 
 def _followed(route: Route, foreign_key: ForeignKey, way: str, there: Staged, count: int, name: str) -> list[Route]:
-    """None if it fans out so far that hardly a row could be followed."""
+    """None if it fans out so far that hardly a row could be followed, or if it passes through too few rows."""
     workspace = there.workspace
     own_key = key_of(there)
     near_side, far_side = (foreign_key.value, own_key) if way == "u" else ("key", foreign_key.value)
     near = f"(SELECT DISTINCT place, {near_side} AS joint FROM {route.rows})"
     far = f"(SELECT {far_side} AS joint, {own_key} AS key, * FROM {there.sql} WHERE NOT {there.unseen})"
     sizes = f"(SELECT joint, count(*) AS size FROM {far} GROUP BY joint)"
-    total = workspace.value(f"SELECT coalesce(sum(size), 0) FROM {near} JOIN {sizes} USING (joint)")
+    totals = f"SELECT coalesce(sum(size), 0), count(DISTINCT joint) FROM {near} JOIN {sizes} USING (joint)"
+    total, joints = workspace.row(totals)
     stride = route.stride * max(1, total // (MAX_FAR_ROWS if route.shape else MAX_NEAR_ROWS))
-    if route.shape and stride > max(1, count // MIN_PLACES):
+    if route.shape and (stride > max(1, count // MIN_PLACES) or joints < MIN_JOINTS):
         return []
     joined = f"SELECT * EXCLUDE joint FROM {near} JOIN {far} USING (joint) WHERE place % {stride} = 0"
     workspace.run(f"CREATE OR REPLACE TEMP TABLE {name} AS {joined}")

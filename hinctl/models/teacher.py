@@ -15,9 +15,10 @@ from hinctl.files import PathLike
 from hinctl.graph.selection import DEFAULT_DEPTH, Selection
 from hinctl.models.choice import Contest, best_teacher, default_models, possible_models, suits_trees
 from hinctl.models.config import ModelConfig
+from hinctl.models.cross_validation import cross_validated
 from hinctl.models.format1 import migrated
 from hinctl.models.model import Model
-from hinctl.models.scrutiny import cross_validated, telling_inputs
+from hinctl.models.telling_inputs import telling_inputs
 from hinctl.options import options_given
 from hinctl.progress import log
 from hinctl.tasks import Task
@@ -72,7 +73,7 @@ def train_teacher(
         classes=task.graph.manifest.target.classes,
         calibration=calibration,
         metrics={"valid": metrics},
-        metric=task.headline,
+        metric=task.headline_metric,
         cross_validated=cross_validated(teacher, options.seed),
         telling_inputs=telling_inputs(teacher, metrics, options.seed),
         baseline=task.baseline_summary(),

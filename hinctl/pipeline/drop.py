@@ -8,7 +8,7 @@ import numpy as np
 from hinctl.artifacts.card import read_arrays, read_card
 from hinctl.artifacts.record import RECORD, Record, Scores, read_record
 from hinctl.artifacts.trained_rows import TRAINED_ROWS, row_digests
-from hinctl.errors import InputError, quoted
+from hinctl.errors import Incomparable, InputError, quoted
 from hinctl.pipeline.folder import PUBLISHED
 from hinctl.pipeline.gates import Earlier, Gate
 from hinctl.pipeline.stages import Stages
@@ -49,9 +49,11 @@ def compared(gate: Gate, before: Run, now: Run, device: str, threads: int | None
         return Earlier(record.scores, now[0].scores, "on the same rows")
     try:
         return _on_same_rows(gate, before, now, device, threads)
-    except InputError as error:
-        reason = str(error).partition("\n")[0].rstrip(".")
-        return Earlier(record.scores, now[0].scores, f"by the stored score, on other rows: {reason}")
+    except Incomparable as error:
+        reason = str(error)
+    except InputError:
+        reason = "the earlier model cannot be run on these tables"
+    return Earlier(record.scores, now[0].scores, f"by the stored score, on other rows: {reason}")
 
 
 def _on_same_rows(gate: Gate, before: Run, now: Run, device: str, threads: int | None) -> Earlier:
@@ -59,19 +61,20 @@ def _on_same_rows(gate: Gate, before: Run, now: Run, device: str, threads: int |
     role = gate.judged("student" in now[0].scores)
     task, whole, test = load_for_evaluation(_file(now, "graph"))
     if not isinstance(task, RowTask):
-        raise InputError("links are not scored again")
+        raise Incomparable("links are not scored again")
     parts = task.parts(test)
     trained = _trained_rows(before, role, whole.manifest.settings["tables"][whole.target].get("key"))
     parts = {name: part.take(~np.isin(row_digests(whole, part.rows), trained)) for name, part in parts.items()}
     count = len(parts[gate.split or ""])
     if 2 * count < now[0].rows[gate.split or ""]:
-        raise InputError("the earlier model was trained on most of these")
+        raise Incomparable("the earlier model was trained on most of these")
     scores: list[Scores] = []
     for run in (before, now):
         predict = _predictions(run, role, task, _file(now, "graph"), device, threads)
         found = {name: task.estimates(predict(part.rows), part) for name, part in parts.items() if len(part)}
         scores.append({role: {part: {name: [of[name].value] for name in of} for part, of in found.items()}})
-    return Earlier(scores[0], scores[1], f"on the same {count:,} rows")
+    stored = before[0].scores[role][gate.split or ""][gate.metric][0]
+    return Earlier(scores[0], scores[1], f"on the same {count:,} rows; the earlier model had {stored:.4g} on its own")
 
 
 def _trained_rows(run: Run, role: str, key: list[str] | None) -> np.ndarray:
@@ -82,10 +85,10 @@ def _trained_rows(run: Run, role: str, key: list[str] | None) -> np.ndarray:
         card = read_card(path := _file(run, role))
         arrays = read_arrays(path, card)
         if card.manifest is None or TRAINED_ROWS not in arrays:
-            raise InputError("the earlier model does not say which rows it was trained on")
+            raise Incomparable("the earlier model does not say which rows it was trained on")
         manifest, digests = card.manifest, arrays[TRAINED_ROWS]
     if not key or manifest.settings["tables"][manifest.target.table].get("key") != key:
-        raise InputError("the rows have no key that both runs share")
+        raise Incomparable("the rows have no key that both runs share")
     return digests
 
 
@@ -108,5 +111,5 @@ def _predictions(
 def _file(run: Run, role: str) -> Path:
     record, folder = run
     if role not in record.files or not (folder / record.files[role]).is_file():
-        raise InputError(f"the earlier run's {role} is not at hand")
+        raise Incomparable(f"the earlier run's {role} is not at hand")
     return folder / record.files[role]

@@ -1,7 +1,6 @@
 """Gates: what a model has to meet to be published."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from operator import itemgetter
 from statistics import fmean
@@ -122,10 +121,11 @@ def verdicts(gate: Gate, record: Record, earlier: Earlier | None) -> Iterator[Ve
             continue
         note = earlier.note if earlier and kind == "drop" else ""
         verdict = _judged(title, gate.metric, value, limit, kind == "least", note)
-        if gate.split == "test" and verdict.outcome == "passed":
-            # There may be no unseen rows, here or in the earlier run, or too few to have the metric.
-            with suppress(KeyError):
-                verdict = _held_on_unseen(verdict, gate, kind, record, earlier)
+        # There may be no unseen rows, here or in the earlier run, or too few to have the metric.
+        runs = [record.scores, *([earlier.before, earlier.now] if earlier and kind == "drop" else [])]
+        has_unseen = all(gate.metric in run[model].get(UNSEEN, {}) for run in runs) if gate.split == "test" else False
+        if has_unseen and verdict.outcome == "passed":
+            verdict = _held_on_unseen(verdict, gate, kind, record, earlier)
         yield verdict
 
 

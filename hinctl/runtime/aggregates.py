@@ -13,7 +13,7 @@ from hinctl.columns.base import NO_ENTRY
 from hinctl.features.encoded import EncodedFeatures
 from hinctl.features.feature import Cell, Feature, Operator
 from hinctl.graph.metapaths import MetaPath, Step
-from hinctl.onnx_builder import OnnxBuilder
+from hinctl.onnx_builder import Branches, OnnxBuilder
 from hinctl.runtime.lookups import Family, RowGroup, RowGroups, without_repeats
 
 UNKNOWN = NO_ENTRY + 1
@@ -153,23 +153,36 @@ class Aggregates:
         # One more column says whether the key is unknown.
         values = op("Gather", np.column_stack([table, np.arange(len(table)) == UNKNOWN]), op("Squeeze", entries, [1]))
         if any(map(self.signature.reads_given, features)):
-            root = RowGroups(op, self.signature).at(MetaPath(step.sender))
-            keys = group.given(column)
-            is_given = op("Greater", root.count, 0)
-            values = op.if_else(is_given, lambda: self._with_given(keys, values, features), values, np.float64)
-        if column.reading.ref and not column.root:
+            values = self._with_any_given(group.given(column), values, features)
+        # A chain within one table is followed only so far, and its end is no unknown key.
+        if column.reading.ref not in (None, column.root):
             flags = op.cast(op("Slice", values, [-1], [len(features) + 1], [1]), np.float32)
             self.unknown[column.group, step.name] = op("ReduceSum", flags, [0], keepdims=0)
         return op("Slice", values, [0], [-1], [1])
 
+    def _with_any_given(self, keys: str, stored: str, features: list[Feature]) -> str:
+        """Most calls give no parents, and then none of this runs."""
+        op = self.op
+        parents = features[0].path.head(0)
+        # What a branch has made cannot be used outside it, so it has groups of its own.
+        inner = Aggregates(op, self.encoded, RowGroups(op, self.signature, parents.start))
+
+        def results() -> Branches:
+            values = inner._with_given(keys, stored, features)
+            counts = [(count, np.zeros(1, np.float32), np.float32) for count in inner.unknown.values()]
+            return [(values, stored, np.float64), *counts]
+
+        count = RowGroups(op, self.signature, parents.start).at(parents).count
+        values, *unknown = op.if_else(op("Greater", count, 0), results)
+        self.unknown |= dict(zip(inner.unknown, unknown, strict=True))
+        return values
+
     def _with_given(self, keys: str, stored: str, features: list[Feature]) -> str:
         """A given parent's columns replace the stored ones. Its given children count only if it is new."""
         op = self.op
-        # What a branch has made cannot be used outside it, so it has groups of its own.
-        groups = RowGroups(op, self.signature)
-        root = groups.at(features[0].path.head(0))
+        root = self.group_at(features[0].path.head(0))
         readable = list(filter(self.signature.reads_given, features))
-        computed = Aggregates(op, self.encoded, groups).values(readable)
+        computed = self.values(readable)
         # The column after the last holds 0: a given key is not unknown. The row after the last is for no parent.
         order = [readable.index(feature) if feature in readable else len(readable) for feature in features]
         computed = op("Gather", op("Pad", computed, [0, 0, 1, 1]), [*order, len(readable)], axis=1)

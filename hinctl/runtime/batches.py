@@ -24,7 +24,7 @@ class RowTree:
 
     def places(self, keys: np.ndarray) -> np.ndarray:
         """Of those of these parents that it has, once each."""
-        found = (self._place_of.get(key, -1) for key in set(keys.tolist()))
+        found = (self._place_of.get(key, -1) for key in set(keys.tolist()) if key)
         return np.array(sorted(place for place in found if place >= 0), np.int64)
 
     @cached_property

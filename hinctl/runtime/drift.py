@@ -40,6 +40,8 @@ def _problems(
         rows = f"{1 - filled / staged.count:.0%} of the rows"
         yield "empty", f"is empty in {rows}, and was in {1 - profile.filled:.0%} in training."
     if atoms and atoms.number and profile.bounds:
+        if _is_part_of_a_key(staged, encoder.column):
+            return
         (far,) = cells.summary("count(*)", _is_far(atoms.number, encoder, profile.bounds))
         if 2 * far > filled:
             low, high = profile.bounds
@@ -48,11 +50,16 @@ def _problems(
     elif unknown and not staged.table.edge:
         (named,) = cells.summary(f"sum(len({atoms.values}))") if atoms and atoms.values else (filled,)
         share = unknown / max(unknown, named or 0)
-        if reading.ref and reading.ref in reader.wanted_parents and share > 0.5:
+        if reading.ref and (reading.ref in reader.optional or reading.ref == staged.name) and share > 0.5:
             remedy = f"Give those rows of {reading.ref} too."
             yield "unknown", f"names {unknown:,} parents that are neither known nor given. {remedy}"
         elif share > max(0.5, 2 * _usual_unknown_share(reader.manifest, encoder)):
             yield "unknown", f"has values that the model does not know: {share:.0%} of them."
+
+
+def _is_part_of_a_key(staged: Staged, column: str) -> bool:
+    """New rows have new ones."""
+    return column in staged.table.key or any(column in reading.further for _, reading in staged.table.readings)
 
 
 def _is_far(number: str, encoder: Encoder, bounds: tuple[float, float]) -> str:

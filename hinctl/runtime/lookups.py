@@ -174,13 +174,15 @@ class Family:
 class RowGroups:
     """Each is made when it is first asked for, by the path that leads to it."""
 
-    def __init__(self, op: OnnxBuilder, signature: Signature) -> None:
+    def __init__(self, op: OnnxBuilder, signature: Signature, root: str = "") -> None:
+        """Those that descend from the table of parents `root`, or by default from the rows to score."""
         self.op = op
         self.signature = signature
+        self.root = root
         self._made: dict[str, RowGroup] = {}
 
     def at(self, rows: MetaPath) -> RowGroup:
-        name = self.signature.group_of(rows)
+        name = self.signature.group_of(rows, self.root)
         if name not in self._made:
             columns = [column for column in self.signature.columns if column.group == name]
             parent = self.at(rows.head(rows.length - 1)) if rows.steps else None

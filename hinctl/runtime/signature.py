@@ -114,16 +114,17 @@ class Signature(BaseModel):
     def reads_given(self, feature: Feature) -> bool:
         """Whether the network can compute a parent's feature from given rows. It has to store any other.
 
-        It never reads the rows to score as parents or siblings, so that they do not depend on each other.
+        It reads the rows to score as parents, where their table refers to itself, but never as siblings.
         """
         is_row = self.manifest.node_type(feature.path.start).kind == "rows"
         is_learned = any(cell.kind == "label" for cell in feature.cells)
-        return is_row and not is_learned and not feature.window and self.tower not in feature.path.node_types
+        passes_tower = bool(feature.path.steps) and self.tower in feature.path.node_types
+        return is_row and not is_learned and not feature.window and not passes_tower
 
-    def _read_by(self, feature: Feature) -> list[Column]:
-        found = self._references(feature.path)
+    def _read_by(self, feature: Feature, root: str = "") -> list[Column]:
+        found = self._references(feature.path, root)
         for cell in feature.cells:
-            columns = self._columns_of(feature.path.head(cell.level), cell.step)
+            columns = self._columns_of(feature.path.head(cell.level), cell.step, root)
             found += [columns[cell.index]] if cell.kind == "number" else columns
             if cell.inner and self.reads_given(cell.inner):
                 parent = cell.inner.path.start
@@ -131,7 +132,7 @@ class Signature(BaseModel):
                 reading = Reading.model_validate({"type": "ref", "ref": parent, "with": further})
                 place = {"group": parent, "root": parent, "table": parent, "column": key, "relation": ""}
                 found.append(Column(**place, reading=reading, form="key"))
-                found += self._read_by(cell.inner)
+                found += self._read_by(cell.inner, parent)
         return found
 
     def table(self, name: str) -> Table:
@@ -139,28 +140,26 @@ class Signature(BaseModel):
         table = self.schema_.tables.get(name)
         return table if table and (name != self.tower or not table.edge) else Table(key=["key"])
 
-    def group_of(self, rows: MetaPath) -> str:
+    def group_of(self, rows: MetaPath, root: str = "") -> str:
         """The name of the rows at a path's end: the column by which they refer, after that of their parents."""
         names = (
             f"{step.name}.{self._ends(step)[0]}" if step.relation.is_edge_table else step.name for step in rows.steps
         )
-        return " < ".join(filter(None, [self._root_of(rows), *names]))
-
-    def _root_of(self, rows: MetaPath) -> str:
-        return "" if rows.start == self.tower else rows.start
+        return " < ".join(filter(None, [root, *names]))
 
     def _ends(self, step: Step) -> list[str]:
         """An edge table's columns, the reader's first."""
         return (self.schema_.tables[step.name].edge or [])[:: 1 if step.to_source else -1]
 
-    def _references(self, rows: MetaPath) -> list[Column]:
+    def _references(self, rows: MetaPath, root: str = "") -> list[Column]:
         """The columns that tie the rows along a path together, and all those of an edge table."""
         columns = []
         for level, step in enumerate(rows.steps):
-            place = {"group": self.group_of(rows.head(level + 1)), "relation": step.name, "root": self._root_of(rows)}
-            reference = {"form": "parent", "within": self.group_of(rows.head(level))}
+            place = {"group": self.group_of(rows.head(level + 1), root), "relation": step.name, "root": root}
+            reference = {"form": "parent", "within": self.group_of(rows.head(level), root)}
             if not step.relation.is_edge_table:
-                columns.append(self._columns_of(rows.head(level + 1), step.reverse)[0].model_copy(update=reference))
+                referring = self._columns_of(rows.head(level + 1), step.reverse, root)[0]
+                columns.append(referring.model_copy(update=reference))
                 continue
             table = self.schema_.tables[step.name]
             readings = dict(table.readings)
@@ -171,7 +170,7 @@ class Signature(BaseModel):
                 columns.append(Column(table=step.name, column=table.weight, reading=NUMBER, form="number", **place))
         return columns
 
-    def _columns_of(self, rows: MetaPath, step: Step) -> list[Column]:
+    def _columns_of(self, rows: MetaPath, step: Step, root: str = "") -> list[Column]:
         """The readings that make a relation of these rows. A date makes two: its calendar, and its table's numbers."""
         if step.relation.is_edge_table:
             return []
@@ -185,7 +184,7 @@ class Signature(BaseModel):
             kind = type_of(reading)
             if column in used and (kind.IS_NUMERIC if is_numeric else own == step.name):
                 width = self.manifest.node_counts()[own] if kind.FORM == "vector" else 0
-                place = {"group": self.group_of(rows), "root": self._root_of(rows), "table": name, "column": column}
+                place = {"group": self.group_of(rows, root), "root": root, "table": name, "column": column}
                 columns.append(Column(**place, reading=reading, form=kind.FORM, relation=own, width=width))
         return columns
 

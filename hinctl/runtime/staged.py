@@ -96,7 +96,7 @@ class StagedFeeder:
     def _own(self, columns: list[Column]) -> str:
         staged = self.tables[columns[0].table]
         if columns[0].root:
-            check_key(staged)
+            check_key(staged, may_be_empty=True)
         places = ", ".join(f"rowid AS {name}" for name in PLACES)
         return f"SELECT {places}, {self._values(staged, columns)} FROM {staged.sql}"
 
@@ -124,7 +124,7 @@ class StagedFeeder:
     def _value(self, staged: Staged, column: Column) -> str:
         reading = column.reading
         if not column.relation:
-            return key_of(staged) if column.root else "''"
+            return f"coalesce({key_of(staged)}, '')" if column.root else "''"
         if staged.table.edge and column.form == "number":
             return f"{edge_weight(staged)}::DOUBLE"
         if reading.ref and column.form == "parent":

@@ -164,7 +164,7 @@ class StudentPredictor(Predictor):
 
     def _used(self, related: Mapping[str, Any]) -> Mapping[str, Any]:
         """Any other table is reported, once."""
-        if not (unused := related.keys() - self._tables.keys()):
+        if not (unused := related.keys() - (self._tables.keys() - {self.signature.tower})):
             return related
         for name in unused - self._unused:
             log.warning("Table %s was given, but this model does not read it.", quoted(name))
@@ -196,7 +196,7 @@ class StudentPredictor(Predictor):
     def _through_compiler(self, given: dict[str, Any]) -> dict[str, Any]:
         tower = self.signature.tower
         tables = dict(self.signature.tables)
-        if len(tables) == 1:
+        if len(tables) == 1 and not any(column.root for column in self.signature.columns):
             tables[tower] = tables[tower].model_copy(update={"key": []})
         label = self.signature.schema_.task.label
         arrow = {}

@@ -159,6 +159,7 @@ class TaskSettings(Strict):
     predict: Name | None = None
     kind: Annotated[str, WithJsonSchema({"enum": list(ROW_TASKS)})] | None = None
     metric: Name | None = None
+    positive: Name | None = None
     sep: Name | None = None
     metapaths: list[Annotated[list[Name], Field(min_length=2)]] | None = None
     link: Names = Field([])
@@ -173,7 +174,7 @@ class TaskSettings(Strict):
         if self.kind is not None and self.kind not in ROW_TASKS:
             raise invalid(f"unknown kind of task {quoted(self.kind)}. {suggestion(self.kind, ROW_TASKS)}", "kind")
         given = self.model_dump(exclude_defaults=True)
-        for name in ("kind", "sep", "metapaths") if self.link else ("label", "negatives"):
+        for name in ("kind", "sep", "metapaths", "positive") if self.link else ("label", "negatives"):
             if name in given:
                 raise invalid(f"a '{'link' if self.link else 'predict'}' task takes no '{name}'. Remove it.", name)
         if self.link and self.split.group:
@@ -222,8 +223,16 @@ class Schema(Strict):
         return [name for name in named if name]
 
     def columns_named(self, name: str) -> list[str]:
-        of_task = self.task_columns(name)
-        return [*self.tables[name].columns_read, *of_task, *(self.task.split.group if of_task else [])]
+        grouping = [column for table, column, _ in map(self.group_column, self.task.split.group) if table == name]
+        return [*self.tables[name].columns_read, *self.task_columns(name), *grouping]
+
+    def group_column(self, name: str) -> tuple[str, str, str | None]:
+        """The table and column of a split's group; and for one such as `account_id.household`, the foreign key."""
+        target = self.target[0]
+        parents = {column: reading.ref for column, reading in self.tables[target].readings if reading.ref}
+        if name not in self.tables[target].columns_read and (parts := split_target(name, parents)):
+            return parents[parts[0]], parts[1], parts[0]
+        return target, name, None
 
     def with_split(self, changes: dict[str, Any]) -> Self:
         split = self.task.split.model_copy(update=changes)

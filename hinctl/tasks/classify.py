@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 NEWTON_STEPS = 10
 # For these the likeliest class is the wrong decision even where no class is rare.
 WITH_THRESHOLDS = ("macro_f1", "precision", "recall")
-WHOLE_NUMBER = r"-?(0|[1-9]\d*)(\.0+)?"
+NUMBERED_CLASS = r"-?(0|[1-9]\d*)(\.0+)?"
 
 
 class Classify(ClassTask):
@@ -41,15 +41,18 @@ class Classify(ClassTask):
         return self.train.rare_class()
 
     @property
-    def headline(self) -> str:
+    def headline_metric(self) -> str:
         """With a rare class, never predicting it gives a high accuracy."""
         if self.graph.manifest.target.metric or self.rare_class is None:
-            return super().headline
+            return super().headline_metric
         return "average_precision" if self.outputs == 2 else "macro_f1"
 
     @property
     def positive(self) -> int:
-        """Of two classes: the rare one, or else the second, as in no and yes."""
+        """Of two classes: the schema's, else the rare one, else the second, as in no and yes."""
+        target = self.graph.manifest.target
+        if target.positive:
+            return target.classes.index(target.positive)
         return 1 if self.rare_class is None else self.rare_class
 
     @property
@@ -65,7 +68,7 @@ class Classify(ClassTask):
 
     @classmethod
     def label_sql(cls, cells: Cells, known: str, sep: str | None) -> str:
-        is_whole = f"regexp_full_match({cells.text}, '{WHOLE_NUMBER}')"
+        is_whole = f"regexp_full_match({cells.text}, '{NUMBERED_CLASS}')"
         if cells.table.workspace.rows(f"FROM ({known}) WHERE NOT {is_whole} AND {is_present(cells)} LIMIT 1"):
             return cells.text
         # Among numbered classes, 1.0 is 1 and NA is no label.
@@ -99,8 +102,8 @@ class Classify(ClassTask):
 
     def with_thresholds(self, model: Scorer, calibration: Calibration) -> Calibration:
         """Those with the best expected F1, where the likeliest class would seldom be the one that matters."""
-        is_wanted = self.headline in WITH_THRESHOLDS or self.rare_class is not None
-        if not is_wanted or self.headline in ("accuracy", "micro_f1"):
+        is_wanted = self.headline_metric in WITH_THRESHOLDS or self.rare_class is not None
+        if not is_wanted or self.headline_metric in ("accuracy", "micro_f1"):
             return calibration
         thresholds = best_thresholds(self.held_out_chances(model, calibration)).clip(min=1e-9)
         if self.outputs == 2:

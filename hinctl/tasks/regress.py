@@ -21,6 +21,10 @@ if TYPE_CHECKING:
     from hinctl.onnx_builder import OnnxBuilder
 
 
+# Of the standard deviation of the training labels.
+MILD_SHARE = 0.6
+
+
 class Regress(RowTask):
     KIND = "regress"
     METRICS = ("mae", "rmse", "r2")
@@ -38,11 +42,11 @@ class Regress(RowTask):
 
     @cached_property
     def _loss(self) -> SquaredError:
-        return loss_for(self.train.labels, self.headline)
+        return loss_for(self.train.labels, self.headline_metric)
 
     @property
     def baseline_name(self) -> str:
-        return "median" if self.headline == "mae" else self.BASELINE
+        return "median" if self.headline_metric == "mae" else self.BASELINE
 
     @property
     def boosting(self) -> dict[str, Any]:
@@ -93,6 +97,9 @@ class Regress(RowTask):
             for constant in (self.train.labels.mean(), np.median(self.train.labels))
         )
         return mean | {"mae": median["mae"]}
+
+    def is_mild(self, labels: np.ndarray) -> bool:
+        return bool(0 < labels.std() < MILD_SHARE * self.train.labels.std())
 
     def confusion(self, predicted: Predictions, labels: np.ndarray) -> confusion.Confusion:
         return confusion.of_numbers(labels[:, 0], predicted.scores[:, 0])

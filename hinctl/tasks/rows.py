@@ -110,6 +110,10 @@ class RowTask(Task):
     def curves(self, predicted: Predictions, labels: np.ndarray) -> dict[str, Any]:
         return {}
 
+    def is_mild(self, labels: np.ndarray) -> bool:
+        """Whether they lack the training labels' extremes, which no resampling of them can make up for."""
+        return False
+
     def positives(self, labels: np.ndarray) -> int | None:
         """How many rows the scores depend on most, if that is not all of them."""
         return None
@@ -182,6 +186,7 @@ class RowTask(Task):
             confusion={"part": last, **self.confusion(predicted[last], parts[last].labels)},
             curves=self.curves(predicted[last], parts[last].labels),
             positives={name: count for name, count in positives.items() if count is not None},
+            mild=[name for name, part in parts.items() if self.is_mild(part.labels)],
             uniform=[name for name, part in parts.items() if (part.labels == part.labels[0]).all()],
         )
 

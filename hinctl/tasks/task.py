@@ -65,6 +65,8 @@ class Evaluation:
     positives: dict[str, int] = field(default_factory=dict)
     # The parts whose rows all have the same label.
     uniform: list[str] = field(default_factory=list)
+    # Those that lack the extreme labels that the training rows have.
+    mild: list[str] = field(default_factory=list)
 
     @property
     def metrics(self) -> dict[str, Metrics]:
@@ -97,7 +99,7 @@ class Task(ABC):
         return self.train.joined(self.valid)
 
     @property
-    def headline(self) -> str:
+    def headline_metric(self) -> str:
         """The metric that results lead with."""
         return self.graph.manifest.target.metric or self.HEADLINE
 

@@ -62,6 +62,7 @@ def distill(
     evaluation = evaluate(output, hin=hin, device=device, threads=threads)
     return {
         "headline": evaluation["headline"],
+        "positive": evaluation["positive"],
         "notes": evaluation["notes"],
         "output": str(output),
         **student.card.summary(),

@@ -72,6 +72,7 @@ def evaluate(
         "confusion": found.confusion,
         "curves": found.curves,
         "rows": found.rows,
+        "positive": found.curves.get("class"),
         "positives": found.positives,
         "notes": notes,
     }

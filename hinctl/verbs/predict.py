@@ -99,6 +99,8 @@ def predict(
         log.info("%s: keys or values that the model does not know: %s.", relation, f"{times:,}")
     if unused:
         log.warning("Given, but not read by this model: %s.", listed(unused))
+    for child, parent in reader.not_given():
+        log.warning("%s was not given, so any %s that is new is taken to have no rows in it.", child, parent)
     for warning in warnings:
         log.warning("%s", warning["message"])
     return {

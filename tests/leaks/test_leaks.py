@@ -135,6 +135,19 @@ def test_a_label_that_is_a_threshold_on_a_count_is_a_leak(build):
     assert build(schema.replace("ref: t", "ref: t, trusted: true"), **tables).result["edges"]
 
 
+def test_a_difference_in_a_child_and_a_count_of_one_value_are_leaks(build):
+    dated = with_difference()[1]["t"].replace("id,", "t_id,", 1)
+    failures = [(row, "ok" if turn > score * 10 else "bad") for row, score in enumerate(SCORE) for turn in range(11)]
+    counted = csv(t_id=[row for row, _ in failures], x=[state for _, state in failures])
+    for columns, child, term in (
+        ("x: date, start: date", dated, r"c\.start - c\.x"),
+        ("x: category", counted, "c.x = "),
+    ):
+        schema = f"tables: {{t: {{key: id, columns: {{}}}}, c: {{columns: {{t_id: {{ref: t}}, {columns}}}}}}}"
+        with pytest.raises(InputError, match=f"thresholds on .*{term}"):
+            build(schema + "\ntask: {predict: t.y}", t=csv(id=range(COUNT), y=LABEL), c=child)
+
+
 def test_a_finer_spelling_is_left_out_by_inference_and_allowed_in_writing(build, tmp_path, caplog):
     schema, tables = own("category", [f"{name}{DRAW.randrange(3)}" for name in RENAMED])
     assert build(schema, **tables).result["edges"]

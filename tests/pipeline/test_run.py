@@ -128,6 +128,16 @@ def test_a_drop_is_measured_on_the_same_rows_unless_the_old_model_learned_them(p
     assert "by the stored score, on other rows: the earlier model was trained" in result["gates"][0]["message"]
 
 
+@pytest.mark.parametrize(("old", "new", "reason"), [("pqrs", "tuvw", "'t.x' has changed"), ("ab", "cd", "classes")])
+def test_a_drop_is_from_the_stored_score_if_the_old_model_cannot_know_the_rows(project, old, new, reason):
+    (project / "tables" / "t.csv").write_text(ROWS.translate(str.maketrans(old, new)))
+    (verdict,) = hinctl.run("r.yaml", settings={"gates": [{"metric": "accuracy", "split": "test", "drop": 1 / 2}]})[
+        "gates"
+    ]
+    assert "by the stored score" in verdict["message"]
+    assert reason in verdict["message"]
+
+
 def test_a_stopped_run_claims_nothing_and_goes_on(project, monkeypatch):
     def stop(*arguments, **options):
         raise KeyboardInterrupt

@@ -96,7 +96,7 @@ def test_a_rare_class_gets_its_share_and_is_the_positive_one(draw):
     labels, logits = np.column_stack([truth, ~truth]), np.column_stack([margins, -margins]) / 100
     task = task_of("classify", labels)
     calibration = task.fit_calibration(logits, labels)
-    assert (task.headline, calibration.positive) == ("average_precision", 0)
+    assert (task.headline_metric, calibration.positive) == ("average_precision", 0)
     assert np.abs(task.probabilities(logits, calibration)[:, 0] - chances).mean() < 0.003
 
 

@@ -64,6 +64,12 @@ def test_one_answer_for_each_row_in_order(folder, model, rows, has_total, above)
     assert list(table) == ["id", "prediction", "p_False", "p_True"]
 
 
+def test_a_file_with_no_header_needs_no_label(folder, model):
+    for count in (1, 3):
+        table, _ = scored(folder, model, "".join(f"N{row},10115,5%,yes,60\n" for row in range(count)))
+        assert len(table) == count
+
+
 def test_a_cell_means_the_same_in_any_spelling(folder, model):
     plain, _ = scored(folder, model, "a,10115,45%,yes,60,\nb,20095,7%,no,60,\n")
     for rows in ("a,10115.0,0.45,TRUE,60,\nb,20095,7%,False,60,\n", "a,10115,45 %,1,60,\nb,20095.0,0.07,N,60,\n"):

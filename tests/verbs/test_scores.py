@@ -57,6 +57,14 @@ def test_a_heavy_tail_beats_its_constant_and_is_never_negative(compile_with, met
     assert predictions("student.onnx").min() >= 0
 
 
+def test_the_schema_names_the_positive_class(compile_with):
+    compile_with(lambda x, z, draw: np.where(x + draw.normal(size=len(x)) > 0, "bad", "good"), 600, "positive: bad")
+    hinctl.train(model="ridge")
+    assert hinctl.evaluate("teacher.model")["positive"] == "bad"
+    hinctl.predict("teacher.model", "t.parquet", threshold=0.9)
+    assert (pd.read_csv("predictions.csv")["prediction"] == "bad").mean() < 0.3
+
+
 def test_a_metric_of_another_kind_of_task_is_refused(compile_with):
     with pytest.raises(hinctl.InputError, match=r"task\.metric: this task has no 'mae'"):
         compile_with(lambda x, z, draw: x + draw.normal(size=len(x)) > 0, 100, "metric: mae")

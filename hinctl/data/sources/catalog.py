@@ -46,12 +46,15 @@ def list_tables(folder: Path) -> list[Entry]:
             entries += _parts_as_one(path)
         elif ending := _ending(path):
             if kind_of(path) == "database":
-                tables = declarations(path).items()
-                entries += [Entry(name, name, f"{path.name}#{name}", declared) for name, declared in tables]
+                entries += tables_in(path)
             else:
                 entries.append(Entry(path.name[: -len(ending)], path.name[: -len(ending)], path.name))
     uses = Counter(entry.stem.casefold() for entry in entries)
     return [entry if uses[entry.stem.casefold()] == 1 else replace(entry, name=entry.source) for entry in entries]
+
+
+def tables_in(database: Path) -> list[Entry]:
+    return [Entry(name, name, f"{database.name}#{name}", found) for name, found in declarations(database).items()]
 
 
 def _is_litter(path: Path) -> bool:

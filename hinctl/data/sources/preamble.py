@@ -28,6 +28,10 @@ def settings_for(records: list[list[str]], request: Request, new: NewFile) -> Ta
             return table.model_copy(update={"header": True, "skip": number})
     if table.header is True:
         return table.model_copy(update={"skip": None})
-    width = len(table.header or (records or [[]])[-1])
-    titles = [number for number, row in enumerate(records[:skip]) if len(row) != width or was_skipped(row)]
-    return table.model_copy(update={"skip": max(titles, default=-1) + 1})
+    width = len(next(filter(None, reversed(records)), []))
+
+    without_task = [name for name in table.header or [] if name not in new.task_columns]
+    header = without_task if without_task and len(without_task) == width else table.header
+    is_wide = (len(header) if header else width) > 1
+    titles = [number for number, row in enumerate(records[:skip]) if was_skipped(row) or (len(row) <= 1 and is_wide)]
+    return table.model_copy(update={"skip": max(titles, default=-1) + 1, "header": header})

@@ -16,6 +16,8 @@ class NewFile:
     is_scored: bool
     # The digests of the rows that `skip` passed over in training, if the model has them.
     skipped: list[int] | None
+    # The label and the split, which it may lack.
+    task_columns: list[str]
 
 
 @dataclass(frozen=True)
