@@ -59,7 +59,8 @@ def distillation_set(teacher: Model, card: Card, student: Student, seed: int) ->
     validation = task.valid.rows, task.targets(task.valid.labels)
     if not count:
         return DistillationSet(graph, targets, validation, report)
-    synthetic = SyntheticRows(graph, taught, count, draw)
+    # Validation rows still lend their keys, which new rows will have too.
+    synthetic = SyntheticRows(graph, taught, taught if card.refit else rows, count, draw)
     places = np.arange(count) + len(rows)
     answers = np.concatenate(list(starmap(ask, synthetic.for_teacher())))
     # A few hundred labels are too noisy to tell one epoch from the next. A student of the teacher alone needs none.

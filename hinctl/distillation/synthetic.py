@@ -41,10 +41,13 @@ def affordable_rows(graph: Graph, features: Iterable[Feature]) -> int:
 class SyntheticRows:
     """They come after the real rows. They receive from the graph, but send nothing to it or to each other."""
 
-    def __init__(self, graph: Graph, donors: np.ndarray, count: int, draw: np.random.Generator) -> None:
+    def __init__(
+        self, graph: Graph, taught: np.ndarray, donors: np.ndarray, count: int, draw: np.random.Generator
+    ) -> None:
+        """Each starts from one of the `taught` rows, and takes some parts from `donors`."""
         self.real = graph
         self.count = count
-        bases = np.resize(draw.permutation(donors), count)
+        bases = np.resize(draw.permutation(taught), count)
 
         def swapped() -> np.ndarray:
             return np.where(draw.random(count) < SWAP_CHANCE, np.resize(draw.permutation(donors), count), bases)

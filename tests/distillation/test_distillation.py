@@ -96,7 +96,7 @@ def test_made_up_rows_change_no_real_row(shop_task, shop, model):
     teacher = ModelConfig.named(model, "classify").build(shop_task, atomic(shop.manifest, 2))
     draw, rows = np.random.default_rng(0), np.arange(shop.target_count)
     teacher.load({name: draw.normal(0, 0.1, array.shape).astype(np.float32) for name, array in teacher.save().items()})
-    ((larger, _),) = SyntheticRows(shop, rows, 3000, np.random.default_rng(0)).for_teacher()
+    ((larger, _),) = SyntheticRows(shop, rows, rows, 3000, np.random.default_rng(0)).for_teacher()
     scores = logits_of(teacher, larger)
     np.testing.assert_allclose(scores[: len(rows)], teacher.predict(shop, rows), atol=1e-4, rtol=1e-3, equal_nan=False)
     assert len(np.unique(scores, axis=0)) > 2 * len(rows)
