@@ -112,6 +112,9 @@ def test_every_column_type_scores_from_raw_rows_as_from_the_graph(tmp_path, monk
     task, card = compiled.task(), read_card(Path("student.model"))
     logits = logits_of(load_model(Path("student.model"), card, task, torch.device("cpu")), task.graph)
     logits = logits[places_of(tables["t"]["id"], task.graph.keys["t"])]
+    evaluated = hinctl.evaluate("student.model", hin=compiled.path)["metrics"]["valid"]
+    loss = "rmse" if kind == "regress" else "log_loss"
+    assert evaluated[loss] == pytest.approx(card.metrics["valid"][loss], rel=1e-6)
     compiled.path.unlink()
     assert hinctl.export("student.model")["difference"] < 1e-4
     onnx.checker.check_model("student.onnx", full_check=True)
