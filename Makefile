@@ -14,8 +14,9 @@ demo: .venv/.hinctl
 generate: .venv/.hinctl
 	"$(BIN)/python" -m tools.generate
 
+# The tests' models are too small to gain from threads, so each core takes files of its own.
 test: .venv/.dev
-	"$(BIN)/pytest"
+	OMP_NUM_THREADS=1 "$(BIN)/pytest" -n logical --maxprocesses 4 --dist loadfile
 
 # Fails where torch sees no GPU, so that skipped tests cannot pass for a check.
 gpu: .venv/.dev

@@ -77,7 +77,7 @@ def test_no_training_row_reads_its_own_label_or_its_groups(build):
     table = pa.table({"id": range(800), "c": groups, "y": np.random.default_rng(0).integers(2, size=200)[groups]})
     schema = "tables: {t: {key: id, columns: {c: category}}}\ntask: {predict: t.y, split: %s}"
     found = []
-    for split in ("{seed: 0}", "{group: c}"):
+    for split in ("{group: []}", "{group: c}"):
         task = build(schema % split, t=table).task()
         found.append(len(choose_peer_labels(task.graph, atomic(task.graph.manifest), task.train, task.valid, 0)))
     assert found == [1, 0]

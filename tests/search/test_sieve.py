@@ -24,6 +24,6 @@ def test_a_column_that_only_names_the_group_earns_nothing(build):
     table = "tables: {t: {key: id, columns: {g: category}}}\n"
     scores = [
         Sieve(build(table + task, t="id,g,y\n" + rows).task(), 0, CPU).score(Selection(("t.g",), (), 0))
-        for task in ("task: {predict: t.y}", "task: {predict: t.y, split: {group: g}}")
+        for task in ("task: {predict: t.y, split: {group: []}}", "task: {predict: t.y, split: {group: g}}")
     ]
     assert scores[0] < 0.3 and scores[1] > 0.95
