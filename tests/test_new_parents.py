@@ -13,6 +13,7 @@ from sklearn.metrics import roc_auc_score
 
 import hinctl
 from hinctl.runtime import staged
+from hinctl.schema_inference import label_owner
 from hinctl.tasks import load_for_evaluation
 
 SCHEMA = """
@@ -84,6 +85,17 @@ def test_validation_and_unseen_rows_score_as_new_ones_do(model, trained):
     for part in ("valid", "test_seen", "test_unseen"):
         assert printed["metrics"][part]["roc_auc"] == pytest.approx(outside, abs=0.03)
     assert printed["headline"]["part"] == trained[1]["part"] == "test_unseen"
+
+
+def test_a_large_database_stores_its_unseen_rows_alone_and_scores_alike(tmp_path, monkeypatch):
+    monkeypatch.setattr("hinctl.compiler.raw_rows.MAX_ROWS", 100)
+    hinctl.atomize("tables", unseen=0.5, output=tmp_path / "large.hin")
+    assert hinctl.inspect(tmp_path / "large.hin")["is_large"]
+    large, small = (
+        hinctl.evaluate("student.model", hin=hin)["metrics"] for hin in (tmp_path / "large.hin", "atomic.hin")
+    )
+    for part in small:
+        assert large[part]["log_loss"] == pytest.approx(small[part]["log_loss"], abs=1e-4)
 
 
 def test_an_unseen_row_takes_the_parents_that_only_it_has():
@@ -163,7 +175,10 @@ def test_parents_in_the_targets_own_table_are_read_from_its_rows(tmp_path, monke
         ("family", lambda truth, noise: truth + 2 * noise > 0, None),
     ],
 )
-def test_other_owners_of_a_label(tmp_path, owner, label_of, group):
+@pytest.mark.parametrize("sample_rows", [400, 100_000])
+def test_other_owners_of_a_label(tmp_path, monkeypatch, owner, label_of, group, sample_rows):
+    monkeypatch.setattr(label_owner, "SAMPLE_ROWS", sample_rows)
+    monkeypatch.setattr(label_owner, "SAMPLE_OWNERS", 40)
     draw = np.random.default_rng(0)
     homes = np.arange(900) // 5
     labels = label_of(draw.normal(size=180)[homes], draw.normal(size=900))

@@ -8,7 +8,7 @@ from hinctl.compiler.labels import Label, write_labels
 from hinctl.compiler.pairs import is_link, write_pairs
 from hinctl.compiler.plan import Plan
 from hinctl.compiler.profiles import complete_profiles
-from hinctl.compiler.raw_rows import write_raw_rows
+from hinctl.compiler.raw_rows import is_large, write_raw_rows
 from hinctl.compiler.writer import Writer
 from hinctl.data.manifest import Manifest, Target
 from hinctl.data.sql import Workspace
@@ -40,6 +40,7 @@ def write_graph(workspace: Workspace, plan: Plan, label: Label | None, device: s
         encoders=writer.encoders,
         settings=plan.schema.model_dump(mode="json", exclude_defaults=True),
         raw_columns=write_raw_rows(plan) if label else {},
+        is_large=is_large(plan),
         skipped_rows={name: staged.source.skipped for name, staged in plan.tables.items() if staged.source.skipped},
         fingerprint="",
     )

@@ -134,6 +134,8 @@ class Manifest(BaseModel):
     settings: dict[str, Any]
     # For each table, the columns whose raw cells the file holds. A link task has none, nor has a file of hinctl 0.1.
     raw_columns: dict[str, list[str]] = {}
+    # Whether it holds those of unseen rows alone.
+    is_large: bool = False
     # For each table with no header of its own, a digest of each row that `skip` passed over.
     skipped_rows: dict[str, list[int]] = {}
 

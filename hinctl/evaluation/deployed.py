@@ -19,8 +19,8 @@ from hinctl.tasks.rows import Predictions, RowTask
 
 def from_raw_rows(
     predictor: Predictor, task: RowTask, hin: Path, device: str, threads: int | None
-) -> Callable[[np.ndarray], Predictions]:
-    """Gives the predictions for any validation or test rows of `task`.
+) -> Callable[[np.ndarray], Predictions | None]:
+    """Gives the predictions for any validation or test rows of `task`, or None if they were not stored.
 
     A model of an earlier graph is refused if the classes or a column have changed: its score would say nothing.
     """
@@ -37,4 +37,10 @@ def from_raw_rows(
             raise Incomparable(f"{quoted(changed[0]['table'] + '.' + changed[0]['column'])} has changed")
     predictions = task.predictions(joined([chunk.answers for chunk in chunks]), predictor.card.classes)
     order = np.argsort(numbers)
-    return lambda rows: predictions.take(order[np.searchsorted(numbers, rows, sorter=order)])
+
+    def predict(rows: np.ndarray) -> Predictions | None:
+        if manifest.is_large and rows[0] < task.graph.target_count:
+            return None
+        return predictions.take(order[np.searchsorted(numbers, rows, sorter=order)])
+
+    return predict

@@ -71,7 +71,10 @@ def _on_same_rows(gate: Gate, before: Run, now: Run, device: str, threads: int |
     scores: list[Scores] = []
     for run in (before, now):
         predict = _predictions(run, role, task, _file(now, "graph"), device, threads)
-        found = {name: task.estimates(predict(part.rows), part) for name, part in parts.items() if len(part)}
+        predicted = {name: predict(part.rows) for name, part in parts.items() if len(part)}
+        found = {name: task.estimates(of_part, parts[name]) for name, of_part in predicted.items() if of_part}
+        if gate.split not in found:
+            raise Incomparable("a large database keeps the cells of its unseen rows alone")
         scores.append({role: {part: {name: [of[name].value] for name in of} for part, of in found.items()}})
     stored = before[0].scores[role][gate.split or ""][gate.metric][0]
     return Earlier(scores[0], scores[1], f"on the same {count:,} rows; the earlier model had {stored:.4g} on its own")
@@ -94,7 +97,7 @@ def _trained_rows(run: Run, role: str, key: list[str] | None) -> np.ndarray:
 
 def _predictions(
     run: Run, role: str, task: RowTask, hin: Path, device: str, threads: int | None
-) -> Callable[[np.ndarray], Predictions]:
+) -> Callable[[np.ndarray], Predictions | None]:
     from hinctl.evaluation.deployed import from_raw_rows  # A run that is all cached imports none of these.
     from hinctl.runtime.student import load
 

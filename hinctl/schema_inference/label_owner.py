@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from hinctl.compiler.labels import Label
 from hinctl.compiler.links import End, end_value
 from hinctl.compiler.plan import Plan
-from hinctl.data.keys import ForeignKey
+from hinctl.data.keys import ForeignKey, key_of
 from hinctl.schema_inference import names
 from hinctl.schema_inference.draft import Choice
 
@@ -21,6 +21,7 @@ MAX_DISAGREEMENT, MAX_FAR_DISAGREEMENT = 0.25, 0.1
 MAX_VARIANCE_SHARE = 0.05
 # Disagreements that chance would have given.
 MIN_EXPECTED = 8
+SAMPLE_ROWS, SAMPLE_OWNERS = 100_000, 2000
 
 
 @dataclass(frozen=True)
@@ -34,11 +35,11 @@ class _Owner:
 
 def group_by_label_owner(plan: Plan, label: Label) -> Choice | None:
     """The split's `group`, for the coarsest owner. Only the training and validation rows are looked at."""
-    found = [(count, owner.columns) for owner in _candidates(plan, label) if (count := _owners(owner, label))]
+    found = [(count, owner.columns) for owner in _candidates(plan, label) if (count := _owners(plan, owner, label))]
     if not found:
         return None
-    count, columns = min(found)
-    why = f"rows with the same {columns[0]} mostly have the same label, so each of the {count:,} stays in one part"
+    _, columns = min(found)
+    why = f"rows with the same {columns[0]} mostly have the same label, so they stay in one part"
     return Choice({"group": columns[0] if len(columns) == 1 else columns}, why)
 
 
@@ -59,11 +60,30 @@ def _is_key(end: End) -> bool:
     return isinstance(end, ForeignKey) or names.is_id_like(end.column)
 
 
-def _owners(owner: _Owner, label: Label) -> int:
-    """Their number, or 0 if the label is not theirs."""
+def _sample(plan: Plan, owner: _Owner, label: Label) -> tuple[str, int]:
+    """A table of training and validation rows' `owner` and `label`, and how many owners each of its own stands for.
+
+    Of a large table it has some owners with all of their rows; or if owners are few, some rows of each.
+    """
     target = label.cells.table
-    rows = f"""FROM (SELECT {owner.value} AS owner, {label.parsed} AS label FROM {target.sql}
-        WHERE rowid IN (SELECT id FROM parted WHERE part <> 'test')) WHERE owner IS NOT NULL AND label IS NOT NULL"""
+    workspace = target.workspace
+    stride = max(1, target.count // SAMPLE_ROWS)
+    owner_stride = 1
+    if stride > 1:
+        distinct = workspace.value(f"SELECT approx_count_distinct({owner.value}) FROM {target.sql}")
+        owner_stride = max(1, min(stride, distinct // SAMPLE_OWNERS))
+    where = f"hash({owner.value}) % {owner_stride} = 0 AND hash({key_of(target)}) % {stride // owner_stride} = 0"
+    # In one query, DuckDB would draw every row's part before it took the sample.
+    workspace.run(f"CREATE OR REPLACE TEMP TABLE drawn AS {plan.parts.rows(where)}")
+    rows = f"SELECT {owner.value} AS owner, {label.parsed} AS label FROM drawn WHERE part <> 'test'"
+    workspace.run(f"CREATE OR REPLACE TEMP TABLE owned AS FROM ({rows}) WHERE owner IS NOT NULL AND label IS NOT NULL")
+    return "FROM owned", owner_stride
+
+
+def _owners(plan: Plan, owner: _Owner, label: Label) -> int:
+    """About their number, or 0 if the label is not theirs."""
+    target = label.cells.table
+    rows, stride = _sample(plan, owner, label)
     total, distinct = target.workspace.row(f"SELECT count(*), count(DISTINCT owner) FROM ({rows})")
     if distinct < MIN_OWNERS or (not owner.is_key and total > MAX_ROWS_OF_A_THING * distinct):
         return 0
@@ -84,5 +104,5 @@ def _owners(owner: _Owner, label: Label) -> int:
         return 0
     expected = repeats * by_chance
     if not label.has_classes:
-        return owners if odd < MAX_VARIANCE_SHARE * expected else 0
-    return owners if expected >= MIN_EXPECTED and odd <= owner.tolerance * expected else 0
+        return stride * owners if odd < MAX_VARIANCE_SHARE * expected else 0
+    return stride * owners if expected >= MIN_EXPECTED and odd <= owner.tolerance * expected else 0

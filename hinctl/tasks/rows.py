@@ -154,13 +154,12 @@ class RowTask(Task):
         return measured(partial(self.baseline_metrics, examples.labels), len(examples))
 
     def evaluate(self, model: Scorer, calibration: Calibration, whole: Graph, test: Examples) -> Evaluation:
+        return self.judge(partial(self.on_graph, model, calibration, whole), test)
+
+    def on_graph(self, model: Scorer, calibration: Calibration, whole: Graph, rows: np.ndarray) -> Predictions:
         """Seen rows are scored on the graph that models are trained on, and unseen rows attached to it."""
-
-        def predict(rows: np.ndarray) -> Predictions:
-            graph = whole if rows[0] >= self.graph.target_count else self.graph
-            return self.calibrated(model.predict(graph, rows), calibration)
-
-        return self.judge(predict, test)
+        graph = whole if rows[0] >= self.graph.target_count else self.graph
+        return self.calibrated(model.predict(graph, rows), calibration)
 
     def parts(self, test: Examples) -> dict[str, Examples]:
         """Those that have rows. The test rows are told apart only if some are unseen."""

@@ -1,6 +1,7 @@
 """evaluate: score a model. Test labels are read here alone."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -39,10 +40,13 @@ def evaluate(
     card.check_graph(path, read_manifest(hin), hin)
     with computing(device, threads) as chosen:
         task, whole, test = load_for_evaluation(hin)
+        loaded = load_model(path, card, task, chosen)
         if card.role == "student" and isinstance(task, RowTask) and whole.manifest.raw_columns:
-            found = task.judge(from_raw_rows(load(path), task, hin, device, threads), test)
+            deployed = from_raw_rows(load(path), task, hin, device, threads)
+            on_graph = partial(task.on_graph, loaded, card.calibration, whole)
+            found = task.judge(lambda rows: deployed(rows) or on_graph(rows), test)
         else:
-            found = task.evaluate(load_model(path, card, task, chosen), card.calibration, whole, test)
+            found = task.evaluate(loaded, card.calibration, whole, test)
         others = score_baselines(task, whole, test, card, seed, chosen) if baselines else {}
     if "test" not in found.rows:
         log.info("%s has no labelled test rows.", hin)
