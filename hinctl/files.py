@@ -98,6 +98,7 @@ KINDS: dict[str, Callable[[Path, bytes], bool]] = {
     ),
     "table of embeddings": lambda path, head: _parquet_schema(path).names == ["type", "key", "embedding"],
     "table of features": lambda path, head: FEATURES_MARK.items() <= _parquet_schema(path).metadata.items(),
+    "query": lambda path, head: head.startswith(b"-- The inputs of a hinctl model"),
     "DGL graph": lambda path, head: head.startswith(DGL_MAGIC),
     "PyG graph": _is_pyg,
 }

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-MODELS = {"mlp": "plain MLP", "boosting": "gradient boosting"}
+MODELS = {"mlp": "plain MLP", "boosting": "gradient boosting", "rule": "the one-feature rule"}
 HEADLINES = {"test_unseen": "New rows", "test": "Test rows", "valid": "Validation rows"}
 FEW_NEW_ROWS = 100
 
@@ -31,7 +31,7 @@ def headline_lines(result: dict[str, Any]) -> list[str]:
     part, metric = headline["part"], headline["metric"]
     figure = with_interval(headline["value"], headline["interval"])
     lines = [f"{HEADLINES[part]}: {metric} {figure}, on {headline['rows']:,} of them. In brackets is a 95% interval."]
-    if part == "test_unseen" and headline["rows"] < FEW_NEW_ROWS:
+    if part == "test_unseen" and headline["rows"] < FEW_NEW_ROWS and not result.get("cutoffs"):
         lines.append(
             "So few say little: see the test rows' score, or keep all of those unseen with atomize --unseen 1."
         )
@@ -39,6 +39,8 @@ def headline_lines(result: dict[str, Any]) -> list[str]:
         lead = with_interval(differences["metrics"][part][metric], differences["intervals"][part][metric], signed=True)
         name = MODELS.get(differences["baseline"], differences["baseline"])
         lines.append(f"Difference to the best baseline that was scored, {name}: {lead}.")
+    if rule := result.get("rule"):
+        lines.append(f"The one-feature rule reads {rule['feature']}.")
     if positive := result.get("positive"):
         lines.append(f"Precision, recall and --threshold are about the class {positive!r}.")
     return lines + cross_validated_lines(result, metric)

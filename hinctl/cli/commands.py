@@ -9,12 +9,17 @@ from typer import Argument, Exit, Option, Typer
 import hinctl
 from hinctl.cli import show
 from hinctl.cli.options import (
+    Active,
     Device,
+    Forecast,
     Hin,
+    Horizon,
     Json,
+    Label,
     MemoryLimit,
     Model,
     Output,
+    Over,
     Seed,
     Settings,
     Tables,
@@ -69,6 +74,11 @@ def init(
     target: Annotated[
         str | None, Option(metavar="TABLE.COLUMN", help="What to predict. A table alone stands for its links.")
     ] = None,
+    forecast: Forecast = None,
+    over: Over = None,
+    horizon: Horizon = None,
+    label: Label = None,
+    active: Active = None,
     example: Annotated[
         bool, Option("--example", help="Write a new DIR: example tables, a schema and a recipe.")
     ] = False,
@@ -115,6 +125,11 @@ def atomize(
     target: Annotated[
         str | None, Option(metavar="TABLE.COLUMN", help="What to predict. With no schema, one is inferred.")
     ] = None,
+    forecast: Forecast = None,
+    over: Over = None,
+    horizon: Horizon = None,
+    label: Label = None,
+    active: Active = None,
     seed: Annotated[
         int | None, Option(metavar="N", help="Draw the split anew.", show_default="task.split.seed")
     ] = None,
@@ -256,6 +271,9 @@ def predict(
         Path | None,
         Option(metavar="FILE", help="For a teacher: the graph that it was trained on.", show_default="atomic.hin"),
     ] = None,
+    at: Annotated[
+        str | None, Option(metavar="TIME", help="For a forecast: the cut-off.", show_default="the end of the data")
+    ] = None,
     top: Annotated[int | None, Option(metavar="K", help="For links: each source's best new targets.")] = None,
     threshold: Annotated[
         float | None,
@@ -286,7 +304,7 @@ def export(
         str | None,
         Option(
             "--format",
-            metavar="onnx|embeddings|features|parquet|dgl|pyg",
+            metavar="onnx|embeddings|features|sql|parquet|dgl|pyg",
             help="What to write.",
             show_default="onnx for a model, parquet for a .hin",
         ),

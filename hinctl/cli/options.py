@@ -14,6 +14,22 @@ Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same out
 Device = Annotated[str, Option(metavar="auto|cpu|cuda[:N]", help="Where to compute.")]
 Threads = Annotated[int | None, Option(metavar="N", min=1, help="CPU threads.", show_default="all cores")]
 Tables = Annotated[Path, Argument(metavar="DIR", help="The folder of tables.")]
+Forecast = Annotated[str | None, Option(metavar="TABLE", help="Forecast something about each of its rows.")]
+Over = Annotated[str | None, Option(metavar="TABLE", help="For a forecast: the dated rows that refer to those.")]
+Horizon = Annotated[str | None, Option(metavar="SPAN", help="For a forecast: how far ahead, as in 30d.")]
+Label = Annotated[
+    str | None,
+    Option(
+        "--label",
+        metavar="SQL",
+        help="For a forecast: an aggregate of the rows in the horizon.",
+        show_default="count(*) > 0",
+    ),
+]
+Active = Annotated[
+    str | None,
+    Option(metavar="SPAN", help="For a forecast: only those with a row this recent.", show_default="all that exist"),
+]
 MemoryLimit = Annotated[
     str | None, Option(metavar="SIZE", help="Spill to disk beyond this, as in 4GB.", show_default="80% of RAM")
 ]

@@ -37,10 +37,14 @@ def initialised(result: Result) -> Lines:
         parents = ", ".join(reading["ref"] for reading in readings if "ref" in reading)
         ignored = sum(reading["type"] == "ignore" for reading in readings)
         key = "(edges)" if "edge" in table else ", ".join(table.get("key", ["(row number)"]))
-        rows.append((name, key, parents, len(table["columns"]) - ignored, ignored))
-    yield _table(("table", "key", "refers to", "columns", "ignored"), rows)
+        rows.append((name, key, table.get("time", ""), parents, len(table["columns"]) - ignored, ignored))
+    yield _table(("table", "key", "time", "refers to", "columns", "ignored"), rows)
     task = schema["task"]
-    yield f"Task: link {task['link'][0]}" if "link" in task else f"Task: {task['kind']} {task['predict']}"
+    if "forecast" in task:
+        yield f"Task: for each {task['forecast']}, {task['label']} over {task['over']} in the next {task['horizon']}"
+    else:
+        yield f"Task: link {task['link'][0]}" if "link" in task else f"Task: {task['kind']} {task['predict']}"
+    yield from result["notes"]
     yield _wrote(result)
 
 
@@ -51,8 +55,12 @@ def imported(result: Result) -> Lines:
 
 def atomized(result: Result) -> Lines:
     yield _table(("node type", "nodes"), result["nodes"].items())
-    yield _table(("from -> to", "edges"), result["edges"].items())
+    if not result["features"]:
+        yield _table(("from -> to", "edges"), result["edges"].items())
+    yield from _features(result)
     yield _split(result["split"])
+    if result["starts"]:
+        yield "Validation begins at {}, and test at {}.".format(*result["starts"])
     yield _wrote(result)
 
 
@@ -107,8 +115,13 @@ def distilled(result: Result) -> Lines:
 
 def evaluated(result: Result) -> Lines:
     rivals = {**result["baselines"], result["baseline"]["name"]: result["baseline"]}
+    if result["rule"]:
+        rivals["rule"] = result["rule"]
+    repeats_test = result["rows"].get("test_unseen") == result["rows"].get("test")
     # The part that is most like new rows comes last, beside the headline.
     for part, metrics in result["metrics"].items():
+        if part == "test" and repeats_test:
+            continue
         intervals = result["intervals"].get(part, {})
         rows = (
             [
@@ -119,6 +132,11 @@ def evaluated(result: Result) -> Lines:
             for name, value in metrics.items()
         )
         yield _table((f"{part} ({result['rows'][part]:,})", result["role"], *rivals), rows)
+    if len(periods := result["cutoffs"]) > 2:
+        headings = f"{result['headline']['metric']} from", "part", "rows", result["role"], "rule"
+        yield _table(
+            headings, ([period.get(name) for name in ("cutoff", "part", "rows", "model", "rule")] for period in periods)
+        )
     yield from headline_lines(result)
     yield from _refit(result)
 
@@ -153,8 +171,9 @@ def exported(result: Result) -> Lines:
     if "inputs" in result:
         yield from _inputs(result)
         yield f"Checked with the student on {result['checked_rows']} rows: they differ by {result['difference']:.1e}."
-    if "features" in result:
+    if "rows" in result and "features" in result:
         yield f"Rows: {result['rows']:,}"
+    if "features" in result:
         yield from _features(result)
     if "nodes" in result:
         yield _table(("node type", "nodes"), result["nodes"].items())

@@ -6,7 +6,7 @@ from pathlib import Path
 from hinctl.columns import type_of
 from hinctl.columns.base import Atoms
 from hinctl.compiler.sentences import encoder_identity
-from hinctl.data.manifest import Encoder
+from hinctl.data.manifest import Encoder, numbers_of
 from hinctl.data.staging import Staged
 from hinctl.schema.models import Reading, Table
 
@@ -25,6 +25,11 @@ class Attribute:
     @property
     def node_type(self) -> str:
         return self.reading.node_type or self.name
+
+    @property
+    def block(self) -> str:
+        """The relation of a number."""
+        return numbers_of(self.table.name, self.reading.node_type)
 
     @property
     def is_entity(self) -> bool:

@@ -8,7 +8,7 @@ from hinctl.compiler.attributes import Attribute
 from hinctl.compiler.sentences import encode_column
 from hinctl.compiler.writer import Writer
 from hinctl.data.keys import key_of
-from hinctl.data.manifest import numbers_of, quantiles_of
+from hinctl.data.manifest import logged, numbers_of, quantiles_of
 from hinctl.data.sql import double
 from hinctl.data.staging import Staged
 
@@ -22,13 +22,7 @@ OUTLIER_DISTANCE = 30
 def write_numbers(writer: Writer, staged: Staged, attributes: list[Attribute]) -> None:
     """A table's numbers in both forms: one node for each column, and one for each quantile of each column."""
     name = numbers_of(staged.name)
-    slots = [f"v{index}" for index in range(len(attributes))]
-    columns = ", ".join(
-        f"{attribute.atoms.number} AS {slot}" for attribute, slot in zip(attributes, slots, strict=True)
-    )
-    query = f"SELECT rowid::INT AS source, {columns} FROM {staged.sql}"
-    writer.add_listed_nodes(name, [attribute.column for attribute in attributes], kind="dense", role="feature")
-    writer.add_block(name, query, f"[{', '.join(slots)}]", len(slots), source=staged.name, target=name)
+    slots = _write_raw_block(writer, staged, name, attributes)
 
     block = writer.edges(writer.relations[-1])
     atoms: list[str] = []
@@ -48,6 +42,33 @@ def write_numbers(writer: Writer, staged: Staged, attributes: list[Attribute]) -
         name = quantiles_of(staged.name)
         writer.add_listed_nodes(name, atoms, kind="values", role="derived")
         writer.add_edges(name, " UNION ALL ".join(edges), source=staged.name, target=name, kind="attribute")
+
+
+def write_named_blocks(writer: Writer, staged: Staged, attributes: list[Attribute]) -> None:
+    """Numbers that say `as`: a block for each name, scaled as logarithms."""
+    count = staged.workspace.value(f"SELECT count(*) FROM {staged.sql} WHERE NOT {staged.unfitted}")
+    drawn = f"NOT {staged.unfitted} AND hash({key_of(staged)}) % {max(1, count // SAMPLE_VECTORS)} = 0"
+    numbers = ", ".join(f"{attribute.atoms.number}" for attribute in attributes)
+    query = f"SELECT {numbers} FROM {staged.sql} WHERE {drawn} ORDER BY {key_of(staged)}"
+    samples = staged.workspace.connection.sql(query).to_arrow_table().columns
+    for name in dict.fromkeys(attribute.block for attribute in attributes):
+        members = [pair for pair in zip(attributes, samples, strict=True) if pair[0].block == name]
+        _write_raw_block(writer, staged, name, [attribute for attribute, _ in members])
+        for attribute, sample in members:
+            mean, scale, outliers = _standardiser(logged(sample.to_numpy())[:, None])
+            writer.encoders.append(attribute.encoder(name, outliers, mean=mean, scale=scale))
+
+
+def _write_raw_block(writer: Writer, staged: Staged, name: str, attributes: list[Attribute]) -> list[str]:
+    """Gives the names of its columns."""
+    slots = [f"v{index}" for index in range(len(attributes))]
+    columns = ", ".join(
+        f"{attribute.atoms.number} AS {slot}" for attribute, slot in zip(attributes, slots, strict=True)
+    )
+    query = f"SELECT rowid::INT AS source, {columns} FROM {staged.sql}"
+    writer.add_listed_nodes(name, [attribute.column for attribute in attributes], kind="dense", role="feature")
+    writer.add_block(name, query, f"[{', '.join(slots)}]", len(slots), source=staged.name, target=name)
+    return slots
 
 
 def vector_of(attribute: Attribute, device: str) -> tuple[str, int]:
@@ -79,7 +100,7 @@ def _sample(attribute: Attribute, value: str, size: int) -> np.ndarray:
     """Values of seen rows, flattened. Which rows, and their order, depend on the keys of seen rows alone."""
     staged = attribute.table
     cells = attribute.table[attribute.column]
-    rows = f"FROM {staged.sql} WHERE NOT {staged.unseen} AND {cells.sql} IS NOT NULL"
+    rows = f"FROM {staged.sql} WHERE NOT {staged.unfitted} AND {cells.sql} IS NOT NULL"
     stride = max(1, staged.workspace.value(f"SELECT count(*) {rows}") // size)
     key = key_of(staged)
     sampled = f"SELECT {key} AS key, {value} AS value {rows} AND hash({key}) % {stride} = 0"

@@ -10,14 +10,17 @@ from hinctl.compiler.plan import Plan
 from hinctl.compiler.profiles import complete_profiles
 from hinctl.compiler.raw_rows import is_large, write_raw_rows
 from hinctl.compiler.writer import Writer
-from hinctl.data.manifest import Manifest, Target
+from hinctl.data.manifest import FORMAT_VERSION, Manifest, Target
 from hinctl.data.sql import Workspace
 from hinctl.data.staging import Staged
+from hinctl.data.timing import Timing
 from hinctl.errors import InputError, quoted, suggestion
 from hinctl.tasks import TASKS
 
 
-def write_graph(workspace: Workspace, plan: Plan, label: Label | None, device: str) -> Manifest:
+def write_graph(
+    workspace: Workspace, plan: Plan, label: Label | None, device: str, timing: Timing | None = None
+) -> Manifest:
     """`label` is None for a link task. `device` is for sentence encoders."""
     writer = Writer(workspace)
     task = plan.schema.task
@@ -42,8 +45,11 @@ def write_graph(workspace: Workspace, plan: Plan, label: Label | None, device: s
         raw_columns=write_raw_rows(plan) if label else {},
         is_large=is_large(plan),
         skipped_rows={name: staged.source.skipped for name, staged in plan.tables.items() if staged.source.skipped},
+        timing=timing,
         fingerprint="",
     )
+    if timing or any(relation.is_named_block for relation in manifest.relations):
+        manifest.format_version = FORMAT_VERSION
     manifest.target.metric = task.metric
     manifest.target.positive = task.positive
     _check_metric(manifest.target)
@@ -63,8 +69,11 @@ def _write_columns(writer: Writer, plan: Plan, staged: Staged, device: str) -> N
             values.write_value_edges(writer, attribute)
         if attribute.atoms.vector or attribute.atoms.sentence:
             blocks.write_vector(writer, attribute, device)
-    if numbers := [attribute for attribute in attributes if attribute.atoms.number]:
-        blocks.write_numbers(writer, staged, numbers)
+    numbers = [attribute for attribute in attributes if attribute.atoms.number]
+    if plain := [attribute for attribute in numbers if not attribute.reading.node_type]:
+        blocks.write_numbers(writer, staged, plain)
+    if named := [attribute for attribute in numbers if attribute.reading.node_type]:
+        blocks.write_named_blocks(writer, staged, named)
 
 
 def _check_metric(target: Target) -> None:

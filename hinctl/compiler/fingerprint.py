@@ -16,12 +16,13 @@ from hinctl.data.staging import Staged
 def fingerprint(plan: Plan, label: Label | None, manifest: Manifest) -> str:
     # Scales follow from the cells, and a sentence encoder's last digits differ between machines.
     incidental: dict[str, Any] = {"mean": True, "scale": True, "profile": True, "settings": {"spelling"}}
-    left_out: dict[str, Any] = dict.fromkeys(("settings", "raw_columns", "is_large", "skipped_rows"), True)
+    left_out: dict[str, Any] = dict.fromkeys(("settings", "raw_columns", "is_large", "skipped_rows", "timing"), True)
     left_out |= {"encoders": {"__all__": incidental}, "node_types": {"__all__": {"spelling"}}}
     left_out["target"] = {name for name in ("metric", "positive") if getattr(manifest.target, name) is None}
     description = manifest.model_dump_json(exclude=left_out)
     digests = [_digest(plan, label, staged) for staged in plan.tables.values()]
-    return hashlib.sha256(f"{description}{plan.schema.task.split.model_dump_json()}{digests}".encode()).hexdigest()[:32]
+    split = plan.schema.task.split.model_dump_json(exclude={"time"})
+    return hashlib.sha256(f"{description}{split}{digests}".encode()).hexdigest()[:32]
 
 
 def _digest(plan: Plan, label: Label | None, staged: Staged) -> int:

@@ -152,16 +152,19 @@ class RowReader:
             elif (attribute.atoms.vector or attribute.atoms.sentence) and attribute.name in self.sizes:
                 column = self.select(staged, self.vector(attribute))[0]
                 new.blocks[attribute.name] = vectors_as_block(column, self.sizes[attribute.name], np.float64)
-        if numbers := [attribute for attribute in attributes if attribute.atoms.number]:
-            self._read_numbers(staged, numbers, new)
+        numbers = [attribute for attribute in attributes if attribute.atoms.number]
+        for name in dict.fromkeys(attribute.block for attribute in numbers):
+            self._read_numbers(staged, name, numbers, new)
 
-    def _read_numbers(self, staged: Staged, attributes: list[Attribute], new: NewRows) -> None:
+    def _read_numbers(self, staged: Staged, name: str, attributes: list[Attribute], new: NewRows) -> None:
         """A column that is not among `attributes` is missing throughout."""
         given = {(attribute.column, attribute.reading.type): attribute.atoms.number for attribute in attributes}
-        encoders = self.manifest.encoders_of(self.manifest.relation(numbers_of(staged.name)))
+        encoders = self.manifest.encoders_of(self.manifest.relation(name))
         numbers = (given.get((encoder.column, encoder.type)) or "NULL::DOUBLE" for encoder in encoders)
         block = np.column_stack([column.to_numpy() for column in self.select(staged, ", ".join(numbers)).columns])
-        new.blocks[numbers_of(staged.name)] = block
+        new.blocks[name] = block
+        if name != numbers_of(staged.name):
+            return
         parts = []
         for encoder, values in zip(encoders, block.T, strict=True):
             rows = np.flatnonzero(np.isfinite(values))

@@ -57,14 +57,14 @@ class Plan:
 
 
 def _without_task_columns(staged: Staged, table: Table, task_columns: list[str]) -> Table:
-    withheld = [staged[column] for column in task_columns]
+    withheld = [*(staged[column] for column in task_columns), *staged.label_sources]
     listed = {
         column
         for column, reading in table.readings
         if not table.edge and any(staged[name] in withheld for name in (column, *reading.further))
     }
     for column in sorted(listed):
-        log.info("Column %r holds the label or the split, so it is not an attribute.", column)
+        log.info("Column %r holds the label, a part of it or the split, so it is not an attribute.", column)
     return table.model_copy(
         update={"columns": {name: readings for name, readings in (table.columns or {}).items() if name not in listed}}
     )

@@ -19,4 +19,4 @@ def complete_profiles(plan: Plan, encoders: list[Encoder]) -> None:
 def filled_shares(staged: Staged, columns: list[str]) -> list[float]:
     """Of the seen rows. Unseen ones must leave no trace in a model."""
     shares = ", ".join(f"count({staged[column].sql}) / greatest(count(*), 1)" for column in columns)
-    return list(staged.workspace.row(f"SELECT {shares} FROM {staged.sql} WHERE NOT {staged.unseen}"))
+    return list(staged.workspace.row(f"SELECT {shares} FROM {staged.sql} WHERE NOT {staged.unfitted}"))

@@ -46,7 +46,7 @@ def mentions(attribute: Attribute, only: Literal["seen", "unseen"] | None = None
     """A query for each `key` that each `source` row names; with `once`, without a row's repeats."""
     atoms = attribute.atoms
     staged = attribute.table
-    where = {"seen": f" WHERE NOT ({staged.unseen})", "unseen": f" WHERE ({staged.unseen})", None: ""}[only]
+    where = {"seen": f" WHERE NOT ({staged.unfitted})", "unseen": f" WHERE ({staged.unfitted})", None: ""}[only]
     rows = f"FROM {staged.sql}{where}"
     if atoms.value:
         return f"SELECT rowid AS source, {atoms.value} AS key {rows}"
@@ -59,7 +59,7 @@ def _vocabulary(sharers: list[Attribute]) -> str:
     valued = [sharer for sharer in sharers if not sharer.atoms.words]
     keys = [f"SELECT key, false AS unseen FROM ({mentions(sharer, 'seen')})" for sharer in valued]
     keys += [
-        f"SELECT key, true FROM ({mentions(sharer, 'unseen')})" for sharer in valued if sharer.table.unseen != "false"
+        f"SELECT key, true FROM ({mentions(sharer, 'unseen')})" for sharer in valued if sharer.table.unfitted != "false"
     ]
     tables = [sharer.table for sharer in sharers]
     words = [

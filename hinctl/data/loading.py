@@ -10,6 +10,7 @@ import duckdb
 import pyarrow as pa
 
 from hinctl.data.cells import Cells
+from hinctl.data.expressions import Expression, is_expression
 from hinctl.data.sources import open_source
 from hinctl.data.sources.catalog import list_tables
 from hinctl.data.sources.failures import UnevenRows
@@ -27,10 +28,40 @@ TOTAL = "(?i)(grand )?totals?:?"
 
 
 def load_tables(workspace: Workspace, folder: Path, schema: Schema) -> dict[str, Staged]:
-    return {
-        name: load_table(workspace, folder, name, table, schema.columns_named(name))
-        for name, table in schema.tables.items()
-    }
+    tables = {}
+    for name, table in schema.tables.items():
+        named = schema.columns_named(name)
+        may_derive = bool(schema.task.predict) and name == schema.subject and is_expression(schema.task.predict or "")
+        if may_derive:
+            named.remove(schema.target[1])
+        # Times and labels may read columns that are not listed.
+        wanted = with_every_column(table) if may_derive or schema.is_timed else table
+        tables[name] = load_table(workspace, folder, name, wanted, named)
+        tables[name].table = table
+        if may_derive:
+            derive_label(tables[name], schema.target[1], schema.task.predict or "")
+    return tables
+
+
+def with_every_column(table: Table) -> Table:
+    return table.model_copy(update={"columns": None})
+
+
+def derive_label(staged: Staged, name: str, text: str) -> None:
+    """Add the column `name` as the expression `text`, unless the table has one of that name."""
+    if staged.has(name) or not is_expression(text):
+        return
+    expression = Expression(text)
+    read = {reference: staged[reference[-1]] for reference in expression.references if staged.has(reference[-1])}
+    if not read:
+        # It is more likely a slip in a column's name.
+        return
+    names = {reference: f"v{place}" for place, reference in enumerate(read)}
+    columns = ", ".join(f"{typed(cells)} AS {names[reference]}" for reference, cells in read.items())
+    with users_sql(staged.name, "label"):
+        rows = f"SELECT rowid AS id, {columns} FROM {staged.sql}"
+        staged.add_column(name, f"SELECT id, {expression.over(names)} AS value FROM ({rows})")
+    staged.label_sources = list(read.values())
 
 
 def load_table(
@@ -39,7 +70,7 @@ def load_table(
     """`named` are the columns that the schema mentions. Only those are copied, where the schema lists all it needs."""
     named = tuple(named)
     if table.sql:
-        with _users_sql(name, "sql"):
+        with users_sql(name, "sql"):
             source = _run_query(workspace, folder, name, table)
             staged = Staged(workspace, name, table, source, None)
         if not table.key:
@@ -101,7 +132,7 @@ def _run_query(workspace: Workspace, folder: Path, name: str, table: Table) -> S
     for entry in list_tables(folder):
         if _mentions(query, entry.stem):
             raw = load_table(workspace, folder, entry.name, table.reader_settings(entry.source))
-            columns = ", ".join(f"{_typed(cells)} AS {identifier(cells.name)}" for cells in raw.columns)
+            columns = ", ".join(f"{typed(cells)} AS {identifier(cells.name)}" for cells in raw.columns)
             views |= dict.fromkeys((entry.name, entry.source), f"SELECT {columns} FROM {raw.sql}")
             files += raw.source.files
     workspace.run(f"SET file_search_path = {literal(str(folder.absolute()))}")
@@ -111,20 +142,24 @@ def _run_query(workspace: Workspace, folder: Path, name: str, table: Table) -> S
 
 
 def _filter(staged: Staged, condition: str) -> None:
+    with users_sql(staged.name, "where"):
+        staged.keep_rows(f"FROM {staged.sql} WHERE rowid IN ({rows_meeting(staged, condition)}) ORDER BY rowid")
+
+
+def rows_meeting(staged: Staged, condition: str) -> str:
+    """A query for their ids."""
     mentioned = [cells for cells in staged.columns if _mentions(condition, cells.name.replace('"', '""'))]
-    typed = "".join(f", {_typed(cells)} AS {identifier(cells.name)}" for cells in mentioned)
-    with _users_sql(staged.name, "where"):
-        # Parsed as one expression, the text cannot end the statement or start another.
-        expression = duckdb.SQLExpression(condition)
-        kept = f'SELECT "#row" FROM (SELECT rowid AS "#row"{typed} FROM {staged.sql}) WHERE {expression}'
-        staged.keep_rows(f"FROM {staged.sql} WHERE rowid IN ({kept}) ORDER BY rowid")
+    columns = "".join(f", {typed(cells)} AS {identifier(cells.name)}" for cells in mentioned)
+    # Parsed as one expression, the text cannot end the statement or start another.
+    expression = duckdb.SQLExpression(condition)
+    return f'SELECT "#row" FROM (SELECT rowid AS "#row"{columns} FROM {staged.sql}) WHERE {expression}'
 
 
 def _mentions(text: str, name: str) -> bool:
     return re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text, re.IGNORECASE) is not None
 
 
-def _typed(cells: Cells) -> str:
+def typed(cells: Cells) -> str:
     """Text as numbers or dates where the whole column is such, and nothing is lost: 007 stays text."""
     if not cells.is_text or not cells.any(is_present(cells)):
         return cells.sql
@@ -138,7 +173,7 @@ def _typed(cells: Cells) -> str:
 
 
 @contextmanager
-def _users_sql(table: str, setting: str) -> Iterator[None]:
+def users_sql(table: str, setting: str) -> Iterator[None]:
     try:
         yield
     except (duckdb.ProgrammingError, duckdb.DataError, duckdb.IOException, duckdb.NotSupportedError) as error:

@@ -7,15 +7,22 @@ import numpy as np
 from pydantic import BaseModel
 
 from hinctl.data.spelling.keys import Spelling
+from hinctl.data.timing import Timing
 
-FORMAT_VERSION = 1
+# Format 2 adds time, and named blocks of numbers. A file that has neither is written in format 1.
+FORMAT_VERSION = 2
 # A standardised number is held within this many deviations, so that one outlier cannot dominate a row.
 MAX_DEVIATION = 5.0
 
 
-def numbers_of(table: str) -> str:
-    """The name of the relation, and of the node type, that a table's numbers and dates share."""
-    return f"{table}/numbers"
+def numbers_of(table: str, block: str | None = None) -> str:
+    """The name of the relation, and of the node type, that a table's numbers and dates share, or a named block's."""
+    return f"{table}/numbers" + (f": {block}" if block else "")
+
+
+def logged(numbers: np.ndarray) -> np.ndarray:
+    """On a logarithmic scale that keeps 0 and the sign."""
+    return np.sign(numbers) * np.log1p(np.abs(numbers))
 
 
 def quantiles_of(table: str) -> str:
@@ -59,7 +66,12 @@ class Relation(BaseModel):
 
     @property
     def holds_numbers(self) -> bool:
-        return self.name == numbers_of(self.source)
+        return self.name == numbers_of(self.source) or self.is_named_block
+
+    @property
+    def is_named_block(self) -> bool:
+        """Such numbers have no quantile atoms. They are mostly counts and sums, so networks read their logarithms."""
+        return self.name.startswith(numbers_of(self.source) + ": ")
 
     @property
     def holds_quantiles(self) -> bool:
@@ -124,7 +136,7 @@ class Target(BaseModel):
 
 
 class Manifest(BaseModel):
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     fingerprint: str
     node_types: list[NodeType]
     relations: list[Relation]
@@ -138,6 +150,8 @@ class Manifest(BaseModel):
     is_large: bool = False
     # For each table with no header of its own, a digest of each row that `skip` passed over.
     skipped_rows: dict[str, list[int]] = {}
+    # If the target's rows are examples at cut-offs.
+    timing: Timing | None = None
 
     @property
     def predicted(self) -> list[Relation]:
@@ -182,6 +196,7 @@ class Manifest(BaseModel):
     def standardised(self, relation: Relation, raw: np.ndarray) -> np.ndarray:
         """Rows of a dense block as networks read them. A missing value is the mean."""
         mean, scale = self.scales(relation)
+        raw = logged(raw) if relation.is_named_block else raw
         deviations = (raw / scale - mean / scale).clip(-MAX_DEVIATION, MAX_DEVIATION)
         return np.where(np.isfinite(raw), deviations, 0).astype(np.float32)
 

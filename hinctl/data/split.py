@@ -136,10 +136,14 @@ def _fraction(share: float) -> str:
     return "'g'" if share >= 1 else f"'{int(share * 16**10):010x}'"
 
 
+def check_parts(cells: Cells) -> None:
+    problem = "is not a part of a split. Write train, valid or test, or leave the cell empty."
+    cells.refuse(f"{named_part(cells)} IS NULL", problem)
+
+
 def _has_validation_rows(cells: Cells) -> bool:
-    part = named_part(cells)
-    cells.refuse(f"{part} IS NULL", "is not a part of a split. Write train, valid or test, or leave the cell empty.")
-    if cells.any(f"{part} = 'valid'"):
+    check_parts(cells)
+    if cells.any(f"{named_part(cells)} = 'valid'"):
         return True
     log.info("%s marks no validation rows, so a fifth of the training rows serve for that.", cells.table.source.label)
     return False

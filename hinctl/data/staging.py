@@ -34,6 +34,10 @@ class Staged:
         self.sql = workspace.new_name("staged")
         # SQL for whether a row is one that training may not see.
         self.unseen = "false"
+        # The same for rows that training sees, but that come too late to shape a scale or a vocabulary.
+        self.late: str | None = None
+        # If its label is derived: the columns that it is made from.
+        self.label_sources: list[Cells] = []
         # By column: the date order or decimal mark that it was found to have; and for new rows, the one in training.
         self.spellings: dict[str, str] = {}
         self.trained_spellings: dict[str, str] = {}
@@ -54,11 +58,29 @@ class Staged:
             self.keep_rows(f"FROM {self.sql} WHERE NOT ({is_empty})")
 
     @property
+    def unfitted(self) -> str:
+        """SQL for whether a row has no part in scales and vocabularies."""
+        return self.late or self.unseen
+
+    @property
     def columns(self) -> list[Cells]:
         return list(self._columns.values())
 
     def __getitem__(self, name: str) -> Cells:
         return self._columns[self._position(name)]
+
+    def has(self, name: str) -> bool:
+        return name.casefold() in (column.strip().casefold() for column in self.source.names)
+
+    def add_column(self, name: str, query: str) -> None:
+        """`query` gives a `value` for each `id` of a row."""
+        index = len(self.source.names)
+        self.keep_rows(
+            f"SELECT old.*, value AS c{index} FROM {self.sql} old JOIN ({query}) ON id = old.rowid ORDER BY id"
+        )
+        self.source = replace(self.source, names=[*self.source.names, name])
+        dtype = self.workspace.rows(f"DESCRIBE SELECT c{index} FROM {self.sql}")[0][1]
+        self._columns[index] = Cells(self, name, f"c{index}", _plain_type(dtype))
 
     def remember(self, question: Any, answer: Callable[[], Fact]) -> Fact:
         """A fact about these rows that takes a scan to find, and that inference and the compiler both need."""

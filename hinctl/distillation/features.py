@@ -68,7 +68,8 @@ def student_features(teacher: Model) -> EncodedFeatures:
             of_path, stored = peers.for_student(graph, range(task.outputs))
             features += [feature for feature in of_path if _can_be_computed(feature, dropping, new_keys)]
             learned |= stored
-    return EncodedFeatures.fitted(list(dict.fromkeys(features)), graph, learned)
+    rows = task.train.rows if task.is_split_by_time else None
+    return EncodedFeatures.fitted(list(dict.fromkeys(features)), graph, learned, rows)
 
 
 def _with_parents(selection: Selection, manifest: Manifest) -> Selection:

@@ -44,7 +44,7 @@ def distillation_set(teacher: Model, card: Card, student: Student, seed: int) ->
     features = [*teacher.importances(), *student.importances()]
     count = affordable_rows(graph, features) if settings.made_up_rows is None else settings.made_up_rows
     # Validation rows stay new to a student that will meet new rows, and to one whose teacher knows their labels.
-    is_new = card.refit or graph.manifest.target.split["unseen"]
+    is_new = card.refit or graph.manifest.target.split["unseen"] or task.is_split_by_time
     taught = np.delete(rows, task.valid.rows) if is_new else rows
     report: dict[str, Any] = {}
     if is_plus:
@@ -59,8 +59,8 @@ def distillation_set(teacher: Model, card: Card, student: Student, seed: int) ->
     validation = task.valid.rows, task.targets(task.valid.labels)
     if not count:
         return DistillationSet(graph, targets, validation, report)
-    # Validation rows still lend their keys, which new rows will have too.
-    synthetic = SyntheticRows(graph, taught, taught if card.refit else rows, count, draw)
+    # Validation rows still lend their keys, which new rows will have too, unless they are the future.
+    synthetic = SyntheticRows(graph, taught, taught if card.refit or task.is_split_by_time else rows, count, draw)
     places = np.arange(count) + len(rows)
     answers = np.concatenate(list(starmap(ask, synthetic.for_teacher())))
     # A few hundred labels are too noisy to tell one epoch from the next. A student of the teacher alone needs none.

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from hinctl.graph.hin import Graph
+from hinctl.graph.hin import Graph, kept_entries
 from hinctl.graph.metapaths import MetaPath, extended, steps_of
 from hinctl.graph.selection import Selection
 
@@ -45,6 +45,7 @@ class Walk:
 
     def __init__(self, graph: Graph, path: NodeTypes, generator: np.random.Generator) -> None:
         self._generator = generator
+        self._is_ordered = graph.isolates_rows
         classes = len(graph.manifest.target.classes)
         self._block_rows = min(MAX_BLOCK_ROWS, BLOCK_NUMBERS // (MAX_NEIGHBOURS * classes))
         self._steps = [self._thinned(_adjacency(graph, here, there)) for here, there in pairwise(path)]
@@ -56,6 +57,9 @@ class Walk:
             counts = self._steps[0][block]
             for step in self._steps[1:]:
                 counts = self._thinned(counts @ step)
+            if self._is_ordered:
+                # Examples are numbered in the order of time, and none learns from a later one.
+                counts = kept_entries(counts, counts.indices <= np.repeat(block, np.diff(counts.indptr)))
             yield block, counts
 
     def _thinned(self, matrix: sparse.csr_array) -> sparse.csr_array:
@@ -70,4 +74,6 @@ class Walk:
 
 def _adjacency(graph: Graph, here: str, there: str) -> sparse.csr_array:
     arcs = [arc for arc in graph.arcs if (arc.receiver, arc.sender) == (here, there)]
-    return sparse.csr_array(sum((arc.weights != 0).astype(np.float32) for arc in arcs))
+    # Where rows send no messages, a graph has the edges in one direction only.
+    edges = (arc.weights if arc.to_source else graph.arc(arc.reverse).weights.T for arc in arcs)
+    return sparse.csr_array(sum((matrix != 0).astype(np.float32) for matrix in edges))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from hinctl.data.manifest import Manifest
 from hinctl.tasks import Task
 from hinctl.tasks.bootstrap import Estimates
 from hinctl.tasks.task import Evaluation
@@ -55,3 +56,8 @@ def notes_on(found: Evaluation) -> Iterator[str]:
     few = [f"{count} in {part}" for part, count in found.positives.items() if count < FEW_POSITIVES]
     if few:
         yield f"Positive rows are few ({', '.join(few)}), so scores there may be off by more than their intervals."
+
+
+def notes_on_labels(manifest: Manifest) -> Iterator[str]:
+    if manifest.timing and (share := manifest.timing.unlabelled_share):
+        yield f"The label is NULL in {share:.0%} of training's windows. The scores cover only those in which it is not."

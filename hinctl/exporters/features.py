@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from hinctl.data.examples import Examples
+from hinctl.data.timing import cutoffs_of, entities_of
 from hinctl.errors import InputError
 from hinctl.features.choice import choose_features
 from hinctl.features.compute import compute
@@ -17,6 +18,7 @@ from hinctl.graph.hin import Graph
 from hinctl.graph.selection import Selection
 from hinctl.runtime.predictor import beside
 from hinctl.tasks import RowTask, Task
+from hinctl.temporal.clock import Clock
 
 ROWS_AT_ONCE = 100_000
 
@@ -35,17 +37,28 @@ def write_features(
     parts = np.full(whole.target_count, None)
     for name, examples in (("train", task.train), ("valid", task.valid), ("test", test)):
         parts[examples.rows] = name
-    key = whole.manifest.settings["tables"][whole.target].get("key", ["row"])
     tables = []
     for rows in np.array_split(np.arange(whole.target_count), 1 + whole.target_count // ROWS_AT_ONCE):
         # A seen row has the values that it had in training.
         is_seen = rows < task.graph.target_count
         values = np.vstack([compute(features, task.graph, rows[is_seen]), compute(features, whole, rows[~is_seen])])
         columns = [_column(whole, feature, column) for feature, column in zip(features, values.T, strict=True)]
-        keys = [whole.keys[whole.target].take(rows), pa.array(parts[rows], pa.string())]
-        tables.append(beside(pa.table(keys, ["|".join(key), "part"]), pa.table(columns, names)))
+        keys = _keys(whole, rows).append_column("part", pa.array(parts[rows], pa.string()))
+        tables.append(beside(keys, pa.table(columns, names)))
     pyarrow.parquet.write_table(pa.concat_tables(tables).replace_schema_metadata(FEATURES_MARK), draft)
     return {"rows": whole.target_count, "features": names}
+
+
+def _keys(graph: Graph, rows: np.ndarray) -> pa.Table:
+    keys = graph.keys[graph.target].take(rows)
+    timing = graph.manifest.timing
+    name = "|".join((timing or graph.manifest).settings["tables"][graph.target].get("key", ["row"]))
+    if not timing:
+        return pa.table({name: keys})
+    return pa.table(
+        [entities_of(keys), Clock(timing.grain).column(cutoffs_of(graph.keys[graph.target])).take(rows)],
+        [name, "cutoff"],
+    )
 
 
 def _column(graph: Graph, feature: Feature, values: np.ndarray) -> pa.Array | pa.ChunkedArray:

@@ -52,6 +52,8 @@ class Candidates:
 
     def related(self) -> list[Feature]:
         """From parents, and aggregates. Only so many are kept, so the paths take turns."""
+        if self.graph.isolates_rows:
+            return []
         target = self.graph.target
         # Each with the length of its path.
         families = [(path.length, self._aggregates(path)) for path in self._paths_down(target, self.depth)]
@@ -131,7 +133,7 @@ class Candidates:
         return sorted(cells, key=lambda cell: cell.kind == "indicator")
 
     def _indicators(self, level: int, step: Step, count: int) -> list[Cell]:
-        uses = np.diff(self.graph.arc(step.reverse).weights.indptr)
+        uses = np.bincount(self.graph.arc(step).weights.indices, minlength=self.graph.sizes[step.sender])
         commonest = np.argsort(-uses, kind="stable")[: min(count, np.count_nonzero(uses >= MIN_USES))]
         return [Cell(level, step, "indicator", key) for key in self.graph.keys[step.sender].take(commonest).to_pylist()]
 

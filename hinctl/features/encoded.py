@@ -35,8 +35,17 @@ class EncodedFeatures:
     parent_values: dict[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
-    def fitted(cls, features: list[Feature], graph: Graph, learned: Mapping[Feature, np.ndarray] | None = None) -> Self:
-        """`learned` has the values, for every node, of those parents' features that come from labels."""
+    def fitted(
+        cls,
+        features: list[Feature],
+        graph: Graph,
+        learned: Mapping[Feature, np.ndarray] | None = None,
+        rows: np.ndarray | None = None,
+    ) -> Self:
+        """`learned` has the values, for every node, of those parents' features that come from labels.
+
+        The pieces are fitted to `rows`, by default all.
+        """
         learned = learned or {}
         encoded = cls(features)
         for name, of_parent in encoded.parent_features.items():
@@ -47,7 +56,8 @@ class EncodedFeatures:
             computed = iter(compute(others, graph, nodes, askers=np.full(len(nodes), -1)).T)
             columns = [learned[feature][nodes] if feature in learned else next(computed) for feature in of_parent]
             encoded.parent_values[name] = np.column_stack(columns).astype(np.float64)
-        rows = np.sort(np.random.default_rng(0).permutation(graph.target_count)[:SAMPLE_ROWS])
+        rows = np.arange(graph.target_count) if rows is None else rows
+        rows = np.sort(np.random.default_rng(0).permutation(rows)[:SAMPLE_ROWS])
         knots = [_knots(values) for values in encoded.values(graph, rows).T]
         encoded = replace(encoded, knots=np.reshape(knots, (-1, PIECES + 1)))
         positions = encoded.positions(graph, rows).T

@@ -96,6 +96,8 @@ def choose_peer_labels(
     wanted: Callable[[MetaPath], bool] = bool,
 ) -> list[tuple[PeerLabels, np.ndarray]]:
     """Those of the paths that tell most."""
+    if graph.isolates_rows:
+        return []
     found = []
     for paths in _pooled(list(filter(wanted, _paths(graph, selection, len(train), train.labels.shape[1])))):
         peers, values = fit_peer_labels(graph, paths, train, seed)

@@ -73,6 +73,9 @@ class Graph:
             if relation.holds_numbers:
                 weights = database.manifest.standardised(relation, weights)
             arcs.append(Arc(relation, True, weights))
+            if database.manifest.timing:
+                arcs.append(without_edges(Step(relation, False), weights.shape[::-1]))
+                continue
             arcs.append(Arc(relation, False, weights.T if relation.is_dense else weights.T.tocsr()))
         return cls(database, [_without_zeros(_with_frozen_hubs(arc, seen, replaced, isolates_new)) for arc in arcs])
 
@@ -87,6 +90,11 @@ class Graph:
     @property
     def target(self) -> str:
         return self.manifest.target.table
+
+    @property
+    def isolates_rows(self) -> bool:
+        """Examples at cut-offs send no messages. Through a value that two share, the earlier would see the later."""
+        return self.manifest.timing is not None
 
     def arc(self, step: Step) -> Arc:
         return self._arc_of[step]
@@ -141,6 +149,11 @@ class Graph:
         held = [matrix for reached in self.propagated.values() for matrix in reached.values()]
         # A sparse matrix's size is its number of entries.
         return 8 * sum(matrix.size for matrix in [*held, *(arc.weights for arc in self.arcs)])
+
+
+def without_edges(step: Step, shape: tuple[int, int]) -> Arc:
+    relation = step.relation.model_copy(update={"kind": "attribute"}) if step.is_dense else step.relation
+    return Arc(relation, step.to_source, scipy.sparse.csr_array(shape, dtype=np.float32))
 
 
 def _with_frozen_hubs(arc: Arc, seen: dict[str, int], replaced: Masks | None, all_are_hubs: bool) -> Arc:

@@ -14,6 +14,7 @@ def peer_arcs(graph: Graph, selection: Selection) -> list[Arc]:
         arc
         for arc in graph.arcs
         if arc.receiver == graph.target
+        and not graph.isolates_rows
         and not arc.is_dense
         and (arc.relation.name in selection.edges or (arc.sender != graph.target and arc.sender in selection.nodes))
     ]

@@ -43,7 +43,7 @@ def _propagate(graph: Graph, origin: str, mean: bool) -> dict[str, Matrix]:
     reached: dict[str, Matrix] = {origin: identities.toarray() if origin in graph.dense_types else identities}
     while True:
         received: dict[str, list[Matrix]] = {}
-        for arc in graph.arcs:
+        for arc in (arc for arc in graph.arcs if arc.to_source or not graph.isolates_rows):
             # A dense type's nodes touch every row, so whatever they received would be the same for all.
             if arc.sender in reached and arc.receiver not in reached and arc.receiver not in graph.dense_types:
                 held = reached[arc.sender]

@@ -5,12 +5,15 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from hinctl.graph.hin import Arc, Graph
+from hinctl.graph.hin import Arc, Graph, without_edges
 from hinctl.graph.selection import Selection
 
 
 def sampled(graph: Graph, selection: Selection, rows: np.ndarray, fan_out: int, draw: np.random.Generator) -> Graph:
     """Each node within reach of `rows` keeps at most `fan_out` of its edges in each relation."""
+    if graph.isolates_rows:
+        # An example's edges are a sample of its past already, and no other row's draw may change them.
+        return graph
     frontier = graph.by_type(rows)
     reached = {name: np.zeros(size, bool) for name, size in graph.sizes.items()}
     kept: dict[Arc, list[np.ndarray]] = {arc: [] for arc in graph.arcs}
@@ -39,10 +42,7 @@ def _some_entries(offsets: np.ndarray, nodes: np.ndarray, fan_out: int, draw: np
 def _thinned(arc: Arc, parts: list[np.ndarray]) -> Arc:
     if arc.is_dense:
         # A dense block's nodes would bring in every row, so they send but do not receive.
-        if arc.to_source:
-            return arc
-        no_edges = sparse.csr_array(arc.weights.shape, dtype=np.float32)
-        return Arc(arc.relation.model_copy(update={"kind": "attribute"}), False, no_edges)
+        return arc if arc.to_source else without_edges(arc, arc.weights.shape)
     whole = arc.weights
     entries = np.sort(np.concatenate([np.zeros(0, np.int64), *parts]))
     thin = whole.data[entries], whole.indices[entries], np.searchsorted(entries, whole.indptr)

@@ -26,8 +26,8 @@ class Selection:
 
     def reads(self, step: Step) -> bool:
         """Whether a column is on: its relation, or the identities of its values. Numbers have two forms."""
-        if step.relation.holds_numbers or step.relation.holds_quantiles:
-            forms = numbers_of(step.relation.source), quantiles_of(step.relation.source)
+        forms = numbers_of(step.relation.source), quantiles_of(step.relation.source)
+        if step.name in forms:
             return any(form in self.nodes or form in self.edges for form in forms)
         return step.name in self.edges or step.sender in self.nodes
 

@@ -11,6 +11,7 @@ from hinctl.compiler.links import edge_weight
 from hinctl.compiler.plan import Plan
 from hinctl.data.cells import Cells
 from hinctl.data.keys import ForeignKey, key_of
+from hinctl.data.kinship import descendants
 from hinctl.data.staging import Staged
 from hinctl.errors import InputError
 from hinctl.leaks.patterns import Classes, Values, is_copy, rises_together
@@ -41,7 +42,17 @@ def refuse_leaks(plan: Plan, label: Label) -> None:
     if leaks := [leak for leak in found if leak.is_certain]:
         lines = [str(leak.table[leak.column].error(f"{leak.reason}.")) for leak in leaks]
         remedy = "Make it 'ignore', or add 'trusted: true' if it is really known before the label is."
+        if any(_dates_child_rows(plan, leak) for leak in leaks):
+            remedy = (
+                "If these rows go on after the day on which the label was made, leaving their dates out is not enough: "
+                "give their table a 'time', and the task 'at: DATE'. If they do not, add 'trusted: true' to the column."
+            )
         raise InputError("\n".join([*lines, f"A model would score well by reading the answer. {remedy}"]))
+
+
+def _dates_child_rows(plan: Plan, leak: Leak) -> bool:
+    is_date = any(column == leak.column and reading.type == "date" for column, reading in leak.table.table.readings)
+    return is_date and leak.table.name in descendants(plan.schema.subject, plan.schema.joins)[1:]
 
 
 def find_leaks(plan: Plan, label: Label) -> list[Leak]:

@@ -21,7 +21,7 @@ FOLDS = 5
 def cross_validated(teacher: Model, seed: int) -> dict[str, Any] | None:
     """For a small table: the scores of the same models and selection, each row from a fold that did not have it."""
     task = teacher.task
-    if not isinstance(task, RowTask) or not MIN_ROWS <= len(task.known) < SMALL_TABLE:
+    if not isinstance(task, RowTask) or task.is_split_by_time or not MIN_ROWS <= len(task.known) < SMALL_TABLE:
         return None
     known = task.known
     folds = partition(known, FOLDS, seed)

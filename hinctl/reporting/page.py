@@ -55,6 +55,8 @@ def _images(found: Findings) -> dict[str, tuple[str, float]]:
         if found.evaluations:
             figures |= {"scores": plots.scores(found), "latencies": plots.latencies(found)}
             figures |= {"confusion": plots.confusion(found.final["confusion"])}
+            if found.final["cutoffs"]:
+                figures["cutoffs"] = plots.cutoffs(found)
             if points := found.final["curves"]:
                 figures |= {"calibration": plots.calibration(points), "precision": plots.precision_recall(points)}
         if found.importance:

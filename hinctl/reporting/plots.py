@@ -57,6 +57,22 @@ def latencies(found: Findings) -> Figure:
     return figure
 
 
+def cutoffs(found: Findings) -> Figure:
+    figure, (panel,) = panels(1, WIDE, 3.4)
+    periods = found.final["cutoffs"]
+    lines = {role: [period["model"] for period in of_role["cutoffs"]] for role, of_role in found.evaluations.items()}
+    if found.final["rule"]:
+        lines["rule"] = [period["rule"] for period in periods]
+    for name, values in lines.items():
+        panel.plot(np.array(values, float), marker="o", color=COLOURS.get(name, MUTED), label=MODELS.get(name, name))
+    if (test_start := sum(period["part"] == "valid" for period in periods)) < len(periods):
+        panel.axvline(test_start - 0.5, color=INK, linestyle=":", label="test begins")
+    panel.set_xticks(range(len(periods)), [period["cutoff"] for period in periods], rotation=30, ha="right")
+    panel.set(ylabel=_axis(found), xlim=(-0.5, len(periods) - 0.5))
+    figure.legend(loc="outside upper center", ncols=4)
+    return figure
+
+
 def calibration(points: dict[str, Any]) -> Figure:
     figure, (panel,) = panels(1, HALF, 3.6)
     top = 1.05 * max(*points["predicted"], *points["observed"])

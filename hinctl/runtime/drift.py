@@ -21,7 +21,9 @@ def drift(reader: RowReader, unknown: Mapping[str, int]) -> list[dict[str, str]]
     for name, staged in reader.tables.staged.items():
         readings = {(column, reading.type): reading for column, reading in staged.table.readings}
         for encoder in reader.manifest.encoders:
-            if encoder.table == name and (reading := readings.get((encoder.column, encoder.type))):
+            # Aggregates of the past change with time. Whether that past was given is checked apart.
+            is_past = reader.manifest.timing and reader.manifest.relation(encoder.relation).is_named_block
+            if encoder.table == name and not is_past and (reading := readings.get((encoder.column, encoder.type))):
                 for problem, message in _problems(reader, staged, encoder, reading, unknown.get(encoder.relation, 0)):
                     place = {"table": name, "column": encoder.column, "problem": problem}
                     found[name, encoder.column, problem] = place | {"message": f"{name}.{encoder.column} {message}"}

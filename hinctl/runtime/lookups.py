@@ -132,7 +132,10 @@ class RowGroup:
             centred = op("Sub", self.given(column), mean.astype(np.float32))
             held = op("Clip", op("ThresholdedRelu", centred, alpha=float(np.finfo(np.float32).min)), -limit, limit)
         else:
-            centred = op("Sub", op("Div", self.numbers(self.manifest.encoders_of(relation)), scale), mean / scale)
+            numbers = self.numbers(self.manifest.encoders_of(relation))
+            if relation.is_named_block:
+                numbers = op("Mul", op("Sign", numbers), op("Log", op("Add", op("Abs", numbers), 1.0)))
+            centred = op("Sub", op("Div", numbers, scale), mean / scale)
             # x - x is 0, or NaN if x is infinite.
             held = op("Add", op("Clip", centred, -MAX_DEVIATION, MAX_DEVIATION), op("Sub", centred, centred))
             held = op("ThresholdedRelu", op.cast(held, np.float32), alpha=-2 * MAX_DEVIATION)

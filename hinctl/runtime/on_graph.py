@@ -46,6 +46,10 @@ class TeacherPredictor(Predictor):
     card: Card
     teacher: Model
 
+    @property
+    def manifest(self) -> Manifest:
+        return self.teacher.task.graph.manifest
+
     def reader(self, workspace: Workspace, rows: Rows, device: str) -> RowReader:
         graph = self.teacher.task.graph
         return RowReader(workspace, graph.manifest, graph.keys, rows, device)
@@ -67,12 +71,16 @@ class LinkPredictor(Predictor):
     """Scores the pairs that it is given, or with `top` finds each source's best new targets."""
 
     card: Card
-    manifest: Manifest
+    graph_manifest: Manifest
     keys: Mapping[str, pa.ChunkedArray]
     towers: Towers
     # For each relation, the pairs that are no candidates.
     excluded: list[sparse.csr_array]
     top: int | None
+
+    @property
+    def manifest(self) -> Manifest:
+        return self.graph_manifest
 
     @classmethod
     def of_student(cls, file: StudentFile, top: int | None) -> "LinkPredictor":

@@ -12,6 +12,7 @@ import pyarrow as pa
 from hinctl.artifacts.card import Card
 from hinctl.compiler.new_rows import RowReader
 from hinctl.compiler.new_tables import Rows
+from hinctl.data.manifest import Manifest
 from hinctl.data.sql import Workspace
 from hinctl.tasks.task import Answers
 
@@ -29,6 +30,15 @@ class Predictor(ABC):
     """Scoring changes nothing in it."""
 
     card: Card
+
+    @property
+    @abstractmethod
+    def manifest(self) -> Manifest: ...
+
+    @property
+    def columns(self) -> list[str]:
+        """Those of the target that it reads."""
+        return [encoder.column for encoder in self.manifest.encoders if encoder.table == self.manifest.target.table]
 
     @abstractmethod
     def reader(self, workspace: Workspace, rows: Rows, device: str) -> RowReader: ...

@@ -177,12 +177,14 @@ class Signature(BaseModel):
         name = step.relation.source
         table = self.schema_.tables[name]
         is_numeric = step.relation.holds_numbers or step.relation.holds_quantiles
-        used = {encoder.column for encoder in self.manifest.encoders if encoder.table == name}
+        used = {(encoder.column, encoder.type) for encoder in self.manifest.encoders_of(step.relation)}
         columns = []
         for column, reading in table.readings:
+            if (column, reading.type) not in used:
+                continue
             own = relation_name(name, table, column, reading)
             kind = type_of(reading)
-            if column in used and (kind.IS_NUMERIC if is_numeric else own == step.name):
+            if is_numeric or own == step.name:
                 width = self.manifest.node_counts()[own] if kind.FORM == "vector" else 0
                 place = {"group": self.group_of(rows, root), "root": root, "table": name, "column": column}
                 columns.append(Column(**place, reading=reading, form=kind.FORM, relation=own, width=width))

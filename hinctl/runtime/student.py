@@ -18,6 +18,7 @@ from hinctl.artifacts.student_file import StudentFile
 from hinctl.columns.plain import NotPlain
 from hinctl.compiler.new_rows import RowReader, explained
 from hinctl.compiler.new_tables import InMemory, Rows
+from hinctl.data.manifest import Manifest
 from hinctl.data.sql import Workspace, open_workspace
 from hinctl.data.store import is_database
 from hinctl.errors import InputError, check_format, listed, quoted, suggestion
@@ -104,6 +105,14 @@ class StudentPredictor(Predictor):
         self._counts = np.zeros(len(self.signature.counted))
 
     @property
+    def manifest(self) -> Manifest:
+        return self.signature.manifest
+
+    @property
+    def columns(self) -> list[str]:
+        return [column.column for column in self.signature.inputs if not column.group]
+
+    @property
     def inputs(self) -> list[dict[str, Any]]:
         """Of the ONNX graph."""
         return [
@@ -124,6 +133,9 @@ class StudentPredictor(Predictor):
             return self.predict([rows], related)[0]
         if not isinstance(related, Mapping | None):
             raise InputError("'related' maps each table's name to its rows, as in related={'order': [...]}.")
+        if self.manifest.timing and len(table_like(rows)) and not {*self.columns} <= {*names_of(rows)}:
+            remedy = "Call hinctl.predict(MODEL, TABLES, at=...), or give the rows of 'hinctl export --format sql'."
+            raise InputError(f"This model reads features of the past, such as {quoted(self.columns[-1])}. {remedy}")
         given = {**self._used(related or {}), self.signature.tower: rows}
         columns = self._columns(self._answers(given) if len(table_like(rows)) else self._no_answers())
         if isinstance(rows, Sequence):

@@ -1,5 +1,6 @@
 """The schema: which tables there are, how each column is read, and what to predict."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -7,16 +8,18 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
 
 from hinctl.errors import quoted, suggestion
+from hinctl.schema import time_rules
 from hinctl.schema.reader import ReaderSettings
+from hinctl.schema.spans import Moment, Span, SpanOrAll, is_moment
 from hinctl.schema.strict import Name, Names, Strict, as_list, invalid
 from hinctl.schema.yaml_file import YamlFile
 
-# The column types, and the settings that each one takes besides `trusted`.
+# The column types, and the settings that each one takes besides `trusted` and `known`.
 COLUMN_SETTINGS = {
     "category": {"as", "entity", "missing"},
     "set": {"as", "entity", "missing", "sep"},
     "text": {"as", "entity", "encoder"},
-    "number": {"bins", "invalid"},
+    "number": {"as", "bins", "invalid"},
     "date": {"bins"},
     "duration": {"bins"},
     "vector": set(),
@@ -27,6 +30,11 @@ COLUMN_SETTINGS = {
 
 # What `task.kind` may say.
 ROW_TASKS = ["classify", "multilabel", "regress"]
+NOT_TAKEN = {
+    "predict": ("label", "negatives"),
+    "forecast": ("negatives", "sep"),
+    "link": ("kind", "sep", "metapaths", "positive"),
+}
 
 
 def _long_form(value: Any) -> Any:
@@ -64,12 +72,14 @@ class Reading(Strict):
     dangling: Literal["error", "keep", "drop"] = "error"
     # Whether the column may stay even though it gives the label away.
     trusted: bool = False
+    # When a cell is filled in: a date column, a delay after the row's time, or "always" for a date that is a plan.
+    known: Moment | None = None
 
     @model_validator(mode="after")
     def _settings_fit_type(self) -> Self:
         if self.type not in COLUMN_SETTINGS:
             raise invalid(f"unknown column type {quoted(self.type)}. {suggestion(self.type, COLUMN_SETTINGS)}")
-        given = set(self.model_dump(exclude_defaults=True)) - {"type", "trusted"}
+        given = set(self.model_dump(exclude_defaults=True)) - {"type", "trusted", "known"}
         if misplaced := sorted(given - COLUMN_SETTINGS[self.type]):
             raise invalid(f"a {self.type} column takes no {quoted(misplaced[0])}. Remove it.", misplaced[0])
         if self.encoder and (self.node_type or self.entity):
@@ -90,8 +100,8 @@ class Table(ReaderSettings):
     sql: Name | None = None
     where: Name | None = None
     key: Names = Field([])
-    # "none" says that its rows were always there. No table has a time yet, so it changes nothing.
-    time: Literal["none"] | None = None
+    # A column from which each row exists, a foreign key for that parent's time, or "none" if they always did.
+    time: Name | None = None
     columns: dict[Name, Readings] | None = None
     edge: Annotated[list[Name], Field(min_length=2, max_length=2)] | None = None
     weight: Name | None = None
@@ -140,6 +150,8 @@ class Table(ReaderSettings):
 class Split(Strict):
     column: Name | None = None
     random: tuple[Share, Share, Share] = (0.6, 0.2, 0.2)
+    # Where validation and test begin.
+    time: Annotated[list[Moment], Field(min_length=2, max_length=2)] | None = None
     group: Names = Field([])
     # Where rows with no key go when their attributes are the same.
     copies: Literal["together", "apart"] = "together"
@@ -165,18 +177,33 @@ class TaskSettings(Strict):
     link: Names = Field([])
     label: Name | None = None
     negatives: Literal["all", "two_hop"] = "all"
+    forecast: Name | None = None
+    over: Name | None = None
+    via: Name | None = None
+    horizon: Span | None = None
+    every: Span | None = None
+    active: SpanOrAll | None = None
+    # For `predict`: each row's cut-off, as a column or one date; and when its label is known, as a column or a delay.
+    at: Moment | None = None
+    known: Moment | None = None
     split: Split = Split()
+
+    @property
+    def has_one_cutoff(self) -> bool:
+        return is_moment(self.at or "")
 
     @model_validator(mode="after")
     def _settings_fit_kind(self) -> Self:
-        if bool(self.predict) == bool(self.link):
-            raise invalid("give either 'predict: TABLE.COLUMN' or 'link: EDGE_TABLE'.")
+        forms = [name for name in ("predict", "forecast", "link") if getattr(self, name)]
+        if len(forms) != 1:
+            raise invalid("give either 'predict: TABLE.COLUMN', 'forecast: TABLE' or 'link: EDGE_TABLE'.")
+        time_rules.check_task(self)
         if self.kind is not None and self.kind not in ROW_TASKS:
             raise invalid(f"unknown kind of task {quoted(self.kind)}. {suggestion(self.kind, ROW_TASKS)}", "kind")
         given = self.model_dump(exclude_defaults=True)
-        for name in ("kind", "sep", "metapaths", "positive") if self.link else ("label", "negatives"):
+        for name in NOT_TAKEN[forms[0]]:
             if name in given:
-                raise invalid(f"a '{'link' if self.link else 'predict'}' task takes no '{name}'. Remove it.", name)
+                raise invalid(f"a '{forms[0]}' task takes no '{name}'. Remove it.", name)
         if self.link and self.split.group:
             raise invalid("links are split by pair. Remove 'group'.", "split", "group")
         if self.sep and self.kind not in (None, "multilabel"):
@@ -186,9 +213,14 @@ class TaskSettings(Strict):
 
 def split_target(target: str, tables: Iterable[str]) -> tuple[str, str] | None:
     """TABLE.COLUMN in its parts. Either may hold dots, so the longest table that fits wins; case matters last."""
+    tables = list(tables)
     fitting = [name for name in tables if target.casefold().startswith(name.casefold() + ".")]
     table = max(fitting, key=lambda name: (len(name), target.startswith(name)), default=None)
-    return (table, target[len(table) + 1 :]) if table else None
+    if table:
+        return table, target[len(table) + 1 :]
+    # An expression may name its table further on, as in ln(loan.amount).
+    named = (name for name in tables if re.search(rf"[\s(-]{re.escape(name)}\.", target, re.IGNORECASE))
+    return next(((name, target) for name in named), None)
 
 
 def table_named(target: str, tables: Iterable[str]) -> tuple[str] | None:
@@ -210,12 +242,38 @@ class Schema(Strict):
         raise invalid(f"{quoted(predict)} is not TABLE.COLUMN for a listed table. {hint}", "task", "predict")
 
     @property
+    def subject(self) -> str:
+        """The table whose rows get an answer."""
+        return self.task.forecast or self.target[0]
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether examples have cut-offs. Otherwise the tables are a snapshot, and their times mean nothing."""
+        task = self.task
+        return bool(task.forecast or task.at or (task.predict and self.time_of(self.subject)))
+
+    def time_of(self, name: str) -> str | None:
+        """The column from which a table's rows exist. A target that names none has that of its cut-offs."""
+        time = self.tables[name].time
+        if time is None and self.task.at and not self.task.has_one_cutoff and name == self.subject:
+            return self.task.at
+        return None if time == "none" else time
+
+    def time_parent(self, name: str) -> str | None:
+        """The table that this one takes its time from."""
+        time = (self.time_of(name) or "").casefold()
+        readings = self.tables[name].readings
+        return next((reading.ref for column, reading in readings if reading.ref and column.casefold() == time), None)
+
+    @property
     def joins(self) -> list[tuple[str, str]]:
         """Each foreign key's table, and its parent."""
         return [(name, reading.ref) for name in self.tables for _, reading in self.tables[name].readings if reading.ref]
 
     def task_columns(self, table: str) -> list[str]:
         """A table's columns that hold labels or the split, and so are never attributes."""
+        if self.task.forecast:
+            return []
         if self.task.link:
             named = [self.task.label, self.task.split.column] if table in self.task.link else []
         else:
@@ -243,6 +301,9 @@ class Schema(Strict):
         node_tables = [name for name, table in self.tables.items() if table.edge is None]
         if self.task.predict and self.target[0] not in node_tables:
             raise invalid("the rows to predict must be nodes. Remove 'edge' from their table.", "task", "predict")
+        if self.task.forecast and self.task.forecast not in node_tables:
+            hint = suggestion(self.task.forecast, node_tables)
+            raise invalid(f"there is no table of nodes named {quoted(self.task.forecast)}. {hint}", "task", "forecast")
         for name in self.task.link:
             if name not in self.tables or name in node_tables:
                 hint = suggestion(name, set(self.tables) - set(node_tables))
@@ -258,6 +319,7 @@ class Schema(Strict):
                     raise invalid(f"the key of {quoted(reading.ref)} has {len(key)} column(s). {remedy}", *place)
                 if reading.node_type in node_tables:
                     raise invalid(f"{quoted(reading.node_type)} is a table. Link to it with 'ref', not 'as'.", *place)
+        time_rules.check_tables(self)
         return self
 
 

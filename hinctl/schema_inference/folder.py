@@ -4,7 +4,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from hinctl.data.loading import load_table
+from hinctl.data.expressions import is_expression
+from hinctl.data.loading import derive_label, load_table
 from hinctl.data.sources.catalog import Entry, list_tables
 from hinctl.data.sql import Workspace
 from hinctl.errors import InputError, listed, quoted, suggestion
@@ -24,7 +25,9 @@ class Folder(NamedTuple):
     label: str | None
 
 
-def open_folder(workspace: Workspace, folder: Path, target: str, encoding: str | None) -> Folder:
+def open_folder(
+    workspace: Workspace, folder: Path, target: str, encoding: str | None, is_forecast: bool = False
+) -> Folder:
     skipped = [path for path in sorted(folder.iterdir()) if path.suffix.lower() in UNREADABLE]
     entries = {}
     for entry in list_tables(folder):
@@ -38,11 +41,15 @@ def open_folder(workspace: Workspace, folder: Path, target: str, encoding: str |
         )
     if not entries:
         raise InputError(f"{folder} holds no tables. hinctl reads {READABLE}.")
+    if is_forecast and not table_named(target, entries):
+        raise InputError(f"--forecast {quoted(target)} is no table in {folder}. {suggestion(target, entries)}")
     if not (parts := table_named(target, entries) or split_target(target, entries)):
         hint = suggestion(target.partition(".")[0], entries)
         raise InputError(f"--target {quoted(target)} is not TABLE.COLUMN for a table in {folder}. {hint}")
     drafts = {
-        name: _draft(workspace, folder, entry, encoding, parts[1:] if name == parts[0] else ())
+        name: _draft(
+            workspace, folder, entry, encoding, (parts[-1], target) if parts[1:] and name == parts[0] else None
+        )
         for name, entry in entries.items()
     }
     main = drafts[parts[0]]
@@ -56,7 +63,11 @@ def open_folder(workspace: Workspace, folder: Path, target: str, encoding: str |
     return Folder(drafts, entries, main, label)
 
 
-def _draft(workspace: Workspace, folder: Path, entry: Entry, encoding: str | None, named: tuple[str, ...]) -> Draft:
+def _draft(
+    workspace: Workspace, folder: Path, entry: Entry, encoding: str | None, label: tuple[str, str] | None
+) -> Draft:
+    """`label` is the target's column, and the whole of what the user wrote."""
+    named = label[:1] if label and not is_expression(label[1]) else ()
     given = Table(source=entry.source, encoding=encoding if entry.is_text else None)
     staged = load_table(workspace, folder, entry.name, given, named)
     names = staged.source.names
@@ -66,4 +77,6 @@ def _draft(workspace: Workspace, folder: Path, entry: Entry, encoding: str | Non
         log.warning("%s has no header, so its columns are column1, column2 and so on.", staged.source.label)
         given = given.model_copy(update={"header": False})
         staged = load_table(workspace, folder, entry.name, given)
+    if label:
+        derive_label(staged, *label)
     return Draft(staged, given)

@@ -104,7 +104,7 @@ class Search:
         self.tries_trees = options.model is None and suits_trees(task)
         # Only trees read a relation's aggregates, so they join the finals where there are any.
         self.final = self.config
-        if self.tries_trees and aggregates_over_tables(graph, self.baseline):
+        if self.tries_trees and (graph.isolates_rows or aggregates_over_tables(graph, self.baseline)):
             self.final = ModelConfig(self.config.members | ModelConfig.named("trees", task.KIND).members)
         self.rungs: list[Rung] = []
         # Each rung's, with the mode in which its entrants ran.

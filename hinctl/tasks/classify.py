@@ -43,8 +43,11 @@ class Classify(ClassTask):
     @property
     def headline_metric(self) -> str:
         """With a rare class, never predicting it gives a high accuracy."""
-        if self.graph.manifest.target.metric or self.rare_class is None:
+        if self.graph.manifest.target.metric:
             return super().headline_metric
+        if self.rare_class is None:
+            # The classes' shares move with time, and accuracy with them.
+            return "roc_auc" if self.outputs == 2 and self.is_split_by_time else self.HEADLINE
         return "average_precision" if self.outputs == 2 else "macro_f1"
 
     @property

@@ -36,6 +36,24 @@ def fold_of(train: Examples, valid: Examples, index: int, seed: int) -> tuple[Ex
     return known.take(~is_held_out), known.take(is_held_out)
 
 
+def rolling_fold(
+    train: Examples, valid: Examples, cutoffs: np.ndarray, delay: int, index: int, seed: int
+) -> tuple[Examples, Examples]:
+    """Fold 0 is the user's split, and each further one is a stretch earlier. `cutoffs` are the training examples'.
+
+    What is learned from ends so long before what is held out that its labels were known by then.
+    """
+    share = min(len(valid) / len(train), 1 / (2 * FOLDS))
+    if index:
+        start, end = np.quantile(cutoffs, [1 - index * share, 1 - (index - 1) * share], method="lower")
+        is_earlier = (cutoffs + delay <= start) & (cutoffs < start)
+        if is_earlier.any():
+            train, valid = train.take(is_earlier), train.take((cutoffs >= start) & (cutoffs <= end))
+    kept = min(1.0, MAX_ROWS / (len(train) + len(valid)))
+    train, valid = (part.stratified(max(1, int(kept * len(part))), seed) for part in (train, valid))
+    return train, valid
+
+
 def partition(examples: Examples, count: int, seed: int) -> np.ndarray:
     """Each example's fold, of `count` that do not overlap."""
     places = np.unique(_shuffled(examples, seed), return_inverse=True)[1]

@@ -12,10 +12,11 @@ import pyarrow as pa
 from hinctl.data.cells import Cells
 from hinctl.data.examples import Examples
 from hinctl.data.reader import HinReader
+from hinctl.data.timing import cutoffs_of
 from hinctl.graph.hin import Graph
 from hinctl.tasks.bootstrap import Estimates, Measure, bootstrap, measured
 from hinctl.tasks.confusion import Confusion
-from hinctl.tasks.folds import fold_of
+from hinctl.tasks.folds import fold_of, rolling_fold
 from hinctl.tasks.task import Answers, Calibration, Evaluation, Metrics, Scorer, Task
 
 if TYPE_CHECKING:
@@ -118,7 +119,18 @@ class RowTask(Task):
         """How many rows the scores depend on most, if that is not all of them."""
         return None
 
+    @property
+    def is_split_by_time(self) -> bool:
+        timing = self.graph.manifest.timing
+        return bool(timing and timing.is_split_by_time)
+
+    def cutoffs(self, examples: Examples, graph: Graph | None = None) -> np.ndarray:
+        """For a task with time."""
+        return cutoffs_of((graph or self.graph).keys[self.graph.target].take(examples.rows))
+
     def fold(self, index: int, seed: int) -> tuple[Examples, Examples]:
+        if self.is_split_by_time and (timing := self.graph.manifest.timing):
+            return rolling_fold(self.train, self.valid, self.cutoffs(self.train), timing.label_delay, index, seed)
         return fold_of(self.train, self.valid, index, seed)
 
     def head(self, settings: Any) -> "Head":

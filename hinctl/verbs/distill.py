@@ -63,6 +63,7 @@ def distill(
     return {
         "headline": evaluation["headline"],
         "positive": evaluation["positive"],
+        "cutoffs": evaluation["cutoffs"],
         "notes": evaluation["notes"],
         "output": str(output),
         **student.card.summary(),

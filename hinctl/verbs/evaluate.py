@@ -5,14 +5,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hinctl.artifacts.card import read_card
+from hinctl.artifacts.card import Card, read_card
 from hinctl.data.store import read_manifest
 from hinctl.device import computing
 from hinctl.distillation.distil import load_model
 from hinctl.evaluation.baselines import score_baselines
 from hinctl.evaluation.deployed import from_raw_rows
-from hinctl.evaluation.results import differences_of, headline_of, intervals_of, notes_on
+from hinctl.evaluation.over_time import Predict, best_rule, by_cutoff
+from hinctl.evaluation.results import differences_of, headline_of, intervals_of, notes_on, notes_on_labels
 from hinctl.files import PathLike
+from hinctl.graph.hin import Graph
+from hinctl.models.model import Model
 from hinctl.options import check_seed
 from hinctl.progress import log
 from hinctl.runtime.student import load
@@ -41,20 +44,28 @@ def evaluate(
     with computing(device, threads) as chosen:
         task, whole, test = load_for_evaluation(hin)
         loaded = load_model(path, card, task, chosen)
-        if card.role == "student" and isinstance(task, RowTask) and whole.manifest.raw_columns:
-            deployed = from_raw_rows(load(path), task, hin, device, threads)
-            on_graph = partial(task.on_graph, loaded, card.calibration, whole)
-            found = task.judge(lambda rows: deployed(rows) or on_graph(rows), test)
+        rule, periods = None, []
+        if isinstance(task, RowTask):
+            predict = _predictions(task, whole, loaded, path, card, hin, device, threads)
+            found = task.judge(predict, test)
+            if task.is_split_by_time:
+                models = {"model": predict}
+                if best := best_rule(task, whole):
+                    models["rule"] = best[1]
+                    rule = best[0], task.judge(best[1], test)
+                periods = by_cutoff(task, whole, test, headline_of(task, found)["metric"], models)
         else:
             found = task.evaluate(loaded, card.calibration, whole, test)
         others = score_baselines(task, whole, test, card, seed, chosen) if baselines else {}
     if "test" not in found.rows:
         log.info("%s has no labelled test rows.", hin)
-    notes = list(notes_on(found))
+    notes = [*notes_on(found), *notes_on_labels(whole.manifest)]
     for note in notes:
         log.warning("%s", note)
     headline = headline_of(task, found)
     rivals = {task.baseline_name: found.baseline} | {name: other.estimates for name, (other, _) in others.items()}
+    if rule:
+        rivals["rule"] = rule[1].estimates
     # A refitted model has learned its validation rows, so their score from before that stands, with no interval.
     honest = replace(
         found, estimates={part: found.estimates[part] for part in found.rows if part != "valid" or not card.refit}
@@ -73,6 +84,8 @@ def evaluate(
             name: {"metrics": other.metrics, "intervals": intervals_of(other.estimates), **figures}
             for name, (other, figures) in others.items()
         },
+        "rule": rule and {"feature": rule[0], "metrics": rule[1].metrics},
+        "cutoffs": periods,
         "confusion": found.confusion,
         "curves": found.curves,
         "rows": found.rows,
@@ -80,3 +93,13 @@ def evaluate(
         "positives": found.positives,
         "notes": notes,
     }
+
+
+def _predictions(
+    task: RowTask, whole: Graph, model: Model, path: Path, card: Card, hin: Path, device: str, threads: int | None
+) -> Predict:
+    on_graph = partial(task.on_graph, model, card.calibration, whole)
+    if card.role != "student" or not whole.manifest.raw_columns:
+        return on_graph
+    deployed = from_raw_rows(load(path), task, hin, device, threads)
+    return lambda rows: deployed(rows) or on_graph(rows)

@@ -17,6 +17,7 @@ from hinctl.exporters import graphs
 from hinctl.exporters.embeddings import write_embeddings
 from hinctl.exporters.features import write_features
 from hinctl.exporters.network import write_network
+from hinctl.exporters.query import write_query
 from hinctl.files import PathLike, check_output, is_kind, replacing
 from hinctl.models.model import Model
 from hinctl.options import check_seed
@@ -27,6 +28,7 @@ FORMATS = {
     "onnx": (".onnx", "network"),
     "embeddings": ("-embeddings.parquet", "table of embeddings"),
     "features": ("-features.parquet", "table of features"),
+    "sql": (".sql", "query"),
     "parquet": ("-parquet", ""),
     "dgl": (".dgl", "DGL graph"),
     "pyg": (".pt", "PyG graph"),
@@ -47,7 +49,7 @@ def export(
 ) -> dict[str, Any]:
     """Write a model as "onnx" or "embeddings", or the `selection` of a graph as "parquet", "dgl" or "pyg".
 
-    Either can be written as "features".
+    Either can be written as "features", or if it has time as "sql".
     """
     started = time.perf_counter()
     path = Path(file)
@@ -60,7 +62,7 @@ def export(
     kind = str(format or ("parquet" if is_graph else "onnx")).lower()
     if kind not in FORMATS:
         raise InputError(f"--format {quoted(kind)} is not known. {suggestion(kind, FORMATS)}")
-    if kind != "features" and is_graph != (kind in graphs.WRITERS):
+    if kind not in ("features", "sql") and is_graph != (kind in graphs.WRITERS):
         remedy = "Use parquet, dgl or pyg, or give a model." if is_graph else "Use onnx or embeddings, or give a .hin."
         raise InputError(f"{path} cannot be written as {kind}. {remedy}")
     if (tower and kind != "onnx") or (selection != "atomic" and not is_graph):
@@ -74,6 +76,8 @@ def export(
     with computing(device, threads) as chosen, replacing(output) as draft:
         if kind == "onnx":
             result = write_network(path, tower, draft)
+        elif kind == "sql":
+            result = write_query(path, Path(hin), draft)
         elif kind == "embeddings":
             result = write_embeddings(_model(path, load_task(Path(hin)), Path(hin), chosen), path, draft)
         elif kind == "features":

@@ -3,8 +3,10 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
+from dataclasses import replace
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,8 @@ import pyarrow.parquet
 
 from hinctl.artifacts.card import Card, read_card
 from hinctl.compiler.new_rows import RowReader
-from hinctl.data.sql import open_workspace
+from hinctl.compiler.new_tables import InMemory
+from hinctl.data.sql import Workspace, open_workspace
 from hinctl.errors import InputError, listed, quoted
 from hinctl.files import PathLike, check_output, replacing
 from hinctl.options import check_count, check_seed
@@ -24,6 +27,7 @@ from hinctl.runtime.predictor import Predictor, Scored, as_table, beside
 from hinctl.runtime.student import is_onnx, load
 from hinctl.tasks import TASKS, LinkTask
 from hinctl.tasks.task import Calibration
+from hinctl.temporal.new_examples import NewExamples, new_examples
 
 WRITERS = {".csv": pyarrow.csv.CSVWriter, ".parquet": pyarrow.parquet.ParquetWriter}
 ANSWERS = ({"prediction"}, {"embedding"}, {"relation", "source", "target", "score"})
@@ -40,6 +44,7 @@ def predict(
     *,
     output: PathLike = "predictions.csv",
     hin: PathLike | None = None,
+    at: str | date | int | None = None,
     top: int | None = None,
     threshold: float | None = None,
     seed: int = 0,
@@ -49,6 +54,7 @@ def predict(
 ) -> dict[str, Any]:
     """Score `rows`, a table's file or a folder of tables. Only a teacher needs its graph, `hin`.
 
+    A forecast scores each entity that is active `at` a cut-off, by default the end of the data.
     With a `threshold`, a class is predicted where its probability is above that.
     For a link task they are pairs, or with `top` sources, for each of which that many new targets are found.
     """
@@ -89,12 +95,16 @@ def predict(
             )
         draft = stack.enter_context(replacing(output))
         workspace = stack.enter_context(open_workspace(draft.with_name("rows"), threads, memory_limit))
-        reader = predictor.reader(workspace, rows, device)
-        chunks = (_as_output(chunk, card, calibration, reader) for chunk in predictor.score(reader, cores))
-        count, unknown = _write(chunks, draft, output)
-        check_output(output, *reader.tables.files)
-        unused = [source for source in reader.tables.unused() if (rows / source).resolve() != output.resolve()]
-        warnings = drift(reader, unknown)
+        examples = _at_cutoffs(predictor, workspace, rows, at)
+        target = predictor.manifest.target.table
+        reader = predictor.reader(workspace, InMemory({target: examples.inputs}) if examples else rows, device)
+        scored = predictor.score(reader, cores)
+        scored = _with_keys(scored, examples.keys) if examples else scored
+        count, unknown = _write((_as_output(chunk, card, calibration, reader) for chunk in scored), draft, output)
+        tables = examples.tables if examples else reader.tables
+        check_output(output, *tables.files)
+        unused = [source for source in tables.unused() if (rows / source).resolve() != output.resolve()]
+        warnings = [*(examples.warnings if examples else []), *drift(reader, unknown)]
     for relation, times in unknown.items():
         log.info("%s: keys or values that the model does not know: %s.", relation, f"{times:,}")
     if unused:
@@ -111,6 +121,21 @@ def predict(
         "warnings": warnings,
         "seconds": time.perf_counter() - started,
     }
+
+
+def _at_cutoffs(predictor: Predictor, workspace: Workspace, rows: Path, at: object) -> NewExamples | None:
+    """None for a model of a snapshot, which reads the tables as they are."""
+    if predictor.manifest.timing:
+        return new_examples(workspace, predictor.manifest, predictor.columns, rows, None if at is None else str(at))
+    if at is not None:
+        raise InputError("--at is for a model with time, and this one is of a snapshot. Remove it.")
+    return None
+
+
+def _with_keys(chunks: Iterable[Scored], keys: pa.Table) -> Iterator[Scored]:
+    for chunk in chunks:
+        yield replace(chunk, keys=keys[: len(chunk.keys)])
+        keys = keys[len(chunk.keys) :]
 
 
 def _with_threshold(card: Card, threshold: float) -> Calibration:

@@ -1,0 +1,84 @@
+"""A label that a user wrote as a SQL expression: the columns that it reads, and the same over other names."""
+
+import json
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
+
+import duckdb
+
+from hinctl.errors import InputError, quoted
+
+# A column as the expression names it, such as ("invoice", "kind").
+Reference = tuple[str, ...]
+Node = dict[str, Any]
+
+
+class Expression:
+    """It is read by DuckDB's own parser, so its text can neither end a statement nor start one."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        try:
+            self._tree = _parsed(f"SELECT {duckdb.SQLExpression(text)}")
+        except duckdb.Error as error:
+            reason = str(error).partition("\n")[0]
+            raise InputError(f"The label {quoted(text)} is not one SQL expression. {reason}") from error
+        self.references: list[Reference] = []
+        _transformed(_selected(self._tree), self._note)
+
+    def over(self, names: Mapping[Reference, str]) -> str:
+        """With these names for its columns, and with 0 for the sum of no rows."""
+
+        def renamed(node: Node) -> Node:
+            if node["class"] == "COLUMN_REF" and (name := names.get(tuple(node["column_names"]))):
+                return node | {"column_names": [name]}
+            if node["class"] == "FUNCTION" and node["function_name"] == "sum":
+                or_zero = _selected(_parsed("SELECT coalesce(0, 0)"))
+                return or_zero | {"children": [node, or_zero["children"][1]]}
+            return node
+
+        tree = json.dumps(_transformed(self._tree, renamed))
+        return _call("json_deserialize_sql", tree).removeprefix("SELECT ")
+
+    def _note(self, node: Node) -> Node:
+        if node["class"] in ("SUBQUERY", "WINDOW") or "columns" in node:
+            remedy = "Compute that in a table's 'sql'."
+            raise InputError(f"The label {quoted(self.text)} has a subquery, a window or a star. {remedy}")
+        if node["class"] == "COLUMN_REF" and tuple(node["column_names"]) not in self.references:
+            self.references.append(tuple(node["column_names"]))
+        return node
+
+
+def is_expression(text: str) -> bool:
+    """Whether it may be more than a column's name."""
+    if text.replace(".", "_").isidentifier():
+        return False
+    try:
+        duckdb.SQLExpression(text)
+    except duckdb.Error:
+        return False
+    return True
+
+
+@cache
+def _call(function: str, argument: str) -> str:
+    with duckdb.connect() as connection:
+        return connection.execute(f"SELECT {function}(?)", [argument]).fetchall()[0][0]
+
+
+def _parsed(query: str) -> Node:
+    return json.loads(_call("json_serialize_sql", query))
+
+
+def _selected(tree: Node) -> Node:
+    return tree["statements"][0]["node"]["select_list"][0]
+
+
+def _transformed(part: Any, change: Callable[[Node], Node]) -> Any:
+    if isinstance(part, list):
+        return [_transformed(item, change) for item in part]
+    if not isinstance(part, dict):
+        return part
+    node = {name: _transformed(value, change) for name, value in part.items()}
+    return change(node) if "class" in node else node

@@ -1,0 +1,107 @@
+"""Columns that an export holds but a cut-off would not: totals up to the export, and the outcomes of an event."""
+
+import re
+
+from hinctl.data.keys import ForeignKey, key_of
+from hinctl.data.spelling.dates import date_readings
+from hinctl.data.spelling.missing import is_present
+from hinctl.data.spelling.numbers import parse_number
+from hinctl.progress import log
+from hinctl.schema_inference import names
+from hinctl.schema_inference.draft import Choice, Draft
+
+# Between the ranks of a column and of a total over its row's children. Some children may have been deleted since.
+MIN_CORRELATION = 0.9
+MIN_PARENTS = 20
+MAX_NUMBERS = 8
+OVERWRITTEN = re.compile(r"last|latest|updat|modif|lifetime|current")
+PLAN = re.compile(r"due|sched|plan|expect|estimat|promis|deadline|matur|expir")
+OUTCOME = re.compile(
+    r"actual|final|outcome|result|status|delay|late$|elapsed|paid|repaid|refund|return|cancel|divert|default|"
+    r"resol|closed|complet|deliver(ed)$|arrived|rating|satisfaction"
+)
+# Of the rows with no label: those in which an outcome is empty too. Of the others, it is empty in few.
+MIN_EMPTY_TOGETHER, MAX_EMPTY_ALONE = 0.9, 0.1
+
+
+def mark_hindsight(drafts: dict[str, Draft], main: Draft, label: str | None) -> None:
+    """`label` is None for a forecast."""
+    for draft in (draft for draft in drafts.values() if draft.is_open):
+        for column, choice in list(draft.columns.items()):
+            if choice.is_ignored or choice.unsettled or choice.setting("ref") or column == draft.table().time:
+                continue
+            words = names.words(column)
+            if choice.reading == "date" and any(map(PLAN.match, words)):
+                draft.columns[column] = Choice({"type": "date", "known": "always"}, "its name says that it is a plan")
+            elif any(map(OVERWRITTEN.match, words)) and not any(word.endswith("name") for word in words):
+                _leave_out(draft, column, "AT EXPORT: its name says that it is overwritten as time goes on")
+            elif why := _total(draft, column, drafts):
+                _leave_out(draft, column, f"AT EXPORT: {why}")
+            elif (
+                choice.reading != "date"
+                and draft.table().time
+                and (why := _outcome(draft, column, draft is main and label))
+            ):
+                _leave_out(draft, column, f"OUTCOME: {why}. To read it once it is known, give its type and 'known'")
+
+
+def _leave_out(draft: Draft, column: str, why: str) -> None:
+    log.warning("Left out %s.%s. %s.", draft.name, column, why)
+    draft.columns[column] = Choice("ignore", why)
+
+
+def _outcome(draft: Draft, column: str, label: str | bool | None) -> str | None:
+    words = names.words(column)
+    if any(map(PLAN.match, words)):
+        return None
+    is_named = any(map(OUTCOME.match, words))
+    if not isinstance(label, str):
+        # A forecast reads such a row from its own time on, and an order's status is its last one.
+        return "its name says that it changes later" if "status" in words else None
+    if is_named:
+        return "its name says that it comes after the row's time"
+    has_label, has_value = (f"coalesce({is_present(draft.staged[name])}, false)" for name in (label, column))
+    together, alone = draft.staged.workspace.row(
+        f"""SELECT avg((NOT {has_value})::INT) FILTER (NOT {has_label}), avg((NOT {has_value})::INT) FILTER ({has_label})
+        FROM {draft.staged.sql}"""
+    )
+    is_tied = together is not None and together >= MIN_EMPTY_TOGETHER and (alone or 0) <= MAX_EMPTY_ALONE
+    return "it is empty where the label is" if is_tied else None
+
+
+def _total(draft: Draft, column: str, drafts: dict[str, Draft]) -> str | None:
+    """If it goes with the number of its row's dated children, a sum of theirs, or their last date."""
+    kind = draft.columns[column].reading
+    if kind not in ("number", "date"):
+        return None
+    staged = draft.staged
+    staged.table = draft.table()
+    own = parse_number(staged[column]) if kind == "number" else date_readings(staged[column])[0]
+    for child in drafts.values():
+        table = child.table(settled_only=True)
+        for name, reading in table.readings:
+            # Rows that take their time from this one were there with it, as an invoice's lines are.
+            if reading.ref != draft.name or table.time in (None, "none", name):
+                continue
+            totals = _totals(child, kind)
+            key = ForeignKey(child.staged, name, reading, staged).value
+            for total, sql in totals.items():
+                pairs = f"""(SELECT {key} AS key, {sql} AS total FROM {child.staged.sql} GROUP BY 1)
+                    JOIN (SELECT {key_of(staged)} AS key, {own} AS own FROM {staged.sql}) USING (key)"""
+                ranked = f"SELECT own = total AS same, rank() OVER (ORDER BY own) AS a, rank() OVER (ORDER BY total) AS b FROM {pairs} WHERE own IS NOT NULL"
+                count, same, together = staged.workspace.row(
+                    f"SELECT count(*), avg(same::INT), corr(a, b) FROM ({ranked})"
+                )
+                if count >= MIN_PARENTS and MIN_CORRELATION <= ((same if kind == "date" else together) or 0) <= 1.01:
+                    return f"it goes with {total} over all time, the future included"
+    return None
+
+
+def _totals(child: Draft, kind: str) -> dict[str, str]:
+    table = child.table(settled_only=True)
+    if kind == "date":
+        dates = date_readings(child.staged[table.time or ""])
+        return {f"max({child.name}.{table.time})": f"max({dates[0]})"} if dates else {}
+    numbers = [name for name, reading in table.readings if reading.type == "number"][:MAX_NUMBERS]
+    sums = {f"sum({child.name}.{name})": f"sum({parse_number(child.staged[name], lenient=True)})" for name in numbers}
+    return {f"count({child.name})": "count(*)"} | sums

@@ -1,0 +1,154 @@
+"""From a schema with time to the plan of its table of examples, which the compiler takes like any other table."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from hinctl.compiler.labels import Label, read_label
+from hinctl.compiler.links import check_dangling
+from hinctl.compiler.plan import Plan
+from hinctl.data.keys import ForeignKey, check_key
+from hinctl.data.loading import staged_from_arrow
+from hinctl.data.staging import Staged
+from hinctl.data.timing import CUTOFF, KEY, Timing
+from hinctl.errors import InputError
+from hinctl.leaks.check import Leak, refuse_leaks
+from hinctl.progress import log, progress
+from hinctl.schema.models import Schema, Table, TaskSettings
+from hinctl.temporal.candidates import candidates
+from hinctl.temporal.choice import choose, normalised, sample_of
+from hinctl.temporal.clock import NEVER
+from hinctl.temporal.compute import Moments
+from hinctl.temporal.examples import forecast_examples, row_examples
+from hinctl.temporal.features import PastFeature, as_json
+from hinctl.temporal.forecast import Forecast
+from hinctl.temporal.periods import data_span
+from hinctl.temporal.table import Cell, Source, columns_of, feature_values, readings_of, table_of, useful_calendar
+from hinctl.temporal.timeline import Timeline
+from hinctl.temporal.visibility import Visibility
+
+# Of a label with many classes, the commonest choose the features.
+MAX_CLASSES = 32
+
+
+class TimedTask:
+    def __init__(self, schema: Schema, tables: dict[str, Staged]) -> None:
+        self.schema = schema
+        self.tables = tables
+        for name, table in schema.tables.items():
+            tables[name].table = table
+            check_key(tables[name])
+        for name, table in schema.tables.items():
+            for column, reading in table.readings:
+                if reading.ref:
+                    check_dangling(ForeignKey(tables[name], column, reading, tables[reading.ref]))
+        self.label_sources = [cells.name for cells in tables[schema.subject].label_sources]
+        self.visibility = Visibility(schema, self.label_sources)
+        self.timeline = Timeline(self.visibility, tables, {})
+        self.forecast = Forecast(self.timeline) if schema.task.forecast else None
+        self.examples = forecast_examples(self.forecast) if self.forecast else row_examples(self.timeline)
+
+    @cached_property
+    def plan_without_past(self) -> Plan:
+        """The examples with their own columns and their parents'."""
+        return self._plan(columns_of(self.visibility, [], []))
+
+    def in_tables(self, leak: Leak) -> Leak:
+        """A leak of `plan_without_past`, as one in the user's own table."""
+        cell = columns_of(self.visibility, [], [])[leak.column]
+        assert isinstance(cell, Cell)
+        return replace(leak, table=self.tables[cell.path.end], column=cell.column or "")
+
+    def compiled(self) -> tuple[Plan, Label, Timing]:
+        self._report_missing_times()
+        plan = self.plan_without_past
+        label = read_label(plan)
+        refuse_leaks(plan, label)
+        self.visibility.label_is_number = not label.has_classes
+        places, labels, classes = _training_labels(label)
+        train = self.examples.moments.take(places)
+        calendar = useful_calendar(self.timeline, train.cutoffs) if len(train) else []
+        features = self._chosen(train, labels, classes) if len(train) else []
+        columns = columns_of(self.visibility, calendar, features)
+        if not columns:
+            remedy = "List more columns, or add tables with a 'time' that refer to it."
+            raise InputError(f"Nothing is known of a row of {self.schema.subject} at its cut-off. {remedy}")
+        plan = self._plan(columns)
+        return plan, read_label(plan), self._timing(calendar, features)
+
+    def _chosen(self, train: Moments, labels: np.ndarray, classes: list[str]) -> list[PastFeature]:
+        sample = sample_of(train.cutoffs)
+        found = candidates(self.timeline, train)
+        if self.forecast:
+            found += self.forecast.earlier_label_features(classes if pa.types.is_string(self._label_type) else [])
+        numbers = [feature for feature in found if feature.aggregate != "latest"]
+        places = {feature: place for place, feature in enumerate(numbers)}
+        columns = np.zeros((len(numbers), len(sample)), np.float32)
+        with progress("features", len(numbers)) as advance:
+            for feature, values in feature_values(numbers, self.timeline, self.forecast, train.take(sample)):
+                columns[places[feature]] = normalised(np.asarray(values))
+                advance("")
+        chosen = [numbers[place] for place in choose(columns, labels[sample])]
+        return chosen + [feature for feature in found if feature.aggregate == "latest"]
+
+    @property
+    def _label_type(self) -> pa.DataType:
+        return self.examples.columns[self.examples.label].type
+
+    def _plan(self, columns: dict[str, Source]) -> Plan:
+        name = self.schema.subject
+        examples = self.examples
+        given = self.tables[name]
+        readings = {column: readings_of(source, self.visibility) for column, source in columns.items()}
+        table = Table(key=[CUTOFF, KEY], columns=readings, decimal=given.table.decimal)
+        kept = self.schema.task.model_dump(include={"kind", "metric", "positive", "sep"}, exclude_defaults=True)
+        task = {"predict": f"{name}.{examples.label}", "split": examples.split, "kind": examples.kind, **kept}
+        schema = Schema(tables={name: table}, task=TaskSettings.model_validate(task))
+        rows = pa.table(table_of(self.timeline, self.forecast, examples.moments, columns) | examples.columns)
+        staged = staged_from_arrow(given.workspace, name, table.model_copy(update={"key": []}), rows)
+        staged.source = replace(staged.source, label=given.source.label)
+        plan = Plan(schema, {name: staged})
+        if examples.is_split_by_time:
+            staged.late = "(rowid IN (SELECT id FROM parted WHERE part <> 'train'))"
+        return plan
+
+    def _timing(self, calendar: list[str], features: list[PastFeature]) -> Timing:
+        timeline = self.timeline
+        timed = {name: timeline.row_times(name) for name in self.tables if self.schema.time_of(name)}
+        return Timing(
+            settings=self.schema.model_dump(mode="json", exclude_defaults=True),
+            grain=timeline.clock.grain,
+            grains=timeline.grains,
+            spellings={name: staged.spellings for name, staged in self.tables.items()},
+            features=as_json(features),
+            calendar=calendar,
+            label_is_number=self.visibility.label_is_number,
+            label_sources=self.label_sources,
+            starts=[timeline.clock.text(start) for start in self.examples.starts],
+            is_split_by_time=self.examples.is_split_by_time,
+            unlabelled_share=self.examples.unlabelled_share,
+            label_delay=self.examples.delay,
+            first_times={name: data_span(times)[0] for name, times in timed.items() if (times < NEVER).any()},
+        )
+
+    def _report_missing_times(self) -> None:
+        for name in self.tables:
+            if self.schema.time_of(name) and (count := np.sum(self.timeline.row_times(name) == NEVER)):
+                log.warning("%s: rows with no time, which no example sees: %s.", name, f"{count:,}")
+
+
+def _training_labels(label: Label) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """The places of the training examples, their labels as a matrix, and the classes of its columns."""
+    rows = f"SELECT id, {label.items(label.parsed)} AS label FROM parted WHERE part = 'train'"
+    query = f"FROM ({rows}) WHERE label IS NOT NULL ORDER BY id"
+    found = label.cells.table.workspace.connection.sql(query).to_arrow_table()
+    places, inverse = np.unique(found["id"].to_numpy(), return_inverse=True)
+    if not label.has_classes:
+        return places, found["label"].to_numpy()[:, None], []
+    classes, codes, counts = np.unique(found["label"].to_numpy().astype(str), return_inverse=True, return_counts=True)
+    common = np.sort(np.argsort(-counts, kind="stable")[:MAX_CLASSES])
+    labels = np.zeros((len(places), len(common) + 1), bool)
+    labels[inverse, np.where(np.isin(codes, common), np.searchsorted(common, codes), -1)] = True
+    return places, labels, classes[common].tolist()
