@@ -5,7 +5,6 @@ python -m benchmarks.forecasts DATA [TASK ...] [--seeds 5] [--part valid]
 
 import argparse
 import logging
-import time
 from pathlib import Path
 from statistics import fmean, stdev
 from tempfile import TemporaryDirectory
@@ -15,6 +14,7 @@ import yaml
 import hinctl
 
 SCHEMAS = Path(__file__).parent.parent / "schemas"
+MODELS = ("srgcn", "ridge", "trees")
 # For each task: its folders, its schema, and what it changes in that schema's task.
 TASKS = {
     "churn": (["retail"], "retail-churn", {}),
@@ -43,22 +43,26 @@ def prepared(data: Path, name: str, folder: Path) -> Path:
 
 def measure(data: Path, name: str, seeds: int, part: str, folder: Path) -> str:
     hin, teacher, student = folder / "atomic.hin", folder / "teacher.model", folder / "student.model"
-    started = time.perf_counter()
     split = hinctl.atomize(prepared(data, name, folder), output=hin)["split"]
     scores: dict[str, list[float]] = {"student": [], "teacher": []}
     for seed in range(seeds):
         hinctl.train(hin, output=teacher, selection="auto", seed=seed)
-        hinctl.distill(hin, output=student, teacher=teacher, plus=True, seed=seed)
+        hinctl.distill(hin, output=student, teacher=teacher, seed=seed)
         for role, path in (("student", student), ("teacher", teacher)):
             result = hinctl.evaluate(path, hin=hin)
             metric = result["headline"]["metric"]
             unit = 100 if metric == "roc_auc" else 1
             scores[role].append(unit * result["metrics"][part][metric])
     rule = result["rule"]
+    alone = []
+    for model in MODELS:
+        hinctl.train(hin, output=folder / "alone.model", model=model, selection="vanilla")
+        alone.append(f"{unit * hinctl.evaluate(folder / 'alone.model', hin=hin)['metrics'][part][metric]:.2f}")
     figures = [f"{fmean(found):.2f} ± {stdev(found) if seeds > 1 else 0:.2f}" for found in scores.values()]
+    figures += alone
     figures.append(f"{unit * rule['metrics'][part][metric]:.2f}, `{rule['feature']}`")
     rows = f"{split['train']:,} / {split['valid']:,} / {split['test']:,}"
-    return f"| {name}, {metric} | {rows} | {' | '.join(figures)} | {(time.perf_counter() - started) / seeds:.0f} |"
+    return f"| {name}, {metric} | {rows} | {' | '.join(figures)} |"
 
 
 def main() -> None:
@@ -70,7 +74,7 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, help="a new folder for the models")
     options = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(message)s")
-    print("| Task | Rows | Student | Teacher | One-feature rule | Seconds for a seed |\n|---|---|---|---|---|---|")
+    print("| Task | Rows | Student | Teacher | sRGCN | Ridge | Trees | One-feature rule |\n" + "|---" * 8 + "|")
     for name in options.tasks:
         with TemporaryDirectory() as scratch:
             folder = (options.keep or Path(scratch)) / name

@@ -28,6 +28,9 @@ def default_metapaths(graph: Graph, selection: Selection) -> list[NodeTypes]:
     steps = steps_of(relation for relation in graph.manifest.relations if not relation.is_dense)
     kept = [step for step in steps if step.name in selection.edges]
     steps = kept or [step for step in steps if step.relation.structural]
+    if graph.isolates_rows:
+        # An example's latest keys join it to nearly every other.
+        steps = [step for step in steps if graph.manifest.encoders_of(step.relation)[0].type == "category"]
     paths = []
     for path in extended([MetaPath(graph.target)], steps):
         (first,) = path.steps

@@ -14,6 +14,7 @@ from hinctl.schema_inference.draft import Choice, Draft
 MIN_CORRELATION = 0.9
 MIN_PARENTS = 20
 MAX_NUMBERS = 8
+PARTS_OF_A_DATE = ("year", "month", "day")
 OVERWRITTEN = re.compile(r"last|latest|updat|modif|lifetime|current")
 PLAN = re.compile(r"due|sched|plan|expect|estimat|promis|deadline|matur|expir")
 OUTCOME = re.compile(
@@ -35,6 +36,8 @@ def mark_hindsight(drafts: dict[str, Draft], main: Draft, label: str | None) -> 
                 draft.columns[column] = Choice({"type": "date", "known": "always"}, "its name says that it is a plan")
             elif any(map(OVERWRITTEN.match, words)) and not any(word.endswith("name") for word in words):
                 _leave_out(draft, column, "AT EXPORT: its name says that it is overwritten as time goes on")
+            elif names.squashed(column) in PARTS_OF_A_DATE and draft.table().time:
+                draft.columns[column] = Choice("ignore", "a part of the row's time, which would only name a period")
             elif why := _total(draft, column, drafts):
                 _leave_out(draft, column, f"AT EXPORT: {why}")
             elif (

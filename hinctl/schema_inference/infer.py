@@ -94,6 +94,9 @@ def infer_schema(
         time.why += "; each row is predicted at this time"
         log.info("%s is of dated events. Each row is predicted at its %s, from earlier rows.", main.name, time.reading)
         _prepare_for_time(inferred, main, label)
+        inferred.notes.append(
+            "To let each row read earlier labels, say when they become known, as in 'task.known: 2d'."
+        )
         split = ({"column": split_column} if split_column else {}) | (changes or {})
         _settle_task(inferred, lambda: inferred.task.update({"split": Choice(split, "")} if split else {}))
         return inferred

@@ -116,7 +116,7 @@ def settle_undated(drafts: dict[str, Draft], subject: str) -> list[str]:
             dated = [key for key in keys if drafts[key.parent.name].table().time not in (None, "none")]
             if part := next((key for key in dated if _is_part(key, drafts[key.parent.name])), None):
                 draft.settings["time"] = Choice(
-                    part.column, f"it has no date, and its rows are parts of a {part.parent.name}"
+                    part.column, f"it has no date, and its rows are parts of their {part.parent.name}"
                 )
             elif dated or any(key.parent.name in (subject, *unplaced) for key in keys):
                 unplaced.append(name)

@@ -18,7 +18,7 @@ from hinctl.leaks.check import Leak, refuse_leaks
 from hinctl.progress import log, progress
 from hinctl.schema.models import Schema, Table, TaskSettings
 from hinctl.temporal.candidates import candidates
-from hinctl.temporal.choice import choose, normalised, sample_of
+from hinctl.temporal.choice import choose, holds_over_time, normalised, sample_of, standardised
 from hinctl.temporal.clock import NEVER
 from hinctl.temporal.compute import Moments
 from hinctl.temporal.examples import forecast_examples, row_examples
@@ -66,11 +66,8 @@ class TimedTask:
         plan = self.plan_without_past
         label = read_label(plan)
         refuse_leaks(plan, label)
-        self.visibility.label_is_number = not label.has_classes
-        places, labels, classes = _training_labels(label)
-        train = self.examples.moments.take(places)
-        calendar = useful_calendar(self.timeline, train.cutoffs) if len(train) else []
-        features = self._chosen(train, labels, classes) if len(train) else []
+        features = self.chosen_features(label)
+        calendar = useful_calendar(self.timeline, self.examples.moments.cutoffs[_training_labels(label)[0]])
         columns = columns_of(self.visibility, calendar, features)
         if not columns:
             remedy = "List more columns, or add tables with a 'time' that refer to it."
@@ -78,20 +75,29 @@ class TimedTask:
         plan = self._plan(columns)
         return plan, read_label(plan), self._timing(calendar, features)
 
-    def _chosen(self, train: Moments, labels: np.ndarray, classes: list[str]) -> list[PastFeature]:
-        sample = sample_of(train.cutoffs)
-        found = candidates(self.timeline, train)
+    def chosen_features(self, label: Label) -> list[PastFeature]:
+        """By the training labels of `plan_without_past`."""
+        self.visibility.label_is_number = not label.has_classes
+        places, labels, classes = _training_labels(label)
+        train = self.examples.moments.take(places)
+        if not len(train):
+            return []
+        offered = candidates(self.timeline, train)
+        numbers = [feature for feature in offered.features if feature.aggregate != "latest"]
         if self.forecast:
-            found += self.forecast.earlier_label_features(classes if pa.types.is_string(self._label_type) else [])
-        numbers = [feature for feature in found if feature.aggregate != "latest"]
+            numbers += self.forecast.earlier_label_features(classes if pa.types.is_string(self._label_type) else [])
+        sample = sample_of(train.cutoffs)
+        train, labels = train.take(sample), standardised(labels[sample])
         places = {feature: place for place, feature in enumerate(numbers)}
         columns = np.zeros((len(numbers), len(sample)), np.float32)
         with progress("features", len(numbers)) as advance:
-            for feature, values in feature_values(numbers, self.timeline, self.forecast, train.take(sample)):
-                columns[places[feature]] = normalised(np.asarray(values))
+            for feature, values in feature_values(numbers, self.timeline, self.forecast, train):
+                column = normalised(np.asarray(values))
+                if feature.path not in offered.busy or holds_over_time(column, labels):
+                    columns[places[feature]] = column
                 advance("")
-        chosen = [numbers[place] for place in choose(columns, labels[sample])]
-        return chosen + [feature for feature in found if feature.aggregate == "latest"]
+        chosen = choose(columns, labels, [places[feature] for feature in offered.basic])
+        return [numbers[place] for place in chosen] + [one for one in offered.features if one.aggregate == "latest"]
 
     @property
     def _label_type(self) -> pa.DataType:
@@ -149,6 +155,7 @@ def _training_labels(label: Label) -> tuple[np.ndarray, np.ndarray, list[str]]:
         return places, found["label"].to_numpy()[:, None], []
     classes, codes, counts = np.unique(found["label"].to_numpy().astype(str), return_inverse=True, return_counts=True)
     common = np.sort(np.argsort(-counts, kind="stable")[:MAX_CLASSES])
-    labels = np.zeros((len(places), len(common) + 1), bool)
-    labels[inverse, np.where(np.isin(codes, common), np.searchsorted(common, codes), -1)] = True
+    labels = np.zeros((len(places), len(common)), bool)
+    is_common = np.isin(codes, common)
+    labels[inverse[is_common], np.searchsorted(common, codes[is_common])] = True
     return places, labels, classes[common].tolist()

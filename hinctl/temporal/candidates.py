@@ -1,6 +1,7 @@
 """The features of the past that are worth a try. They follow from the schema and from the training period's rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import combinations, islice, zip_longest
 
 import numpy as np
@@ -18,6 +19,7 @@ MAX_FEATURES = 3000
 # Of a row's own category or foreign key, and of its parent's: the commonest values get a term each.
 OWN_VALUES, PARENT_VALUES = 8, 3
 MIN_SHARE = 0.01
+MIN_EVENTS = 3
 # Numbers are multiplied in pairs in a table with no more than this many.
 MAX_PAIRED = 4
 HORIZONS = (1, 3, 6, 12)
@@ -49,13 +51,27 @@ def paths_of(visibility: Visibility) -> list[MetaPath]:
     return sorted(dated, key=lambda path: path.steps[0].to_source)[:MAX_PATHS]
 
 
-def candidates(timeline: Timeline, train: Moments) -> list[PastFeature]:
+@dataclass(frozen=True)
+class Candidates:
+    features: list[PastFeature]
+    # Those that are taken in any case.
+    basic: list[PastFeature]
+    # The paths to a past that many examples share.
+    busy: set[MetaPath]
+
+
+def candidates(timeline: Timeline, train: Moments) -> Candidates:
     """Only so many are kept, so the paths take turns."""
     families = [_PathCandidates(timeline, path, train) for path in paths_of(timeline.visibility)]
-    turns = zip_longest(*(family.numbers() for family in families))
-    numbers = islice((feature for turn in turns for feature in turn if feature), MAX_FEATURES)
+    numbers = _in_turns(family.numbers() for family in families)[:MAX_FEATURES]
     latest = islice((feature for family in families for feature in family.latest()), MAX_LATEST)
-    return list(dict.fromkeys([*numbers, *latest]))
+    basic = _in_turns(family.basic() for family in families)
+    busy = {family.path for family in families if family.is_busy}
+    return Candidates(list(dict.fromkeys([*basic, *numbers, *latest])), basic, busy)
+
+
+def _in_turns(families: Iterable[Iterable[PastFeature]]) -> list[PastFeature]:
+    return [feature for turn in zip_longest(*families) for feature in turn if feature]
 
 
 class _PathCandidates:
@@ -71,10 +87,11 @@ class _PathCandidates:
         self.stream = Stream(owners, np.where(past <= self.before, past, NEVER))
         anchors = timeline.climbed(up, train.rows, train.cutoffs)
         lengths = self.stream.end(anchors, train.cutoffs) - self.stream.first(anchors)
-        self.is_busy = bool(up.steps) and np.median(lengths) > BUSY
+        self.is_busy = bool(up.steps) and (np.median(lengths) > BUSY or len(np.unique(anchors)) == 1)
         is_part = self.visibility.is_part_of_example(path) and not timeline.schema.task.forecast
         self.is_series = not is_part and bool((self.stream.times > ALWAYS).all())
-        self.terms = list(self._terms()) if lengths.any() else []
+        self.is_of_siblings = path.end == path.start
+        self.terms = list(self._terms()) if lengths.any() and len(self.stream.rows) >= MIN_EVENTS else []
 
     def numbers(self) -> Iterator[PastFeature]:
         """Every term gets its first feature before any gets its second, in case the rest are cut off."""
@@ -86,7 +103,14 @@ class _PathCandidates:
             [PastFeature(self.path, name, term, window) for name, window in self._of(term, spans)]
             for term in self.terms[1:]
         ]
-        yield from (feature for turn in zip_longest(*by_term) for feature in turn if feature)
+        yield from _in_turns(by_term)
+
+    def basic(self) -> Iterator[PastFeature]:
+        """When the last event was, and its numbers. They may tell only together, as a delay and the time since do."""
+        if self.terms and self.is_series and not self.is_busy:
+            yield PastFeature(self.path, "since_last")
+            numbers = (term for term in self.terms if term.kind == "number" and not term.via)
+            yield from (PastFeature(self.path, "mean", term, LAST[0]) for term in numbers)
 
     def latest(self) -> Iterator[PastFeature]:
         for term in self.terms:
@@ -132,6 +156,8 @@ class _PathCandidates:
         yield Term()
         last = self.path.steps[-1]
         yield from self._terms_of(self.path.end, None, self.visibility.column_of(last))
+        if self.is_of_siblings:
+            return
         # The parent that all of these rows share tells nothing, but one on the way does, as a line's invoice.
         shared = last.reverse if split_path(self.path)[1].length == 1 else None
         for step in self.visibility.steps:
@@ -144,7 +170,7 @@ class _PathCandidates:
         readings = {column: visibility.reading(table, column) for column in columns}
         numbers = [column for column, reading in readings.items() if is_number(reading)]
         yield from (Term("number", column, via=via) for column in numbers)
-        if not via and len(numbers) <= MAX_PAIRED:
+        if not via and not self.is_of_siblings and len(numbers) <= MAX_PAIRED:
             yield from (Term("product", *pair) for pair in combinations(numbers, 2))
         for column, reading in readings.items():
             if visibility.is_time(table, column):

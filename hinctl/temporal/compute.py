@@ -86,9 +86,10 @@ class _View:
         self.cutoffs = cutoffs
         self.first = stream.first(anchors)
         self.end = stream.end(anchors, timeline.limits(cutoffs))
-        self.start = cache(self.start)  # type: ignore[method-assign]
+        self.start = cache(self._start)
+        self.counts = cache(lambda half_life: stream.running(np.ones(len(stream.rows)), half_life))
 
-    def start(self, window: Window, spans: int = 1) -> np.ndarray:
+    def _start(self, window: Window, spans: int = 1) -> np.ndarray:
         """As a place in running totals, where 0 stands for the start of any owner."""
         if window.kind == "span":
             return self.in_totals(
@@ -117,7 +118,7 @@ class _Totals:
         self.rows = timeline.parents(term.via)[self.stream.rows] if term.via else self.stream.rows
         self.end = view.in_totals(view.end)
         self.values = self._values()
-        self._running = cache(self._running)  # type: ignore[method-assign]
+        self._running = cache(self._running_total)
 
     def of(self, feature: PastFeature) -> Values:
         if feature.aggregate == "latest":
@@ -168,8 +169,10 @@ class _Totals:
             at_last * np.exp2(-np.nan_to_num(self.view.since(self.view.end - 1)) / half_life) if decays_on else at_last
         )
 
-    def _running(self, name: str, half_life: int | None) -> np.ndarray:
+    def _running_total(self, name: str, half_life: int | None) -> np.ndarray:
         is_present = ~np.isnan(self.values)
+        if name == "count" and is_present.all():
+            return self.view.counts(half_life)
         return self.stream.running(is_present if name == "count" else np.where(is_present, self.values, 0), half_life)
 
     def _values(self) -> np.ndarray:

@@ -21,6 +21,7 @@ class Stream:
         self._keys = keys[order[self.starts]]
         self.owners = owners[self.rows[self.starts]]
         self.times = times[self.rows[self.starts]]
+        self._bands: dict[int | None, np.ndarray] = {}
 
     def first(self, owners: np.ndarray) -> np.ndarray:
         """The place of each owner's first moment."""
@@ -39,12 +40,13 @@ class Stream:
 
         if not len(values):
             return np.zeros(1)
-        carried = self._continues * (1.0 if half_life is None else np.exp2(-self.gaps.clip(min=0) / half_life))
-        # total[i] - carried[i] * total[i - 1] = sums[i] is a triangular system with one band.
-        bands = np.empty((2, len(carried) + 1), order="F")
-        bands[1, :-1] = -carried
+        if half_life not in self._bands:
+            carried = self._continues * (1.0 if half_life is None else np.exp2(-self.gaps / half_life))
+            # total[i] - carried[i] * total[i - 1] = sums[i] is a triangular system with one band.
+            self._bands[half_life] = np.zeros((2, len(carried) + 1), order="F")
+            self._bands[half_life][1, :-1] = -carried
         sums = np.append(0, self._by_moment(np.add, values.astype(np.float64, copy=False)))
-        return dtbtrs(bands, sums[:, None], uplo="L", diag="U")[0][:, 0]
+        return dtbtrs(self._bands[half_life], sums[:, None], uplo="L", diag="U", overwrite_b=True)[0][:, 0]
 
     def running_max(self, values: np.ndarray) -> np.ndarray:
         """Like `running`. It is -inf until there is a value."""

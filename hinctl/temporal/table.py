@@ -68,13 +68,13 @@ def readings_of(source: Source, visibility: Visibility) -> list[Reading]:
         return [CATEGORY]
     # No past can give a label away, however well it foretells it.
     if source.aggregate == "latest":
-        return [Reading(type="set", trusted=True)]
+        return [Reading(type="set", entity=True, trusted=True)]
     return [Reading.model_validate({"type": "number", "as": source.block(visibility), "trusted": True})]
 
 
 def useful_calendar(timeline: Timeline, cutoffs: np.ndarray) -> list[str]:
     """The terms that vary among training's cut-offs, and that those have been through twice."""
-    if timeline.clock.grain == "step":
+    if timeline.clock.grain == "step" or not len(cutoffs):
         return []
     distinct = np.unique(cutoffs)
     terms = [term for term, (_, days) in CALENDAR.items() if np.ptp(distinct) >= 2 * days * DAY]

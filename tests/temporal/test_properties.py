@@ -75,7 +75,7 @@ def with_every_feature(folder, manifest):
     with open_workspace(folder / ".all") as workspace:
         schema = read_schema(folder / "schema.yaml")
         task = TimedTask(schema, load_tables(workspace, folder, schema))
-        found = candidates(task.timeline, task.examples.moments)
+        found = candidates(task.timeline, task.examples.moments).features
         found += task.forecast.earlier_label_features(["false", "true"]) if task.forecast else []
     kinds = {(one.aggregate, one.window.kind, one.term.kind): one for one in found}
     terms = {(one.path, one.term): one for one in found if one.aggregate in ("mean", "count")}
