@@ -55,6 +55,9 @@ def _problems(
         if reading.ref and (reading.ref in reader.optional or reading.ref == staged.name) and share > 0.5:
             remedy = f"Give those rows of {reading.ref} too."
             yield "unknown", f"names {unknown:,} parents that are neither known nor given. {remedy}"
+        elif reader.manifest.timing and reading.entity:
+            # New keys come with time.
+            return
         elif share > max(0.5, 2 * _usual_unknown_share(reader.manifest, encoder)):
             yield "unknown", f"has values that the model does not know: {share:.0%} of them."
 

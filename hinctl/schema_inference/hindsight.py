@@ -64,10 +64,9 @@ def _outcome(draft: Draft, column: str, label: str | bool | None) -> str | None:
     if is_named:
         return "its name says that it comes after the row's time"
     has_label, has_value = (f"coalesce({is_present(draft.staged[name])}, false)" for name in (label, column))
-    together, alone = draft.staged.workspace.row(
-        f"""SELECT avg((NOT {has_value})::INT) FILTER (NOT {has_label}), avg((NOT {has_value})::INT) FILTER ({has_label})
-        FROM {draft.staged.sql}"""
-    )
+    empty = f"avg((NOT {has_value})::INT)"
+    query = f"SELECT {empty} FILTER (NOT {has_label}), {empty} FILTER ({has_label}) FROM {draft.staged.sql}"
+    together, alone = draft.staged.workspace.row(query)
     is_tied = together is not None and together >= MIN_EMPTY_TOGETHER and (alone or 0) <= MAX_EMPTY_ALONE
     return "it is empty where the label is" if is_tied else None
 
@@ -91,7 +90,8 @@ def _total(draft: Draft, column: str, drafts: dict[str, Draft]) -> str | None:
             for total, sql in totals.items():
                 pairs = f"""(SELECT {key} AS key, {sql} AS total FROM {child.staged.sql} GROUP BY 1)
                     JOIN (SELECT {key_of(staged)} AS key, {own} AS own FROM {staged.sql}) USING (key)"""
-                ranked = f"SELECT own = total AS same, rank() OVER (ORDER BY own) AS a, rank() OVER (ORDER BY total) AS b FROM {pairs} WHERE own IS NOT NULL"
+                ranks = "rank() OVER (ORDER BY own) AS a, rank() OVER (ORDER BY total) AS b"
+                ranked = f"SELECT own = total AS same, {ranks} FROM {pairs} WHERE own IS NOT NULL"
                 count, same, together = staged.workspace.row(
                     f"SELECT count(*), avg(same::INT), corr(a, b) FROM ({ranked})"
                 )

@@ -20,7 +20,6 @@ from hinctl.schema.models import Schema, Table, TaskSettings
 from hinctl.temporal.candidates import candidates
 from hinctl.temporal.choice import choose, holds_over_time, normalised, sample_of, standardised
 from hinctl.temporal.clock import NEVER
-from hinctl.temporal.compute import Moments
 from hinctl.temporal.examples import forecast_examples, row_examples
 from hinctl.temporal.features import PastFeature, as_json
 from hinctl.temporal.forecast import Forecast
@@ -88,15 +87,15 @@ class TimedTask:
             numbers += self.forecast.earlier_label_features(classes if pa.types.is_string(self._label_type) else [])
         sample = sample_of(train.cutoffs)
         train, labels = train.take(sample), standardised(labels[sample])
-        places = {feature: place for place, feature in enumerate(numbers)}
+        place_of = {feature: place for place, feature in enumerate(numbers)}
         columns = np.zeros((len(numbers), len(sample)), np.float32)
         with progress("features", len(numbers)) as advance:
             for feature, values in feature_values(numbers, self.timeline, self.forecast, train):
                 column = normalised(np.asarray(values))
                 if feature.path not in offered.busy or holds_over_time(column, labels):
-                    columns[places[feature]] = column
+                    columns[place_of[feature]] = column
                 advance("")
-        chosen = choose(columns, labels, [places[feature] for feature in offered.basic])
+        chosen = choose(columns, labels, [place_of[feature] for feature in offered.basic])
         return [numbers[place] for place in chosen] + [one for one in offered.features if one.aggregate == "latest"]
 
     @property

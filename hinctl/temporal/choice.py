@@ -17,7 +17,7 @@ MIN_NOVELTY = 0.02
 
 
 def sample_of(cutoffs: np.ndarray) -> np.ndarray:
-    """Places among the training examples, in the order of time. Later ones are more like the future, and are likelier."""
+    """Places of training examples, in the order of time. Later ones are likelier: the future is like them."""
     weights = ranks(cutoffs.astype(np.float64))
     draws = np.random.default_rng(0).exponential(size=len(cutoffs)) / weights
     places = np.argsort(draws, kind="stable")[:SAMPLE_EXAMPLES]
@@ -48,10 +48,10 @@ def holds_over_time(column: np.ndarray, labels: np.ndarray) -> bool:
 
 
 def choose(columns: np.ndarray, labels: np.ndarray, basic: list[int]) -> list[int]:
-    """Of `normalised` columns, [features, examples], by `standardised` labels. The first few `basic` ones are taken in any case.
+    """Of `normalised` columns, [features, examples], by `standardised` labels.
 
-    Forward selection comes first. Then come the columns whose quantiles tell most of what that leaves unexplained, as
-    one does that matters only at its extremes; and last those that tell most alone.
+    Forward selection comes first, with a few `basic` columns. Then come those whose quantiles tell most of what is
+    left unexplained, as one does that matters only at its extremes; and last those that tell most alone.
     """
     count = columns.shape[1]
     room = min(MAX_FEATURES, max(MIN_FEATURES, count // EXAMPLES_FOR_A_FEATURE))

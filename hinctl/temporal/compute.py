@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +18,7 @@ from hinctl.temporal.timeline import Timeline, taken
 from hinctl.temporal.visibility import split_path
 
 # Numbers, NaN where there is none; or for `latest`, lists of keys.
-Values = np.ndarray | pa.Array
+Values: TypeAlias = np.ndarray | pa.Array
 
 
 @dataclass(frozen=True)

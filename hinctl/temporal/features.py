@@ -53,7 +53,7 @@ class PastFeature:
     def name(self, visibility: Visibility) -> str:
         """As in `count(invoice, last 90d)`."""
         term = self.term
-        rows = ".".join(filter(None, [visibility.path_name(self.path), term.via and visibility.step_name(term.via)]))
+        rows = visibility.path_name(self.path.then(term.via) if term.via else self.path)
         column = "label" if term.kind == "label" else f"{rows}.{term.column}"
         subject = {
             "rows": rows,

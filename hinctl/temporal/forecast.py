@@ -56,7 +56,7 @@ def path_to_entity(visibility: Visibility) -> MetaPath:
 def label_columns(visibility: Visibility, expression: Expression) -> dict[Reference, MetaPath]:
     """For each name that a label may read, the way up to its table: `over` itself, or the parent that it names."""
     parents = visibility.parents(visibility.schema.task.over or "")
-    found = {}
+    found: dict[Reference, MetaPath] = {}
     for reference in expression.references:
         tables = [name.casefold() for name in reference[:-1]]
         for path in parents:

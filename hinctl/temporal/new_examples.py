@@ -58,14 +58,8 @@ def new_examples(
     names = tables_read(visibility, columns)
     given.require(names[0], names[1:])
     timeline = Timeline(visibility, {name: _staged(given, timing, name) for name in names}, timing.grains, timing.grain)
-    subject = timeline.tables[schema.subject]
-    if where := None if schema.task.forecast else schema.tables[subject.name].where:
-        if any(
-            subject.name in source.path.node_types[1:] for source in columns.values() if isinstance(source, PastFeature)
-        ):
-            with users_sql(subject.name, "where"):
-                ids = workspace.column(rows_meeting(subject, where))
-            timeline.in_history[subject.name] = np.isin(np.arange(subject.count), ids)
+    if not schema.task.forecast:
+        _filter_history(timeline, columns)
     forecast = Forecast(timeline) if schema.task.forecast else None
     examples = _examples(timeline, forecast, at)
     inputs = pa.table(table_of(timeline, forecast, examples, columns))
@@ -101,6 +95,16 @@ def _staged(given: NewTables, timing: Timing, name: str) -> Staged:
     if is_scored and timing.label_sources and all(map(staged.has, timing.label_sources)):
         derive_label(staged, schema.target[1], schema.task.predict or "")
     return staged
+
+
+def _filter_history(timeline: Timeline, columns: dict[str, Source]) -> None:
+    """Rows that fail the target's `where` are scored, but are no part of any other's past."""
+    staged = timeline.tables[timeline.schema.subject]
+    paths = [source.path for source in columns.values() if isinstance(source, PastFeature)]
+    if staged.table.where and any(staged.name in path.node_types[1:] for path in paths):
+        with users_sql(staged.name, "where"):
+            ids = staged.workspace.column(rows_meeting(staged, staged.table.where))
+        timeline.in_history[staged.name] = np.isin(np.arange(staged.count), ids)
 
 
 def _examples(timeline: Timeline, forecast: Forecast | None, at: str | None) -> Moments:

@@ -292,7 +292,8 @@ class _Query:
         }
         return f"""SELECT "#row", {_listed(aggregates)}
     FROM (
-    SELECT *, dense_rank() OVER (PARTITION BY "#row" ORDER BY time DESC) AS place, max(time) OVER (PARTITION BY "#row") AS newest
+    SELECT *, dense_rank() OVER (PARTITION BY "#row" ORDER BY time DESC) AS place,
+        max(time) OVER (PARTITION BY "#row") AS newest
     FROM (SELECT "#row", "#cutoff" AS cutoff, {identifier(anchor)} AS anchor FROM "#examples")
     LEFT JOIN (SELECT {events}, {values}
     {rows.sql}) ON owner = anchor AND time {self.sees} cutoff)

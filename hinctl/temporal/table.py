@@ -45,7 +45,7 @@ Source = Cell | Calendar | PastFeature
 
 def columns_of(visibility: Visibility, calendar: list[str], features: list[PastFeature]) -> dict[str, Source]:
     """The inputs by name."""
-    named = chain(
+    named: Iterator[tuple[str, Source]] = chain(
         _cells(visibility),
         ((f"{term}(cutoff)", Calendar(term)) for term in calendar),
         ((feature.name(visibility), feature) for feature in features),

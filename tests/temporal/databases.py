@@ -32,13 +32,14 @@ tables:
     columns: {sale_id: {ref: sale, dangling: drop}, product_id: {ref: product, dangling: drop}, quantity: number}
 """
 TASKS = {
-    "forecast": "{forecast: customer, over: sale, horizon: 14d, label: count(*) = 0, active: 60d, split: {time: [%s, %s]}}",
-    "rows": "{predict: sale.returned, known: 5d, split: {time: [%s, %s]}}",
+    "forecast": "{forecast: customer, over: sale, horizon: 14d, label: count(*) = 0, active: 60d, %s}",
+    "rows": "{predict: sale.returned, known: 5d, %s}",
 }
 
 
 def schema(task):
-    return f"{TABLES}task: {TASKS[task] % (VALID, TEST)}\n"
+    split = f"split: {{time: [{VALID}, {TEST}]}}"
+    return f"{TABLES}task: {TASKS[task] % split}\n"
 
 
 def database(seed, customers=50, sales=700, prefix=""):

@@ -12,6 +12,8 @@ from hypothesis import strategies as st
 
 import hinctl
 from hinctl.artifacts.card import read_arrays, read_card
+from hinctl.compiler.new_rows import RowReader
+from hinctl.compiler.new_tables import InMemory
 from hinctl.data.loading import load_tables
 from hinctl.data.sql import open_workspace
 from hinctl.data.staging import Staged
@@ -20,8 +22,6 @@ from hinctl.graph.attach import attach
 from hinctl.graph.selection import atomic
 from hinctl.models.config import ModelConfig
 from hinctl.models.registry import TEACHERS
-from hinctl.compiler.new_rows import RowReader
-from hinctl.compiler.new_tables import InMemory
 from hinctl.schema.models import read_schema
 from hinctl.tasks import load_task
 from hinctl.temporal.build import TimedTask
