@@ -31,4 +31,4 @@ task:
   predict: flights.dep_delay > 15
   known: 1h
   metric: roc_auc
-  split: {time: [2013-09-01, 2013-11-01]}
+  split: {time: ["2013-09-01", "2013-11-01"]}

@@ -15,4 +15,4 @@ task:
   horizon: 30d
   label: count(*) = 0
   active: 180d
-  split: {time: [2011-10-09, 2011-11-08]}
+  split: {time: ["2011-10-09", "2011-11-08"]}

@@ -49,8 +49,8 @@ def far_away(reading, values, way):
 def with_difference():
     starts = [DRAW.randrange(1900, 1990) for _ in range(COUNT)]
     ends = [f"{start + int(score * 10)}-06-01" for start, score in zip(starts, SCORE, strict=True)]
-    schema = "tables: {t: {key: id, columns: {x: {type: date}, start: date}}}\ntask: {predict: t.y}"
-    return schema, {"t": csv(id=range(COUNT), x=ends, start=[f"{start}-06-01" for start in starts], y=LABEL)}
+    schema = "tables: {t: {key: id, columns: {x: {type: date}, first: date}}}\ntask: {predict: t.y}"
+    return schema, {"t": csv(id=range(COUNT), x=ends, first=[f"{start}-06-01" for start in starts], y=LABEL)}
 
 
 def with_count():
