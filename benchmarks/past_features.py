@@ -74,7 +74,7 @@ def by_hinctl(tables: Path, scratch: Path) -> tuple[pd.DataFrame, pd.DataFrame, 
         label = read_label(task.plan_without_past)
         columns = task.examples.columns
         places = np.flatnonzero(columns[PART].is_valid().to_numpy(False))
-        moments = task.examples.moments.take(places)
+        moments = task.examples.rows_at.take(places)
         started = time.perf_counter()
         features = [feature for feature in task.chosen_features(label) if feature.aggregate != "latest"]
         chosen = time.perf_counter()

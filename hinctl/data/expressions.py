@@ -50,6 +50,12 @@ class Expression:
         return node
 
 
+def check_label_type(dtype: str, expression: Expression) -> None:
+    if dtype.startswith(("INTERVAL", "DATE", "TIME")):
+        remedy = "Make it a number, as date_diff('day', A, B) does."
+        raise InputError(f"The label {quoted(expression.text)} is a time or an interval. {remedy}")
+
+
 def is_expression(text: str) -> bool:
     """Whether it may be more than a column's name."""
     if text.replace(".", "_").isidentifier():

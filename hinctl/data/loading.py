@@ -10,7 +10,7 @@ import duckdb
 import pyarrow as pa
 
 from hinctl.data.cells import Cells
-from hinctl.data.expressions import Expression, is_expression
+from hinctl.data.expressions import Expression, check_label_type, is_expression
 from hinctl.data.sources import open_source
 from hinctl.data.sources.catalog import list_tables
 from hinctl.data.sources.failures import UnevenRows
@@ -57,10 +57,11 @@ def derive_label(staged: Staged, name: str, text: str) -> None:
         # It is more likely a slip in a column's name.
         return
     names = {reference: f"v{place}" for place, reference in enumerate(read)}
-    columns = ", ".join(f"{typed(cells)} AS {names[reference]}" for reference, cells in read.items())
+    columns = ", ".join(f"{typed_for_label(cells)} AS {names[reference]}" for reference, cells in read.items())
     with users_sql(staged.name, "label"):
         rows = f"SELECT rowid AS id, {columns} FROM {staged.sql}"
         staged.add_column(name, f"SELECT id, {expression.over(names)} AS value FROM ({rows})")
+    check_label_type(staged[name].dtype, expression)
     staged.label_sources = list(read.values())
 
 
@@ -170,6 +171,14 @@ def typed(cells: Cells) -> str:
     if readings := date_readings(cells):
         return cells.sql if any(cells.any(f"{readings[0]} <> {other}") for other in readings[1:]) else parse_date(cells)
     return cells.sql
+
+
+def typed_for_label(cells: Cells) -> str:
+    """Dates with no time of day are DATEs, so that their difference is a number of days."""
+    value = typed(cells)
+    dtype = cells.table.workspace.rows(f"DESCRIBE SELECT {value} FROM {cells.table.sql}")[0][1]
+    is_date = cells.is_text and dtype == "TIMESTAMP" and not cells.any(f"{value}::TIME <> TIME '00:00'")
+    return f"{value}::DATE" if is_date else value
 
 
 @contextmanager

@@ -10,8 +10,8 @@ from pydantic import BaseModel
 # The columns that identify an example. Its key is the two together, so examples are numbered in the order of time.
 CUTOFF, KEY = "#cutoff", "#key"
 CUTOFF_LENGTH = len("2024-01-31 00:00:00.000000")
-# How finely a column tells time. A step is a whole number that is no year.
-Grain = Literal["year", "day", "instant", "step"]
+# How finely a column tells time. A month is written as 202401, and a step is any other whole number but a year.
+Grain = Literal["year", "month", "day", "instant", "step"]
 
 
 class Timing(BaseModel):

@@ -23,6 +23,11 @@ SAMPLE_ROWS = 50_000
 # Two joins away, a column that few rows have is left alone: among so many, some would match by chance.
 MIN_FAR_SHARE = 0.5
 SETTLES = "each of its few values settles the label"
+REMEDY = "Make it 'ignore', or add 'trusted: true' if it is really known before the label is."
+LATE_ROWS = (
+    "If these rows go on after the day on which the label was made, leaving their dates out is not enough: "
+    "give their table a 'time', and the task 'at: DATE'. If they do not, add 'trusted: true' to the column."
+)
 EMPTINESS = "whether it is empty tells the label"
 
 
@@ -37,16 +42,14 @@ class Leak:
 
 def refuse_leaks(plan: Plan, label: Label) -> None:
     found = find_leaks(plan, label)
+    refuse(found, LATE_ROWS if any(leak.is_certain and _dates_child_rows(plan, leak) for leak in found) else REMEDY)
+
+
+def refuse(found: list[Leak], remedy: str = REMEDY) -> None:
     for leak in (leak for leak in found if not leak.is_certain):
         log.warning("%s.%s: %s. Make sure that it is known first.", leak.table.name, leak.column, leak.reason)
     if leaks := [leak for leak in found if leak.is_certain]:
         lines = [str(leak.table[leak.column].error(f"{leak.reason}.")) for leak in leaks]
-        remedy = "Make it 'ignore', or add 'trusted: true' if it is really known before the label is."
-        if any(_dates_child_rows(plan, leak) for leak in leaks):
-            remedy = (
-                "If these rows go on after the day on which the label was made, leaving their dates out is not enough: "
-                "give their table a 'time', and the task 'at: DATE'. If they do not, add 'trusted: true' to the column."
-            )
         raise InputError("\n".join([*lines, f"A model would score well by reading the answer. {remedy}"]))
 
 

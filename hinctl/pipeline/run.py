@@ -94,6 +94,8 @@ def _run_stages(stages: Stages, record: Record, folder: Path) -> list[Path]:
     if student := first.models.get("student"):
         network = stages.network(student)
         files["network"] = network.output
+        if stages.manifest.timing:
+            files["query"] = stages.query(student).output
         record.costs = _costs(student, network, any(gate.metric == "latency_us" for gate in recipe.gates))
     if recipe.report:
         with replacing(folder / REPORT) as draft:
@@ -115,7 +117,7 @@ def _run_stages(stages: Stages, record: Record, folder: Path) -> list[Path]:
     }
     record.files = {role: path.relative_to(folder).as_posix() for role, path in files.items()}
     record.stages = [Step.model_validate(entry, from_attributes=True) for entry in stages.cache.used.values()]
-    published = ("student", "network", "selection") if student else ("teacher", "graph", "selection")
+    published = ("student", "network", "query", "selection") if student else ("teacher", "graph", "selection")
     return [files[role] for role in published if role in files]
 
 

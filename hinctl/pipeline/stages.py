@@ -113,6 +113,9 @@ class Stages:
         options = options_of(self.recipe.export)
         return self._verb("export", student.fingerprint, "student.onnx", [student.output], options, format="onnx")
 
+    def query(self, student: Entry) -> Entry:
+        return self._verb("export", [student.fingerprint, "sql"], "student.sql", [student.output], {}, format="sql")
+
     def report(self, trained: Trained) -> Entry:
         def make(output: Path) -> dict[str, Any]:
             from hinctl.reporting.page import write_report  # Slow to import.

@@ -130,7 +130,7 @@ def infer_forecast(workspace: Workspace, folder: Path, task: dict[str, str], enc
             infer_time(draft, with_periods=True)
     settings = task | {"forecast": main.name, "over": over[0], "label": task.get("label", DEFAULT_LABEL)}
     inferred = Inferred(drafts, {name: Choice(value, "") for name, value in settings.items()})
-    if over[0] in settle_undated(drafts, main.name) or "time" not in drafts[over[0]].settings:
+    if over[0] in settle_undated(drafts, main.name, True) or "time" not in drafts[over[0]].settings:
         remedy = "Write a schema that gives it 'time: COLUMN'; 'hinctl init --target' writes one to start from."
         raise InputError(f"No column of {quoted(over[0])} is plainly the date on which its rows came to be. {remedy}")
     _prepare_for_time(inferred, main, None)
@@ -150,7 +150,7 @@ def _describe_tables(
 
 
 def _prepare_for_time(inferred: Inferred, main: Draft, label: str | None) -> None:
-    inferred.notes += leave_out_undated(inferred.drafts, settle_undated(inferred.drafts, main.name))
+    inferred.notes += leave_out_undated(inferred.drafts, settle_undated(inferred.drafts, main.name, label is None))
     mark_hindsight(inferred.drafts, main, label)
 
 
@@ -172,7 +172,7 @@ def complete_schema(schema: Schema, tables: dict[str, Staged]) -> Schema:
         if draft.is_open and draft.given.time is None and not schema.task.link and draft.name != schema.subject:
             infer_time(draft)
     if schema.is_timed:
-        settle_undated(drafts, schema.subject)
+        settle_undated(drafts, schema.subject, bool(schema.task.forecast))
         mark_hindsight(drafts, drafts[schema.subject], schema.target[1] if schema.task.predict else None)
     if not schema.task.link:
         _settle_task(inferred)
@@ -253,8 +253,10 @@ def _settle_task(inferred: Inferred, choose_split: Callable[[], None] | None = N
             if sep:
                 inferred.task["sep"] = Choice(sep, "")
             continue
-        found = find_leaks(plan, read_label(plan))
-        found = list(map(timed.in_tables, found)) if timed else [leak for leak in found if not _is_late(leak, inferred)]
+        if timed:
+            found = timed.leaks(plan, [])
+        else:
+            found = [leak for leak in find_leaks(plan, read_label(plan)) if not _is_late(leak, inferred)]
         # What the user wrote is for the user to change: the compiler will ask.
         leaks = [leak for leak in found if (draft := inferred.drafts[leak.table.name]).is_open and not draft.given.edge]
         if not leaks:

@@ -23,7 +23,7 @@ CREATION = re.compile(
     r"order|purchas|sold|sale|book|transact|grant|admi|visit|observ|measur|rated|depart"
 )
 NEVER_A_TIME = re.compile(r"birth|born|dob$|death|due|end$|ended|expir|until|deadline|matur|last|next|updat|modif|^to$")
-PERIODS = {"year", "season", "period"}
+PERIODS = {"year", "season", "period", "timestamp", "yearmonth"}
 THINGS = re.compile(
     r"(customer|client|user|member|person|patient|student|employee|staff|account|subscriber|player|driver|author|"
     r"product|item|movie|film|book|paper|article|song|track|album|game|company|store|shop|supplier|device)$"
@@ -54,7 +54,7 @@ def find_time(draft: Draft, with_periods: bool = False) -> Choice | None:
     periods = [
         name for name, profile in draft.profiles.items() if names.squashed(name) in PERIODS and profile.is_integer
     ]
-    return Choice(periods[0], "it has no date, and its name says a period") if with_periods and periods else None
+    return Choice(periods[0], "it has no date, and its name says a time") if with_periods and periods else None
 
 
 def _evidence(draft: Draft, column: str) -> tuple[int, str] | None:
@@ -101,8 +101,9 @@ def refuse_unsaid_time(schema: Schema, drafts: dict[str, Draft]) -> None:
         )
 
 
-def settle_undated(drafts: dict[str, Draft], subject: str) -> list[str]:
+def settle_undated(drafts: dict[str, Draft], subject: str, is_forecast: bool) -> list[str]:
     """Tables that need a time and have no date take a parent's, if they are parts of it. Gives those that cannot."""
+    entity = subject if is_forecast else None
     unplaced: list[str] = []
     for _ in drafts:
         for name, draft in drafts.items():
@@ -114,7 +115,7 @@ def settle_undated(drafts: dict[str, Draft], subject: str) -> list[str]:
                 if reading.ref and reading.ref != name and reading.ref in drafts
             ]
             dated = [key for key in keys if drafts[key.parent.name].table().time not in (None, "none")]
-            if part := next((key for key in dated if _is_part(key, drafts[key.parent.name])), None):
+            if part := next((key for key in dated if _is_part(key, drafts, entity)), None):
                 draft.settings["time"] = Choice(
                     part.column, f"it has no date, and its rows are parts of their {part.parent.name}"
                 )
@@ -137,8 +138,12 @@ def leave_out_undated(drafts: dict[str, Draft], unplaced: list[str]) -> list[str
     return notes
 
 
-def _is_part(key: ForeignKey, parent: Draft) -> bool:
+def _is_part(key: ForeignKey, drafts: dict[str, Draft], entity: str | None) -> bool:
+    """Only an event has parts. A customer's undated reviews did not come with the customer."""
+    parent = drafts[key.parent.name]
     key.parent.table = parent.table()
+    if parent.name == entity or not is_events(parent, key.parent.table.time or "", drafts):
+        return False
     rows, parents = key.child.workspace.row(
         f"SELECT count({key.value}), count(DISTINCT {key.value}) FROM {key.child.sql}"
     )

@@ -13,18 +13,27 @@ from hinctl.data.keys import ForeignKey, check_key
 from hinctl.data.loading import staged_from_arrow
 from hinctl.data.staging import Staged
 from hinctl.data.timing import CUTOFF, KEY, Timing
-from hinctl.errors import InputError
-from hinctl.leaks.check import Leak, refuse_leaks
+from hinctl.errors import InputError, quoted
+from hinctl.leaks.check import Leak, find_leaks, refuse
 from hinctl.progress import log, progress
 from hinctl.schema.models import Schema, Table, TaskSettings
 from hinctl.temporal.candidates import candidates
 from hinctl.temporal.choice import choose, holds_over_time, normalised, sample_of, standardised
 from hinctl.temporal.clock import NEVER
-from hinctl.temporal.examples import forecast_examples, row_examples
+from hinctl.temporal.examples import PART, forecast_examples, row_examples
 from hinctl.temporal.features import PastFeature, as_json
 from hinctl.temporal.forecast import Forecast
 from hinctl.temporal.periods import data_span
-from hinctl.temporal.table import Cell, Source, columns_of, feature_values, readings_of, table_of, useful_calendar
+from hinctl.temporal.table import (
+    Cell,
+    Source,
+    columns_of,
+    feature_values,
+    may_leak,
+    readings_of,
+    table_of,
+    useful_calendar,
+)
 from hinctl.temporal.timeline import Timeline
 from hinctl.temporal.visibility import Visibility
 
@@ -54,23 +63,30 @@ class TimedTask:
         """The examples with their own columns and their parents'."""
         return self._plan(columns_of(self.visibility, [], []))
 
-    def in_tables(self, leak: Leak) -> Leak:
-        """A leak of `plan_without_past`, as one in the user's own table."""
-        cell = columns_of(self.visibility, [], [])[leak.column]
-        assert isinstance(cell, Cell)
-        return replace(leak, table=self.tables[cell.path.end], column=cell.column or "")
+    def leaks(self, plan: Plan, features: list[PastFeature]) -> list[Leak]:
+        """Those of a plan with these features, by the user's own tables and columns."""
+        columns = columns_of(self.visibility, [], features)
+        found = []
+        for leak in find_leaks(plan, read_label(plan)):
+            source = columns[leak.column]
+            assert isinstance(source, Cell | PastFeature)
+            column = source.column if isinstance(source, Cell) else source.term.column
+            found.append(replace(leak, table=self.tables[source.path.end], column=column or ""))
+        return found
 
     def compiled(self) -> tuple[Plan, Label, Timing]:
-        self._report_missing_times()
-        plan = self.plan_without_past
-        label = read_label(plan)
-        refuse_leaks(plan, label)
+        self._report_unseen_rows()
+        refuse(self.leaks(self.plan_without_past, []))
+        label = read_label(self.plan_without_past)
         features = self.chosen_features(label)
-        calendar = useful_calendar(self.timeline, self.examples.moments.cutoffs[_training_labels(label)[0]])
+        calendar = useful_calendar(self.timeline, self.examples.rows_at.cutoffs[_training_labels(label)[0]])
         columns = columns_of(self.visibility, calendar, features)
         if not columns:
             remedy = "List more columns, or add tables with a 'time' that refer to it."
             raise InputError(f"Nothing is known of a row of {self.schema.subject} at its cut-off. {remedy}")
+        if of_parts := [feature for feature in features if may_leak(feature, self.visibility)]:
+            found = self.leaks(self._plan(columns_of(self.visibility, [], of_parts)), of_parts)
+            refuse([leak for leak in found if leak.table is not self.tables[self.schema.subject]])
         plan = self._plan(columns)
         return plan, read_label(plan), self._timing(calendar, features)
 
@@ -78,7 +94,7 @@ class TimedTask:
         """By the training labels of `plan_without_past`."""
         self.visibility.label_is_number = not label.has_classes
         places, labels, classes = _training_labels(label)
-        train = self.examples.moments.take(places)
+        train = self.examples.rows_at.take(places)
         if not len(train):
             return []
         offered = candidates(self.timeline, train)
@@ -111,9 +127,9 @@ class TimedTask:
         kept = self.schema.task.model_dump(include={"kind", "metric", "positive", "sep"}, exclude_defaults=True)
         task = {"predict": f"{name}.{examples.label}", "split": examples.split, "kind": examples.kind, **kept}
         schema = Schema(tables={name: table}, task=TaskSettings.model_validate(task))
-        rows = pa.table(table_of(self.timeline, self.forecast, examples.moments, columns) | examples.columns)
+        rows = pa.table(table_of(self.timeline, self.forecast, examples.rows_at, columns) | examples.columns)
         staged = staged_from_arrow(given.workspace, name, table.model_copy(update={"key": []}), rows)
-        staged.source = replace(staged.source, label=given.source.label)
+        staged.source = replace(staged.source, label=f"The examples of {quoted(name)}")
         plan = Plan(schema, {name: staged})
         if examples.is_split_by_time:
             staged.late = "(rowid IN (SELECT id FROM parted WHERE part <> 'train'))"
@@ -138,7 +154,11 @@ class TimedTask:
             first_times={name: data_span(times)[0] for name, times in timed.items() if (times < NEVER).any()},
         )
 
-    def _report_missing_times(self) -> None:
+    def _report_unseen_rows(self) -> None:
+        if self.forecast:
+            self.forecast.report_strays()
+        if self.examples.starts and "test" not in self.examples.columns[PART].unique().to_pylist():
+            log.warning("There is no test example: the data ends too soon after test begins.")
         for name in self.tables:
             if self.schema.time_of(name) and (count := np.sum(self.timeline.row_times(name) == NEVER)):
                 log.warning("%s: rows with no time, which no example sees: %s.", name, f"{count:,}")

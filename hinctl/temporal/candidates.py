@@ -8,7 +8,7 @@ import numpy as np
 
 from hinctl.graph.metapaths import MetaPath, Step, metapaths
 from hinctl.temporal.clock import ALWAYS, NEVER, Span
-from hinctl.temporal.compute import Moments, term_times
+from hinctl.temporal.compute import RowsAt, term_times
 from hinctl.temporal.features import Aggregate, PastFeature, Term, Window
 from hinctl.temporal.stream import Stream
 from hinctl.temporal.timeline import Timeline, taken
@@ -60,7 +60,7 @@ class Candidates:
     busy: set[MetaPath]
 
 
-def candidates(timeline: Timeline, train: Moments) -> Candidates:
+def candidates(timeline: Timeline, train: RowsAt) -> Candidates:
     """Only so many are kept, so the paths take turns."""
     families = [_PathCandidates(timeline, path, train) for path in paths_of(timeline.visibility)]
     numbers = _in_turns(family.numbers() for family in families)[:MAX_FEATURES]
@@ -75,7 +75,7 @@ def _in_turns(families: Iterable[Iterable[PastFeature]]) -> list[PastFeature]:
 
 
 class _PathCandidates:
-    def __init__(self, timeline: Timeline, path: MetaPath, train: Moments) -> None:
+    def __init__(self, timeline: Timeline, path: MetaPath, train: RowsAt) -> None:
         self.timeline = timeline
         self.visibility = timeline.visibility
         self.path = path

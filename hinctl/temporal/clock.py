@@ -1,4 +1,4 @@
-"""Times as microseconds since 1970. A year is its first day, and any other whole number is so many seconds."""
+"""Times as microseconds since 1970. A year or a month is its first day; any other whole number is so many seconds."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -20,11 +20,19 @@ MICROSECONDS = {"": SECOND, "m": 60 * SECOND, "h": 3600 * SECOND, "d": DAY, "w":
 MONTHS = {"mo": 1, "y": 12}
 # Before and after every real time, with room to add a span.
 ALWAYS, NEVER = -(2**62), 2**62
-YEARS = 1000, 2999
 MAX_STEP = 10**11
 MAX_SPAN = 365_000 * DAY
+# The kinds of whole number, each with SQL for whether a number is one, and for its microseconds.
+WHOLE: dict[Grain, tuple[str, str]] = {
+    "year": ("{0} BETWEEN 1000 AND 2999", "epoch_us(make_date({0}, 1, 1))"),
+    "month": (
+        "{0} BETWEEN 190001 AND 219912 AND {0} % 100 BETWEEN 1 AND 12",
+        "epoch_us(make_date({0} // 100, {0} % 100, 1))",
+    ),
+    "step": (f"abs({{0}}) <= {MAX_STEP}", f"{{0}} * {SECOND}"),
+}
 # From the coarsest, with the span that one of their values covers.
-COVERS = {"year": "1y", "day": "1d", "instant": None}
+COVERS = {"year": "1y", "month": "1mo", "day": "1d", "instant": None}
 
 
 @dataclass(frozen=True)
@@ -44,7 +52,7 @@ class Span:
         return self.count * (MICROSECONDS.get(self.unit) or round(MONTHS[self.unit] * 30.436875 * DAY))
 
     def after(self, times: np.ndarray, factor: int | np.ndarray = 1) -> np.ndarray:
-        """A month after the 31st is the next month's last day."""
+        """A month after a month's last day is the next one's last, so that such windows leave no day between them."""
         is_real = np.abs(times) < NEVER
         if self.unit in MICROSECONDS:
             return np.where(is_real, times + factor * self.length, times)
@@ -53,6 +61,7 @@ class Span:
         days, of_day = np.divmod(real - _start_of(months), DAY)
         later = months + factor * self.count * MONTHS[self.unit]
         last_day = _start_of(later + 1) - DAY
+        days = np.where(_start_of(months) + (days + 1) * DAY == _start_of(months + 1), 31, days)
         return np.where(is_real, np.minimum(_start_of(later) + days * DAY, last_day) + of_day, times)
 
     def before(self, times: np.ndarray, factor: int | np.ndarray = 1) -> np.ndarray:
@@ -74,7 +83,7 @@ class Clock:
         count, unit = parse_span(text) or (0, "")
         if not unit and self.grain in ("day", "instant"):
             raise InputError(f"The span {quoted(text)} has no unit. {SPELLING}")
-        span = Span(count, unit or ("y" if self.grain == "year" else ""))
+        span = Span(count, unit or {"year": "y", "month": "mo"}.get(self.grain, ""))
         if span.length > MAX_SPAN:
             raise InputError(f"The span {quoted(text)} is over a thousand years. Shorten it.")
         return span
@@ -84,11 +93,12 @@ class Clock:
         try:
             if self.grain == "step":
                 return int(np.clip(int(text), -MAX_STEP, MAX_STEP)) * SECOND
-            moment = datetime(int(text), 1, 1) if len(text) == 4 else datetime.fromisoformat(text)
-        except ValueError as error:
+            is_period = text.isdecimal() and len(text) in (4, 6)
+            moment = datetime(int(text[:4]), int(text[4:] or 1), 1) if is_period else datetime.fromisoformat(text)
+            in_utc = moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+        except (ValueError, OverflowError) as error:
             form = "a whole number" if self.grain == "step" else "2024-01-31 or 2024-01-31T14:00"
             raise InputError(f"{place}: {quoted(text)} is not a time. Write it as {form}.") from error
-        in_utc = moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
         return int(np.datetime64(in_utc, "us").astype(np.int64))
 
     def column(self, times: np.ndarray) -> pa.Array:
@@ -97,6 +107,10 @@ class Clock:
         moments = times.astype("M8[us]")
         if (times % DAY).any():
             return pa.array(moments if (times % SECOND).any() else moments.astype("M8[s]"))
+        months = moments.astype("M8[M]")
+        if self.grain == "month" and (months == moments).all():
+            year, month = np.divmod(months.astype(np.int64), 12)
+            return pa.array(100 * (year + 1970) + month + 1)
         years = moments.astype("M8[Y]")
         is_year = self.grain == "year" and (years == moments).all()
         return pa.array(years.astype(np.int64) + 1970 if is_year else moments.astype("M8[D]"))
@@ -107,26 +121,27 @@ class Clock:
 
 def grain_of(cells: Cells) -> Grain:
     if not date_readings(cells) and not cells.any(f"{_whole(cells)} IS NULL AND {is_present(cells)}"):
-        return "step" if cells.any(f"{_whole(cells)} NOT BETWEEN {YEARS[0]} AND {YEARS[1]}") else "year"
+        return next(grain for grain in WHOLE if grain == "step" or not cells.any(f"NOT {_fits(cells, grain)}"))
     return "instant" if cells.any(f"{parse_date(cells)}::TIME <> TIME '00:00'") else "day"
 
 
 def time_sql(cells: Cells, grain: Grain) -> str:
     """Microseconds, or NULL."""
-    if grain in ("day", "instant"):
+    if grain not in WHOLE:
         return f"epoch_us({parse_date(cells)})"
-    low, high = YEARS if grain == "year" else (-MAX_STEP, MAX_STEP)
-    is_odd = f"NOT coalesce({_whole(cells)} BETWEEN {low} AND {high}, false) AND {is_present(cells)}"
-    cells.refuse(
-        is_odd, f"is not a time: these are whole numbers from {low} to {high}. Mend it, or convert it in 'sql'."
-    )
-    return f"epoch_us(make_date({_whole(cells)}, 1, 1))" if grain == "year" else f"{_whole(cells)} * {SECOND}"
+    is_odd = f"NOT coalesce({_fits(cells, grain)}, false) AND {is_present(cells)}"
+    cells.refuse(is_odd, f"is not a {grain} as the other rows have them. Mend it, or convert the column in 'sql'.")
+    return WHOLE[grain][1].format(_whole(cells))
 
 
 def covered_span(grain: Grain, of_cutoffs: Grain) -> str | None:
     """How long a time that is coarser than the cut-offs is held back: a row of that day may be from its last minute."""
     order = list(COVERS)
     return COVERS[grain] if grain in order and order.index(grain) < order.index(of_cutoffs) else None
+
+
+def _fits(cells: Cells, grain: Grain) -> str:
+    return f"({WHOLE[grain][0].format(_whole(cells))})"
 
 
 def _whole(cells: Cells) -> str:

@@ -22,7 +22,7 @@ Values: TypeAlias = np.ndarray | pa.Array
 
 
 @dataclass(frozen=True)
-class Moments:
+class RowsAt:
     """Rows of the task's table, each at a cut-off."""
 
     rows: np.ndarray
@@ -31,12 +31,12 @@ class Moments:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, chosen: np.ndarray) -> "Moments":
-        return Moments(self.rows[chosen], self.cutoffs[chosen])
+    def take(self, chosen: np.ndarray) -> "RowsAt":
+        return RowsAt(self.rows[chosen], self.cutoffs[chosen])
 
 
 def compute(
-    features: Sequence[PastFeature], timeline: Timeline, examples: Moments
+    features: Sequence[PastFeature], timeline: Timeline, examples: RowsAt
 ) -> Iterator[tuple[PastFeature, Values]]:
     """Path by path and term by term, so that few running totals are in memory at once."""
     by_path = defaultdict[MetaPath, dict[Term, list[PastFeature]]](dict)
@@ -70,7 +70,7 @@ def term_times(timeline: Timeline, path: MetaPath, term: Term, times: np.ndarray
     if term.via:
         known = timeline.visible(table, visibility.column_of(term.via))
         table, rows = term.via.sender, timeline.parents(term.via)
-        exists = timeline.exists(table, rows, held_back=True)
+        exists = timeline.exists(table, rows)
         times = np.maximum.reduce(
             [times, known, timeline.limits(exists) if visibility.is_part_of_example(path) else exists]
         )
@@ -182,7 +182,7 @@ class _Totals:
             return np.ones(len(self.rows))
         if term.kind == "date":
             dates = taken(timeline.times(self.table, term.column), self.rows, NEVER)
-            since = dates - timeline.exists(self.table, self.rows)
+            since = dates - taken(timeline.row_times(self.table), self.rows, NEVER)
             return np.where(dates < NEVER, since / timeline.clock.unit, np.nan)
         if term.kind in ("number", "product"):
             return np.prod([taken(timeline.numbers(self.table, name), self.rows, np.nan) for name in term.columns], 0)

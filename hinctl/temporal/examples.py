@@ -10,7 +10,7 @@ from hinctl.data.store import PARTS
 from hinctl.errors import InputError, quoted
 from hinctl.progress import log
 from hinctl.temporal.clock import DAY, NEVER, Span
-from hinctl.temporal.compute import Moments
+from hinctl.temporal.compute import RowsAt
 from hinctl.temporal.forecast import Forecast
 from hinctl.temporal.periods import forecast_cutoffs, given_starts, starts_for_forecast, starts_for_rows
 from hinctl.temporal.timeline import Timeline, taken_cells
@@ -25,7 +25,7 @@ MIN_DAYS = 200
 
 @dataclass(frozen=True)
 class Labelled:
-    moments: Moments
+    rows_at: RowsAt
     # The label's name, and the split's settings, in the table of examples. Its columns for both.
     label: str
     split: dict[str, object]
@@ -44,9 +44,11 @@ def forecast_examples(forecast: Forecast) -> Labelled:
     starts = given_starts(task, clock) or starts_for_forecast(horizon, forecast.span, clock)
     every = clock.span(task.every) if task.every else horizon
     cutoffs = forecast_cutoffs(horizon, every, forecast.span, starts, clock)
-    parts: dict[str | None, tuple[Moments, pa.Array]] = {
-        part: _with_labels(forecast, cutoffs[part]) for part in cutoffs
-    }
+    parts: dict[str | None, tuple[RowsAt, pa.Array]] = {part: _with_labels(forecast, cutoffs[part]) for part in cutoffs}
+    for part in PARTS:
+        if not len(parts[part][0]) and part != "test":
+            remedy = "Check 'label' and 'active', or move 'task.split.time'."
+            raise InputError(f"There is no {part} example: no entity is active then, or every label is NULL. {remedy}")
     further, labels = _with_labels(forecast, _further(cutoffs["train"], every, len(parts["train"][0]), forecast))
     parts[None] = further, pa.nulls(len(further), labels.type)
     rows, times = (np.concatenate([getattr(part, name) for part, _ in parts.values()]) for name in ("rows", "cutoffs"))
@@ -57,14 +59,14 @@ def forecast_examples(forecast: Forecast) -> Labelled:
         GROUP: forecast.timeline.keys(forecast.entity).take(rows),
     }
     kind = task.kind or ("regress" if pa.types.is_floating(labels.type) else "classify")
+    if kind == "regress" and not pa.types.is_floating(labels.type):
+        raise InputError(f"task.kind is regress, but {quoted(forecast.expression.text)} is no number. Remove it.")
     unlabelled = 1 - len(parts["train"][0]) / max(1, len(forecast.examples(cutoffs["train"])))
     split = {"column": PART, "group": GROUP, "unseen": 1}
-    return Labelled(
-        Moments(rows, times), forecast.title, split, columns, True, starts, horizon.length, kind, unlabelled
-    )
+    return Labelled(RowsAt(rows, times), forecast.title, split, columns, True, starts, horizon.length, kind, unlabelled)
 
 
-def _with_labels(forecast: Forecast, cutoffs: np.ndarray) -> tuple[Moments, pa.Array]:
+def _with_labels(forecast: Forecast, cutoffs: np.ndarray) -> tuple[RowsAt, pa.Array]:
     examples = forecast.examples(cutoffs)
     labels = forecast.labels(examples)
     return examples.take(labels.is_valid().to_numpy(False)), labels.drop_null()
@@ -77,7 +79,7 @@ def _further(cutoffs: np.ndarray, every: Span, examples: int, forecast: Forecast
     unit = clock.unit if every.length > clock.unit or clock.grain != "instant" else 1
     shifts = np.arange(1, count + 1) * every.length // (count + 1) // unit * unit
     further = np.unique(cutoffs[:-1, None] + shifts[shifts > 0])
-    return further[:0] if clock.grain == "year" else further
+    return further[:0] if clock.grain in ("year", "month") else further
 
 
 def row_examples(timeline: Timeline) -> Labelled:
@@ -97,7 +99,7 @@ def row_examples(timeline: Timeline) -> Labelled:
             "%s: rows that are there at no cut-off, and so are no examples: %s.", table, f"{np.sum(~is_example):,}"
         )
     rows = np.flatnonzero(is_example)
-    moments = Moments(rows, cutoffs[rows])
+    moments = RowsAt(rows, cutoffs[rows])
     columns = {label: timeline.select(table, staged[label].sql).take(rows)}
     if task.has_one_cutoff or "random" in task.split.model_fields_set:
         split = task.split.model_dump(exclude_defaults=True)
@@ -108,7 +110,7 @@ def row_examples(timeline: Timeline) -> Labelled:
     return _split_by_time(timeline, moments, label, columns[label])
 
 
-def _split_by_time(timeline: Timeline, moments: Moments, label: str, labels: pa.Array) -> Labelled:
+def _split_by_time(timeline: Timeline, moments: RowsAt, label: str, labels: pa.Array) -> Labelled:
     task = timeline.schema.task
     staged = timeline.tables[timeline.schema.subject]
     cutoffs = moments.cutoffs
@@ -128,7 +130,10 @@ def _split_by_time(timeline: Timeline, moments: Moments, label: str, labels: pa.
         starts = given_starts(task, timeline.clock) or starts_for_rows(cutoffs[labels.is_valid().to_numpy(False)])
         parts = np.searchsorted(starts, cutoffs, "right")
     if starts:
-        parts[(parts == TRAIN) & (known > starts[0])] = -1
+        is_late = (parts == TRAIN) & (known > starts[0])
+        if is_late.any() and is_late.sum() == np.sum(parts == TRAIN):
+            raise InputError("task.known: no training label is known before validation begins. Check it, or the split.")
+        parts[is_late] = -1
     parts[labels.is_null().to_numpy(False)] = -1
     is_training = parts == TRAIN
     # A row with no label is still taught to a student, unless it is later than training.

@@ -8,12 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hinctl.data.expressions import Expression, Reference
-from hinctl.data.loading import typed, users_sql
+from hinctl.data.expressions import Expression, Reference, check_label_type
+from hinctl.data.loading import typed_for_label, users_sql
 from hinctl.errors import InputError, listed, quoted, suggestion
 from hinctl.graph.metapaths import MetaPath
+from hinctl.progress import log
 from hinctl.temporal.clock import ALWAYS, NEVER
-from hinctl.temporal.compute import Moments
+from hinctl.temporal.compute import RowsAt
 from hinctl.temporal.features import PastFeature, Term, Window
 from hinctl.temporal.periods import data_span
 from hinctl.temporal.stream import Stream
@@ -25,7 +26,7 @@ MAX_EXAMPLES = 20_000_000
 ROWS_AT_ONCE = 4_000_000
 # Earlier labels are averaged over so many horizons, and of classes only the first few are read.
 EARLIER = (1, 3, 12)
-MAX_CLASSES = 4
+EARLIER_CLASSES = 4
 
 
 def path_to_entity(visibility: Visibility) -> MetaPath:
@@ -85,7 +86,7 @@ class Forecast:
     def span(self) -> tuple[int, int]:
         """The first and last real time in `over`."""
         if not len(self.stream.rows):
-            raise InputError(f"No row of {quoted(self.over)} has both a time and a {self.entity}. Check its columns.")
+            raise InputError(f"No row of {quoted(self.over)} has both a time and a {self.entity}. Give its history.")
         return data_span(self.timeline.row_times(self.over))
 
     @cached_property
@@ -95,14 +96,20 @@ class Forecast:
         schema = timeline.schema
         rows = np.arange(len(timeline.keys(self.entity)))
         if schema.tables[self.entity].time:
-            return timeline.exists(self.entity, rows, held_back=True)
+            return timeline.exists(self.entity, rows)
         born = np.full(len(rows), NEVER)
         references = timeline.visibility.dated_references(self.entity)
         for stream in (self.stream, *(Stream(*timeline.events(path)) for path in references)):
             np.minimum.at(born, stream.owners, stream.times)
         return born
 
-    def examples(self, cutoffs: np.ndarray) -> Moments:
+    def report_strays(self) -> None:
+        times = self.timeline.row_times(self.over)
+        if count := np.sum((times > self.span[1]) & (times < NEVER)):
+            note = "%s is taken to end at %s. Later rows, which a long silence sets apart as plans or sentinels: %s."
+            log.warning(note, self.over, self.timeline.clock.text(self.span[1]), f"{count:,}")
+
+    def examples(self, cutoffs: np.ndarray) -> RowsAt:
         """The entities that exist, and are active, at each cut-off."""
         parts = []
         count = 0
@@ -116,9 +123,9 @@ class Forecast:
             if (count := count + len(rows)) > MAX_EXAMPLES:
                 remedy = "Lengthen 'task.every', or set 'task.active'."
                 raise InputError(f"This forecast has over {MAX_EXAMPLES:,} examples. {remedy}")
-        return Moments(np.concatenate([np.zeros(0, np.int64), *parts]), np.repeat(cutoffs, list(map(len, parts))))
+        return RowsAt(np.concatenate([np.zeros(0, np.int64), *parts]), np.repeat(cutoffs, list(map(len, parts))))
 
-    def labels(self, examples: Moments) -> pa.Array:
+    def labels(self, examples: RowsAt) -> pa.Array:
         """Text or numbers. NULL makes no example."""
         return self._over(examples.rows, examples.cutoffs, self.horizon.after(examples.cutoffs))
 
@@ -139,7 +146,7 @@ class Forecast:
                 staged.has(name) and not is_fixed and (not listed_as or visibility.waits(path.end, listed_as[0]))
             ):
                 return []
-        values = classes[1:] if len(classes) == 2 else classes[:MAX_CLASSES] or [""]
+        values = classes[1:] if len(classes) == 2 else classes[:EARLIER_CLASSES] or [""]
         windows = [Window("last", str(count)) for count in EARLIER]
         return [
             PastFeature(MetaPath(self.entity), "mean", Term("label", other=value), window)
@@ -147,9 +154,7 @@ class Forecast:
             for window in windows
         ]
 
-    def earlier_labels(
-        self, features: list[PastFeature], examples: Moments
-    ) -> Iterator[tuple[PastFeature, np.ndarray]]:
+    def earlier_labels(self, features: list[PastFeature], examples: RowsAt) -> Iterator[tuple[PastFeature, np.ndarray]]:
         """Over the windows that end at the cut-off, and at whole horizons before it, since the entity exists."""
         if not features:
             return
@@ -189,6 +194,9 @@ class Forecast:
         )
         label = self.expression.over({reference: f"v{place}" for place, reference in enumerate(self._columns)})
         with users_sql(self.over, "label"):
+            if workspace.value(f"SELECT count(*) FROM (SELECT {label} FROM windows WHERE false)") != 1:
+                remedy = "Use count, sum, max, avg or the like, as in max(total) > 5."
+                raise InputError(f"The label {quoted(self.expression.text)} is not an aggregate. {remedy}")
             found = f'SELECT "#window" AS place, {label} AS label FROM windows GROUP BY "#window"'
             dtype = workspace.rows(f"DESCRIBE {found}")[1][1]
             of_none = f"(SELECT first(label) FROM (SELECT {label} AS label FROM windows WHERE false))"
@@ -207,11 +215,12 @@ class Forecast:
             for step in path.steps:
                 rows = taken(timeline.parents(step), rows, -1)
             cells = timeline.tables[path.end][reference[-1]]
-            columns[reference] = taken_cells(timeline.select(path.end, typed(cells)), rows)
+            columns[reference] = taken_cells(timeline.select(path.end, typed_for_label(cells)), rows)
         return columns
 
 
 def label_type(dtype: str, expression: Expression) -> str:
+    check_label_type(dtype, expression)
     if dtype.endswith(("]", ")")) and not dtype.startswith(("DECIMAL", "ENUM")):
         raise InputError(f"The label {quoted(expression.text)} is a list or a record. Give one value for each window.")
     return "DOUBLE" if re.search(r"INT$|DOUBLE|FLOAT|DECIMAL|INTEGER", dtype) else "VARCHAR"

@@ -17,7 +17,7 @@ from hinctl.errors import InputError, quoted
 from hinctl.progress import log
 from hinctl.schema.models import Schema
 from hinctl.temporal.clock import NEVER
-from hinctl.temporal.compute import Moments
+from hinctl.temporal.compute import RowsAt
 from hinctl.temporal.features import PastFeature, from_json
 from hinctl.temporal.forecast import Forecast, path_to_entity
 from hinctl.temporal.periods import data_span
@@ -92,7 +92,10 @@ def _staged(given: NewTables, timing: Timing, name: str) -> Staged:
     staged.table = table.model_copy(update={"source": staged.table.source})
     staged.trained_spellings |= timing.spellings.get(name, {})
     check_key(staged)
-    if is_scored and timing.label_sources and all(map(staged.has, timing.label_sources)):
+    if is_scored and any(feature.term.column == schema.target[1] for feature in from_json(timing.features)):
+        if missing := [column for column in timing.label_sources if not staged.has(column)]:
+            remedy = "Earlier labels are made from it: add it, and leave it empty where it is not known."
+            raise InputError(f"{staged.source.label} has no column {quoted(missing[0])}. {remedy}")
         derive_label(staged, schema.target[1], schema.task.predict or "")
     return staged
 
@@ -107,7 +110,7 @@ def _filter_history(timeline: Timeline, columns: dict[str, Source]) -> None:
         timeline.in_history[staged.name] = np.isin(np.arange(staged.count), ids)
 
 
-def _examples(timeline: Timeline, forecast: Forecast | None, at: str | None) -> Moments:
+def _examples(timeline: Timeline, forecast: Forecast | None, at: str | None) -> RowsAt:
     schema = timeline.schema
     staged = timeline.tables[schema.subject]
     rows = np.arange(staged.count)
@@ -116,17 +119,25 @@ def _examples(timeline: Timeline, forecast: Forecast | None, at: str | None) -> 
         if len(missing := np.flatnonzero(cutoffs == NEVER)):
             cells = staged[schema.task.at or schema.time_of(staged.name) or ""]
             raise cells.error(f"data row {missing[0] + 1} has no time to be scored at. Fill it in, or remove the row.")
-        return Moments(rows, cutoffs)
+        return RowsAt(rows, cutoffs)
+    clock = timeline.clock
     end = forecast.span[1] if forecast else _end_of_data(timeline)
-    if at is None and end is None:
+    cutoff = end if at is None else clock.moment(at, "--at")
+    if cutoff is None:
         raise InputError("These tables have no time to tell their end by. Give the cut-off with --at.")
-    cutoff = end or 0 if at is None else timeline.clock.moment(at, "--at")
-    if forecast and cutoff > forecast.horizon.after(np.array(end)):
-        log.warning(
-            "The data ends at %s, long before --at, so everyone seems to have been idle since.",
-            timeline.clock.text(forecast.span[1]),
-        )
-    return forecast.examples(np.array([cutoff])) if forecast else Moments(rows, np.full(len(rows), cutoff))
+    log.info("The cut-off is %s.", clock.text(cutoff))
+    if not forecast:
+        is_later = (timeline.row_times(staged.name) > cutoff) & (at is not None)
+        examples = RowsAt(rows, np.full(len(rows), cutoff)).take(~is_later)
+    else:
+        forecast.report_strays()
+        if cutoff > forecast.horizon.after(np.array(end)):
+            note = "The data ends at %s, long before --at, so everyone seems to have been idle since."
+            log.warning(note, clock.text(forecast.span[1]))
+        examples = forecast.examples(np.array([cutoff]))
+    if not len(examples):
+        log.warning("No row of %s exists, and is active, at the cut-off.", staged.name)
+    return examples
 
 
 def _end_of_data(timeline: Timeline) -> int | None:
@@ -134,7 +145,7 @@ def _end_of_data(timeline: Timeline) -> int | None:
     return max((data_span(times)[1] for times in timed if (times < NEVER).any()), default=None)
 
 
-def _keys(timeline: Timeline, examples: Moments) -> pa.Table:
+def _keys(timeline: Timeline, examples: RowsAt) -> pa.Table:
     staged = timeline.tables[timeline.schema.subject]
     key = staged.table.key
     if (examples.rows >= staged.count).any():
@@ -150,7 +161,7 @@ def _keys(timeline: Timeline, examples: Moments) -> pa.Table:
     return pa.table(columns | {"cutoff": timeline.clock.column(examples.cutoffs)})
 
 
-def _short_histories(timeline: Timeline, timing: Timing, examples: Moments) -> list[dict[str, str]]:
+def _short_histories(timeline: Timeline, timing: Timing, examples: RowsAt) -> list[dict[str, str]]:
     warnings = []
     read = {feature.path.end for feature in from_json(timing.features) if feature.path.steps}
     for name, trained in timing.first_times.items():

@@ -8,7 +8,7 @@ from hinctl.data.keys import joined
 from hinctl.data.sql import identifier, literal
 from hinctl.data.timing import Timing
 from hinctl.graph.metapaths import MetaPath, Step
-from hinctl.temporal.clock import MONTHS, SECOND, Clock, Span, covered_span
+from hinctl.temporal.clock import MONTHS, SECOND, Clock, covered_span
 from hinctl.temporal.features import LATEST_KEYS, PastFeature, Term, Window
 from hinctl.temporal.forecast import DEFAULT_LABEL, label_columns, path_to_entity
 from hinctl.temporal.new_examples import inputs_of
@@ -69,7 +69,7 @@ class _Rows:
         grain = query.timing.grains[f"{path.end}.{column.casefold()}"]
         time = _as_time(self.cell(path, column), grain)
         span = covered_span(grain, query.clock.grain) if held_back else None
-        return f"coalesce({time}{f' + {query.interval(span)}' if span else ''}, {NEVER})"
+        return f"coalesce({query.shifted(time, span) if span else time}, {NEVER})"
 
     def exists(self, path: MetaPath, held_back: bool = False) -> str:
         visibility = self.query.visibility
@@ -90,7 +90,7 @@ class _Rows:
             if wait.kind == "column":
                 times.append(self.time(path, wait.text, held_back=True))
             elif wait.kind == "delay":
-                times.append(f"{self.exists(path, held_back=True)} + {self.query.interval(wait.text)}")
+                times.append(self.query.shifted(self.exists(path, held_back=True), wait.text))
             else:
                 times.append(NEVER if wait.kind == "never" else self.cutoff(path))
         return times
@@ -163,7 +163,7 @@ class _Query:
         )
         columns = ",\n    ".join(['"#key"', '"#cutoff"', *map(identifier, self.columns)])
         joins = "".join(f' JOIN {identifier(name)} USING ("#row")' for name in named)
-        example = {"year": "2024", "step": "100"}.get(self.timing.grain, "TIMESTAMP '2024-01-31'")
+        example = {"year": "2024", "month": "202401", "step": "100"}.get(self.timing.grain, "TIMESTAMP '2024-01-31'")
         heading = HEADING.format(cutoff=CUTOFF.format(example=example) if self.has_one_cutoff else "")
         return f'{heading}WITH {parts}\nSELECT {columns}\nFROM "#examples"{joins}\nORDER BY "#row";\n'
 
@@ -193,8 +193,13 @@ class _Query:
             )
         return identifier(f"#{name}")
 
-    def interval(self, text: str) -> str:
-        return _interval(self.clock.span(text))
+    def shifted(self, time: str, text: str, factor: object = 1) -> str:
+        """As `Span.after` does it."""
+        span = self.clock.span(text)
+        if span.unit not in MONTHS:
+            return f"({time} + to_seconds({span.length // SECOND} * ({factor})))"
+        later = f"({time} + to_months({span.count * MONTHS[span.unit]} * ({factor})))"
+        return f"(CASE WHEN {time}::DATE = last_day({time}) THEN last_day({later}) + {time}::TIME ELSE {later} END)"
 
     def _anchor(self, up: MetaPath) -> str:
         if not up.steps:
@@ -208,7 +213,7 @@ class _Query:
         there = []
         for level, step in enumerate(up.steps):
             known += own.waits(up.head(level), self.visibility.column_of(step))
-            there.append(own.exists(up.head(level + 1)))
+            there.append(own.exists(up.head(level + 1), held_back=True))
         tests = [
             *(f"{time} {self.sees} {self.cutoff}" for time in known),
             *(f"{time} <= {self.cutoff}" for time in there if time != ALWAYS),
@@ -250,7 +255,7 @@ class _Query:
         exists = f"{self._born()} <= {self.cutoff}"
         if not (active := self.schema.task.active):
             return exists
-        since = ALWAYS if active == "all" else f"{self.cutoff} - {self.interval(active)}"
+        since = ALWAYS if active == "all" else self.shifted(self.cutoff, active, -1)
         rows = self._stream(path_to_entity(self.visibility).backwards())
         return f'{exists} AND t0."#key" IN (SELECT owner FROM {rows} WHERE time > {since} AND time <= {self.cutoff})'
 
@@ -335,7 +340,7 @@ class _Query:
     def _within(self, window: Window, spans: int = 1) -> str:
         if window.kind == "last":
             return f"place <= {window.size}"
-        return f"time > cutoff - {_interval(self.clock.span(window.size).times(spans))}"
+        return f"time > {self.shifted('cutoff', window.size, -spans)}"
 
     def _earlier_labels(self, features: dict[str, PastFeature]) -> str:
         task = self.schema.task
@@ -347,16 +352,16 @@ class _Query:
         values = {"owner": owner, "time": _latest(times)} | {
             slots[one]: rows.cell(path, one[-1]) for one, path in paths.items()
         }
-        horizon = self.interval(task.horizon or "")
+        start, end = (self.shifted('"#cutoff"', task.horizon or "", factor) for factor in ("-lag - 1", "-lag"))
         means = {}
         for name, feature in features.items():
             value = f"({_text('label')} = {literal(feature.term.other)})::INT" if feature.term.other else "label"
             means[name] = f'avg({value}) FILTER (lag < {feature.window.size} AND "#born" <= start)'
         count = max(int(feature.window.size) for feature in features.values())
         return f"""SELECT "#row", {_listed(means)}
-    FROM (SELECT *, "#cutoff" - (lag + 1) * {horizon} AS start FROM "#examples", range({count}) lags(lag)),
+    FROM (SELECT *, {start} AS start FROM "#examples", range({count}) lags(lag)),
     LATERAL (SELECT {expression.over(slots)} AS label FROM (SELECT {_listed(values)}
-    {rows.sql}) WHERE owner = "#key" AND time > start AND time <= "#cutoff" - lag * {horizon})
+    {rows.sql}) WHERE owner = "#key" AND time > start AND time <= {end})
     GROUP BY "#row\""""
 
 
@@ -376,17 +381,11 @@ def _number(value: str) -> str:
 
 
 def _as_time(value: str, grain: str) -> str:
+    if grain == "month":
+        return f"make_date({value}::BIGINT // 100, {value}::BIGINT % 100, 1)::TIMESTAMP"
     if grain == "year":
         return f"make_date({value}::BIGINT, 1, 1)::TIMESTAMP"
     return f"make_timestamp({value}::BIGINT * {SECOND})" if grain == "step" else f"{value}::TIMESTAMP"
-
-
-def _interval(span: Span) -> str:
-    return (
-        f"to_months({span.count * MONTHS[span.unit]})"
-        if span.unit in MONTHS
-        else f"to_seconds({span.length // SECOND})"
-    )
 
 
 def _latest(times: list[str]) -> str:

@@ -12,7 +12,7 @@ from hinctl.data.timing import CUTOFF, KEY
 from hinctl.graph.metapaths import MetaPath
 from hinctl.schema.models import Reading
 from hinctl.temporal.clock import DAY, NEVER
-from hinctl.temporal.compute import Moments, Values, compute
+from hinctl.temporal.compute import RowsAt, Values, compute
 from hinctl.temporal.features import PastFeature
 from hinctl.temporal.forecast import Forecast
 from hinctl.temporal.timeline import Timeline, taken, taken_cells
@@ -66,10 +66,26 @@ def readings_of(source: Source, visibility: Visibility) -> list[Reading]:
         return list(source.readings)
     if isinstance(source, Calendar):
         return [CATEGORY]
-    # No past can give a label away, however well it foretells it.
     if source.aggregate == "latest":
         return [Reading(type="set", entity=True, trusted=True)]
-    return [Reading.model_validate({"type": "number", "as": source.block(visibility), "trusted": True})]
+    return [
+        Reading.model_validate(
+            {"type": "number", "as": source.block(visibility), "trusted": not may_leak(source, visibility)}
+        )
+    ]
+
+
+def may_leak(feature: PastFeature, visibility: Visibility) -> bool:
+    """No past can give a label away, however well it foretells it. A column of the example's own parts can."""
+    term = feature.term
+    if (
+        visibility.schema.task.forecast
+        or term.via
+        or not term.column
+        or not visibility.is_part_of_example(feature.path)
+    ):
+        return False
+    return not visibility.reading(feature.path.end, term.column).trusted
 
 
 def useful_calendar(timeline: Timeline, cutoffs: np.ndarray) -> list[str]:
@@ -83,7 +99,7 @@ def useful_calendar(timeline: Timeline, cutoffs: np.ndarray) -> list[str]:
 
 
 def table_of(
-    timeline: Timeline, forecast: Forecast | None, examples: Moments, columns: dict[str, Source]
+    timeline: Timeline, forecast: Forecast | None, examples: RowsAt, columns: dict[str, Source]
 ) -> dict[str, pa.Array]:
     cutoffs = pa.array(examples.cutoffs.astype("M8[us]")).cast(pa.string())
     table = {CUTOFF: cutoffs, KEY: timeline.keys(timeline.schema.subject).take(examples.rows)}
@@ -100,7 +116,7 @@ def table_of(
 
 
 def feature_values(
-    features: list[PastFeature], timeline: Timeline, forecast: Forecast | None, examples: Moments
+    features: list[PastFeature], timeline: Timeline, forecast: Forecast | None, examples: RowsAt
 ) -> Iterator[tuple[PastFeature, Values]]:
     yield from compute([feature for feature in features if feature.term.kind != "label"], timeline, examples)
     if forecast:
@@ -134,13 +150,15 @@ def _as_input(readings: list[Reading], is_of_parent: bool) -> Iterator[Reading]:
     if given.ref:
         yield IDENTITY.model_copy(update={"trusted": given.trusted})
     elif is_date(given) or is_number(given):
-        yield NUMBER.model_copy(update={"bins": given.bins, "trusted": given.trusted})
+        # A date that is hidden until it has passed tells only of the past.
+        is_trusted = given.trusted or (is_date(given) and not given.known)
+        yield NUMBER.model_copy(update={"bins": given.bins, "trusted": is_trusted})
     else:
         for reading in (reading for reading in readings if not reading.ref):
             yield reading.model_copy(update={"known": None, **({"node_type": None} if is_of_parent else {})})
 
 
-def _cell_values(timeline: Timeline, cell: Cell, examples: Moments) -> pa.Array:
+def _cell_values(timeline: Timeline, cell: Cell, examples: RowsAt) -> pa.Array:
     table, column = cell.path.end, cell.column
     rows = timeline.climbed(cell.path, examples.rows, examples.cutoffs)
     if column is None:

@@ -86,11 +86,11 @@ class Timeline:
             return taken(self.row_times(step.sender, held_back), self.parents(step), NEVER)
         return self._held_back(table, column) if held_back else self.times(table, column)
 
-    def exists(self, table: str, rows: np.ndarray, held_back: bool = False) -> np.ndarray:
-        """From when these rows do. A missing parent has no time, so it exists only if its table has none."""
+    def exists(self, table: str, rows: np.ndarray) -> np.ndarray:
+        """From when these rows surely do. A missing parent has no time, so it exists only if its table has none."""
         if table not in self.schema.tables or not self.schema.time_of(table):
             return np.where(rows >= 0, ALWAYS, NEVER)
-        return taken(self.row_times(table, held_back), rows, NEVER)
+        return taken(self.row_times(table, held_back=True), rows, NEVER)
 
     def visible(self, table: str, column: str) -> np.ndarray:
         """From when each cell can be seen, if its row can."""
@@ -125,7 +125,7 @@ class Timeline:
         for step in down.backwards().steps:
             table = step.receiver
             known = taken(self.visible(table, self.visibility.column_of(step)), rows, NEVER)
-            times = np.maximum.reduce([times, known, self.exists(table, rows, held_back=True)])
+            times = np.maximum.reduce([times, known, self.exists(table, rows)])
             if table in self.in_history:
                 times[~taken(self.in_history[table], rows, False)] = NEVER
             rows = taken(self.parents(step), rows, -1)
@@ -162,7 +162,7 @@ class Timeline:
             return self.grain(*self.time_column(task.over or self.schema.subject))
         grains = {self.grain(*self.time_column(name)) for name in self.tables if self.schema.time_of(name)}
         if task.at.lstrip("-").isdecimal():
-            return "step" if "step" in grains or len(task.at) != 4 else "year"
+            return "step" if "step" in grains else "year" if len(task.at) == 4 else "month"
         return "instant" if Clock("day").moment(task.at, "task.at") % DAY else "day"
 
     def _held_back(self, table: str, column: str) -> np.ndarray:

@@ -7,7 +7,7 @@ from tests.support import write_tables
 
 START = pd.Timestamp("2024-01-01")
 DAYS = 240
-VALID, TEST = "2024-06-01", "2024-07-15"
+VALID, TEST = "2024-05-31", "2024-07-15"
 TABLES = """
 tables:
   shop: {key: id, columns: {size: number}}
@@ -32,7 +32,7 @@ tables:
     columns: {sale_id: {ref: sale, dangling: drop}, product_id: {ref: product, dangling: drop}, quantity: number}
 """
 TASKS = {
-    "forecast": "{forecast: customer, over: sale, horizon: 14d, label: count(*) = 0, active: 60d, %s}",
+    "forecast": "{forecast: customer, over: sale, horizon: 1mo, label: count(*) = 0, active: 60d, %s}",
     "rows": "{predict: sale.returned, known: 5d, %s}",
 }
 

@@ -11,7 +11,7 @@ from hinctl.errors import InputError
 from hinctl.schema.models import read_schema
 from hinctl.temporal.candidates import paths_of
 from hinctl.temporal.clock import DAY, Clock, Span
-from hinctl.temporal.compute import Moments, compute
+from hinctl.temporal.compute import RowsAt, compute
 from hinctl.temporal.features import PastFeature, Term, Window
 from hinctl.temporal.forecast import Forecast
 from hinctl.temporal.periods import data_span, forecast_cutoffs
@@ -37,7 +37,7 @@ class Shop:
         self.forecast = Forecast(self.timeline)
 
     def at(self, cutoff):
-        return Moments(np.arange(2), np.full(2, self.timeline.clock.moment(cutoff, "")))
+        return RowsAt(np.arange(2), np.full(2, self.timeline.clock.moment(cutoff, "")))
 
     def past(self, cutoff, aggregate="count", table="sale", column=None, span=None):
         """Of A and of B."""
@@ -80,6 +80,13 @@ def test_a_date_among_timestamps_is_seen_once_its_day_is_over(shop):
     found = shop(tables, more="call: {time: day, columns: {user: {ref: user}}}")
     assert found.past("2024-01-05T23:59", table="call") == [0, 0]
     assert found.past("2024-01-06", table="call") == [1, 0]
+
+
+def test_a_parent_with_a_date_alone_waits_likewise(shop):
+    timeline = shop({"sale": sales("2024-01-05 09:00"), "user": "id,day\nA,2024-01-05\n"}, user="time: day").timeline
+    up = timeline.visibility.parents("sale")[1]
+    cutoffs = np.array([moment("2024-01-05T09:00"), moment("2024-01-06")])
+    assert timeline.climbed(up, np.zeros(2, int), cutoffs).tolist() == [-1, 0]
 
 
 def test_offsets_are_taken_to_utc(shop):
@@ -140,7 +147,12 @@ def test_earlier_labels_are_not_read_where_their_cells_come_late(shop):
 
 
 @pytest.mark.parametrize(
-    ("times", "horizon", "cutoff"), [((2001, 2002, 2003, 2005), "2y", "2002"), ((1, 2, 3, 5), "2", "2")]
+    ("times", "horizon", "cutoff"),
+    [
+        ((2001, 2002, 2003, 2005), "2y", "2002"),
+        ((1, 2, 3, 5), "2", "2"),
+        ((202311, 202312, 202401, 202403), "2", "202312"),
+    ],
 )
 def test_years_and_other_whole_numbers_are_times(shop, times, horizon, cutoff):
     found = shop({"sale": sales(*times)}, horizon=horizon)
@@ -173,6 +185,10 @@ def test_a_window_past_the_end_makes_no_cutoff():
         forecast_cutoffs(Span(30, "d"), span, (first, last), (valid, test), Clock("day"))
 
 
-def test_a_month_after_the_31st_is_the_next_months_last_day():
-    later = Span(1, "mo").after(np.array([moment("2024-01-31T10:00")]))
-    assert later.astype("M8[us]").tolist() == [datetime(2024, 2, 29, 10)]
+def test_a_month_after_a_last_day_is_the_next_months_last_day():
+    later = Span(1, "mo").after(np.array([moment("2024-01-31T10:00"), moment("2024-09-30"), moment("2024-09-15")]))
+    assert later.astype("M8[us]").tolist() == [
+        datetime(2024, 2, 29, 10),
+        datetime(2024, 10, 31),
+        datetime(2024, 10, 15),
+    ]

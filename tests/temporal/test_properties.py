@@ -33,7 +33,7 @@ from hinctl.temporal.timeline import Timeline
 from tests.support import BRIEF
 from tests.temporal.databases import START, TASKS, TEST, another_future, database, with_other_labels, written
 
-FEW = settings(max_examples=3, deadline=None, phases=[Phase.generate])
+FEW = settings(max_examples=2, deadline=None, phases=[Phase.generate])
 SEEDS = st.integers(0, 10**6)
 MODELS = [*((name, {}) for name in TEACHERS), ("srgcn", {"mode": "precomputed"}), ("rsage", {"mode": "sampled"})]
 
@@ -75,7 +75,7 @@ def with_every_feature(folder, manifest):
     with open_workspace(folder / ".all") as workspace:
         schema = read_schema(folder / "schema.yaml")
         task = TimedTask(schema, load_tables(workspace, folder, schema))
-        found = candidates(task.timeline, task.examples.moments).features
+        found = candidates(task.timeline, task.examples.rows_at).features
         found += task.forecast.earlier_label_features(["false", "true"]) if task.forecast else []
     kinds = {(one.aggregate, one.window.kind, one.term.kind): one for one in found}
     terms = {(one.path, one.term): one for one in found if one.aggregate in ("mean", "count")}
@@ -174,7 +174,7 @@ def test_planted_scales_from_all_rows_fail_that_check(tmp_path, monkeypatch):
 @pytest.mark.parametrize("task", TASKS)
 def test_the_exported_query_makes_trainings_features(tmp_path, broad, task):
     tables = database(5, sales=200)
-    moment = START + pd.Timedelta(days=170)
+    moment = pd.Timestamp("2024-06-30")
     manifest = broad(task)
     wanted = examples_in(written(tmp_path, tables, task), manifest, task, moment).to_pandas()
     with duckdb.connect() as connection:

@@ -80,7 +80,9 @@ def test_the_exported_query_feeds_the_exported_network(churn, tmp_path):
 
 def test_the_report_and_the_features_name_cutoffs(churn, tmp_path):
     folder, _ = churn
-    hinctl.report(folder, output=tmp_path / "report.html", baselines=False)
+    for name in ("atomic.hin", "teacher.model"):
+        (tmp_path / name).symlink_to(folder / name)
+    hinctl.report(tmp_path, output=tmp_path / "report.html", baselines=False)
     assert "The score at each cut-off" in (tmp_path / "report.html").read_text()
     hinctl.export(folder / "student.model", format="features", hin=folder / "atomic.hin", output=tmp_path / "f.parquet")
     features = pd.read_parquet(tmp_path / "f.parquet")
@@ -178,18 +180,28 @@ def test_init_finds_times_and_marks_what_a_cutoff_would_not_have(tmp_path):
     user["seen"] = posts.groupby("user_id").created.max().reindex(range(60))
     removal = {"post_id": range(0, 600, 7), "reason": draw.choice(["spam", "rude"], 86)}
     tag = {"post_id": np.repeat(range(600), 2), "word": draw.choice(list("abcdef"), 1200), "size": draw.random(1200)}
-    folder = saved(tmp_path, user=user, post=posts, removal=removal, tag=tag)
+    user |= {"joined": dates(-draw.integers(400, size=60)), "status": draw.choice(["active", "gone"], 60)}
+    review = {"user_id": draw.integers(60, size=400), "stars": draw.integers(5, size=400), "words": draw.random(400)}
+    folder = saved(tmp_path, review=review, user=user, post=posts, removal=removal, tag=tag)
     tables = hinctl.init(folder, forecast="user", over="post", horizon="30d")["schema"]["tables"]
     assert {name: table.get("time") for name, table in tables.items()} == {
         "post": "created",
         "tag": "post_id",
-        "user": None,
+        "user": "joined",
     }
     assert tables["post"]["columns"]["expires"] == [{"type": "date", "known": "always"}]
     text = (folder / "schema.yaml").read_text()
     assert re.search(r"\"?n\"?: ignore +# AT EXPORT: it goes with count\(post\)", text)
     assert re.search(r"seen: ignore +# AT EXPORT: it goes with max\(post.created\)", text)
-    assert "# Left out removal" in text
+    assert re.search(r"status: ignore +# AT EXPORT", text)
+    assert "# Left out removal" in text and "# Left out review" in text
+
+
+def test_a_leak_in_an_examples_own_parts_is_refused(tmp_path):
+    tables = database(0)
+    tables["line"]["quantity"] = tables["line"].sale_id.map(tables["sale"].set_index("id").returned.eq("yes")) * 5
+    with pytest.raises(InputError, match=r"line.parquet, column 'quantity'"):
+        hinctl.atomize(written(tmp_path, tables, "rows"), output=tmp_path / "atomic.hin")
 
 
 def test_a_derived_label_is_made_from_columns_that_are_then_no_inputs(tmp_path):
@@ -220,7 +232,9 @@ FORECAST = "forecast: customer, over: sale, horizon: 14d"
         ("", "", FORECAST.replace("14d", "1y"), "No whole window of 1y"),
         ("", "", FORECAST.replace("sale", "product"), "does not refer to 'customer'"),
         ("", "", FORECAST + ", label: sum(totl)", "Did you mean 'total'"),
-        ("", "", FORECAST + ", label: total", "its 'label' fails"),
+        ("", "", FORECAST + ", label: total > 5", "is not an aggregate"),
+        ("", "", FORECAST + ", label: max(placed) - min(placed)", "is a time or an interval"),
+        ("", "", FORECAST + ", kind: regress", "is no number"),
         ("", "", FORECAST + ", label: list(channel)", "is a list"),
         ("", "", FORECAST + ", label: 'count(*); DROP TABLE sale'", "not one SQL expression"),
         ("", "", FORECAST + ", label: (SELECT count(*) FROM sale)", "has a subquery"),
@@ -238,7 +252,7 @@ def test_a_slip_is_refused_with_its_cause(tmp_path, old, new, task, message):
 
 def test_formula_1_has_relbenchs_training_rows(data, tmp_path):
     schema = (ROOT / "schemas" / "f1-dnf.yaml").read_text()
-    tables = schema[schema.index("  drivers:") : schema.index("task:")]
+    tables = schema[schema.index("  drivers:") : schema.index("      statusId:")]
     for label, horizon, rows in (("bool_or(statusId <> 1)", "30d", 11_411), ("avg(positionOrder)", "60d", 7453)):
         task = (
             f"{{forecast: drivers, over: results, horizon: {horizon}, label: {label}, split: {{time: [2005, 2010]}}}}"
