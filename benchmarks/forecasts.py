@@ -53,11 +53,13 @@ def measure(data: Path, name: str, seeds: int, part: str, folder: Path) -> str:
             metric = result["headline"]["metric"]
             unit = 100 if metric == "roc_auc" else 1
             scores[role].append(unit * result["metrics"][part][metric])
+        logging.info("%s, seed %d: %s", name, seed, {role: found[-1] for role, found in scores.items()})
     rule = result["rule"]
     alone = []
     for model in MODELS:
         hinctl.train(hin, output=folder / "alone.model", model=model, selection="vanilla")
         alone.append(f"{unit * hinctl.evaluate(folder / 'alone.model', hin=hin)['metrics'][part][metric]:.2f}")
+        logging.info("%s, %s alone: %s", name, model, alone[-1])
     figures = [f"{fmean(found):.2f} ± {stdev(found) if seeds > 1 else 0:.2f}" for found in scores.values()]
     figures += alone
     figures.append(f"{unit * rule['metrics'][part][metric]:.2f}, `{rule['feature']}`")

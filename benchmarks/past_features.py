@@ -3,10 +3,11 @@
 python -m benchmarks.past_features DATA PEERS_PYTHON [churn] [spend] [late]
 """
 
+import argparse
 import json
 import subprocess
-import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,6 +18,7 @@ import pandas as pd
 from sklearn.metrics import mean_absolute_error, roc_auc_score
 from threadpoolctl import threadpool_limits
 
+import hinctl
 from benchmarks.forecasts import prepared
 from hinctl.compiler.labels import read_label
 from hinctl.data.loading import load_tables
@@ -26,8 +28,9 @@ from hinctl.temporal.build import TimedTask
 from hinctl.temporal.examples import PART
 from hinctl.temporal.table import feature_values
 
-# featuretools takes each distinct cut-off in turn, so where there are many it is timed on this many examples.
-SAMPLE = 150
+# featuretools takes each distinct cut-off in turn, so where there are many it is timed on this many.
+SAMPLE = 30
+Score = Callable[[np.ndarray, np.ndarray], float]
 SHAPES = [{"num_leaves": leaves, "min_data_in_leaf": 40} for leaves in (4, 15, 63)]
 # The peers get each table of events with its owner's key and its time, and with windows in days; 0 is all time.
 RETAIL = {
@@ -120,8 +123,23 @@ def by_peer(peer: str, python: str, examples: pd.DataFrame, folder: Path) -> tup
     return pd.read_parquet(folder / f"{peer}.parquet"), float((folder / f"{peer}.seconds").read_text())
 
 
-def compare(data: Path, python: str, name: str, parts: list[str], folder: Path) -> None:
-    tables = prepared(data, name, folder)
+def lead_of_student(student: Path, tables: Path, examples: pd.DataFrame, theirs: np.ndarray, score: Score) -> str:
+    """On a forecast's one test cut-off, with a paired 95% interval."""
+    test = examples[examples.part == "test"]
+    output = tables.with_name("predictions.parquet")
+    hinctl.predict(student, tables, at=test.cutoff.iloc[0], output=output)
+    answers = pd.read_parquet(output)
+    ours = answers.set_index(answers.customer_id.astype(str)).iloc[:, -1][test.customer].to_numpy()
+    labels, theirs = test.label.to_numpy(), theirs[test.index]
+    draws = np.random.default_rng(0).integers(len(test), size=(1000, len(test)))
+    low, high = np.quantile(
+        [score(labels[rows], ours[rows]) - score(labels[rows], theirs[rows]) for rows in draws], [0.025, 0.975]
+    )
+    return f"{score(labels, ours) - score(labels, theirs):+.1f} ({low:+.1f} to {high:+.1f})"
+
+
+def compare(options: argparse.Namespace, name: str, folder: Path) -> None:
+    tables = prepared(options.data, name, folder)
     events = FLIGHTS if name == "late" else RETAIL
     with duckdb.connect() as connection:
         connection.execute("SET TimeZone = 'UTC'")
@@ -132,39 +150,43 @@ def compare(data: Path, python: str, name: str, parts: list[str], folder: Path) 
     (folder / "events.json").write_text(json.dumps(events))
     examples, own, features, seconds = by_hinctl(tables, folder)
     is_number = name == "spend"
+    score = mean_absolute_error if is_number else lambda *pair: 100 * roc_auc_score(*pair)
 
-    def show(maker: str, values: pd.DataFrame, time_taken: str) -> None:
+    def show(maker: str, values: pd.DataFrame, time_taken: str) -> np.ndarray:
         predicted = predictions(pd.concat([own, values], axis=1), examples, is_number)
-        score = mean_absolute_error if is_number else lambda *pair: 100 * roc_auc_score(*pair)
-        scores = (score(examples.label[examples.part == part], predicted[examples.part == part]) for part in parts)
-        print(
-            f"| {name} | {maker} | {values.shape[1]} | {time_taken} | "
-            + " | ".join(f"{one:.1f}" for one in scores)
-            + " |",
-            flush=True,
-        )
+        parts = (examples.part == part for part in ("valid", "test"))
+        scores = " | ".join(f"{score(examples.label[rows], predicted[rows]):.1f}" for rows in parts)
+        print(f"| {name} | {maker} | {values.shape[1]} | {time_taken} | {scores} |", flush=True)
+        return predicted
 
     show("hinctl", features, "{making:.2f}, after {choosing:.1f} to choose them".format(**seconds))
     # The peers choose by a label of two classes.
     asked = examples.assign(label=(examples.label > 0) * 1.0).fillna({"tailnum": "none"})
-    values, taken = by_peer("getml", python, asked, folder)
-    show("getML", values, f"{taken:.1f}")
+    values, taken = by_peer("getml", options.python, asked, folder)
+    theirs = show("getML", values, f"{taken:.1f}")
     if (count := examples.cutoff.nunique()) < SAMPLE:
-        values, taken = by_peer("featuretools", python, asked, folder)
+        values, taken = by_peer("featuretools", options.python, asked, folder)
         show("featuretools", values, f"{taken:.1f}")
     else:
         times = asked.cutoff.drop_duplicates().sample(SAMPLE, random_state=0)
-        values, taken = by_peer("featuretools", python, asked[asked.cutoff.isin(times)], folder)
+        values, taken = by_peer("featuretools", options.python, asked[asked.cutoff.isin(times)], folder)
         print(f"| {name} | featuretools | {values.shape[1]} | {taken:.0f} for {SAMPLE} of {count:,} cut-offs | | |")
+    if options.students and name != "late":
+        lead = lead_of_student(options.students / name / "student.model", tables, examples, theirs, score)
+        print(f"| {name} | The student less getML | | | | {lead} |", flush=True)
 
 
 def main() -> None:
-    data, python, *names = sys.argv[1:]
-    parts = ["valid"] if "--valid" in names else ["valid", "test"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("python", help="that of the peers' environment")
+    parser.add_argument("tasks", nargs="*", default=["churn", "spend", "late"])
+    parser.add_argument("--students", type=Path, help="the folder that benchmarks.forecasts --keep wrote")
+    options = parser.parse_args()
     print("| Task | Features by | Features | Seconds | Validation | Test |\n|---|---|---|---|---|---|")
-    for name in [name for name in names if name != "--valid"] or ["churn", "spend", "late"]:
+    for name in options.tasks:
         with TemporaryDirectory() as scratch, threadpool_limits(1):
-            compare(Path(data), python, name, parts, Path(scratch))
+            compare(options, name, Path(scratch))
 
 
 if __name__ == "__main__":

@@ -27,8 +27,8 @@ HORIZONS = (1, 3, 6, 12)
 DATED_SPANS = ("1h", "3h", "12h", "1d", "7d", "30d", "90d", "1y", "3y", "10y")
 MAX_SPANS = 5
 LAST = tuple(Window("last", str(count)) for count in (1, 3, 10))
-# With more moments in a usual past, totals since the start only tell the time.
-BUSY = 200
+# A past is busy if it usually has more moments than this, or is one of so few. Its totals only tell the time.
+BUSY, FEW_OWNERS = 200, 20
 # The latest keys of so many columns are read, each with at least so many values.
 MAX_LATEST, MIN_KEYS = 3, 20
 RHYTHM: tuple[Aggregate, ...] = ("since_last", "last_gap", "mean_gap", "overdue")
@@ -87,7 +87,7 @@ class _PathCandidates:
         self.stream = Stream(owners, np.where(past <= self.before, past, NEVER))
         anchors = timeline.climbed(up, train.rows, train.cutoffs)
         lengths = self.stream.end(anchors, train.cutoffs) - self.stream.first(anchors)
-        self.is_busy = bool(up.steps) and (np.median(lengths) > BUSY or len(np.unique(anchors)) == 1)
+        self.is_busy = bool(up.steps) and (np.median(lengths) > BUSY or len(np.unique(anchors)) <= FEW_OWNERS)
         is_part = self.visibility.is_part_of_example(path) and not timeline.schema.task.forecast
         self.is_series = not is_part and bool((self.stream.times > ALWAYS).all())
         self.is_of_siblings = path.end == path.start

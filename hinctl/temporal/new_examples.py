@@ -63,7 +63,7 @@ def new_examples(
     forecast = Forecast(timeline) if schema.task.forecast else None
     examples = _examples(timeline, forecast, at)
     inputs = pa.table(table_of(timeline, forecast, examples, columns))
-    return NewExamples(inputs, _keys(timeline, examples), given, _short_histories(timeline, timing, examples))
+    return NewExamples(inputs, _keys(timeline, examples), given, _short_histories(timeline, timing, columns, examples))
 
 
 def tables_read(visibility: Visibility, columns: dict[str, Source]) -> list[str]:
@@ -161,9 +161,11 @@ def _keys(timeline: Timeline, examples: RowsAt) -> pa.Table:
     return pa.table(columns | {"cutoff": timeline.clock.column(examples.cutoffs)})
 
 
-def _short_histories(timeline: Timeline, timing: Timing, examples: RowsAt) -> list[dict[str, str]]:
+def _short_histories(
+    timeline: Timeline, timing: Timing, columns: dict[str, Source], examples: RowsAt
+) -> list[dict[str, str]]:
     warnings = []
-    read = {feature.path.end for feature in from_json(timing.features) if feature.path.steps}
+    read = {source.path.end for source in columns.values() if isinstance(source, PastFeature) and source.path.steps}
     for name, trained in timing.first_times.items():
         if name in read and name in timeline.tables and len(examples):
             times = timeline.row_times(name)
