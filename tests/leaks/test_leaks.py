@@ -140,7 +140,7 @@ def test_a_difference_in_a_child_and_a_count_of_one_value_are_leaks(build):
     failures = [(row, "ok" if turn > score * 10 else "bad") for row, score in enumerate(SCORE) for turn in range(11)]
     counted = csv(t_id=[row for row, _ in failures], x=[state for _, state in failures])
     for columns, child, term in (
-        ("x: date, start: date", dated, r"c\.start - c\.x"),
+        ("x: date, first: date", dated, r"c\.first - c\.x"),
         ("x: category", counted, "c.x = "),
     ):
         schema = f"tables: {{t: {{key: id, columns: {{}}}}, c: {{columns: {{t_id: {{ref: t}}, {columns}}}}}}}"

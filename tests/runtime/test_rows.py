@@ -16,7 +16,10 @@ from tests.support import BRIEF, QUICK, Compiled
 
 SCHEMA = """
 tables:
-  t: {key: id, columns: {n: number, day: date, city: category, vip: category, tags: {type: set, sep: "|"}, p: {ref: p}}}
+  t:
+    key: id
+    time: none
+    columns: {n: number, day: date, city: category, vip: category, tags: {type: set, sep: "|"}, p: {ref: p}}
   p: {key: id, columns: {}}
 task: {predict: t.y}
 """
