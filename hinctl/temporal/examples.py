@@ -12,7 +12,7 @@ from hinctl.progress import log
 from hinctl.temporal.clock import DAY, NEVER, Span
 from hinctl.temporal.compute import RowsAt
 from hinctl.temporal.forecast import Forecast
-from hinctl.temporal.periods import forecast_cutoffs, given_starts, starts_for_forecast, starts_for_rows
+from hinctl.temporal.periods import forecast_cutoffs, given_starts, starts_for_forecast, starts_for_rows, usual_delay
 from hinctl.temporal.timeline import Timeline, taken_cells
 
 TRAIN, VALID = 0, 1
@@ -41,9 +41,12 @@ class Labelled:
 
 def forecast_examples(forecast: Forecast) -> Labelled:
     task, clock, horizon = forecast.task, forecast.timeline.clock, forecast.horizon
-    starts = given_starts(task, clock) or starts_for_forecast(horizon, forecast.span, clock)
+    starts = given_starts(task, clock) or starts_for_forecast(
+        horizon, forecast.span, clock, forecast.label_lag(forecast.span[1])
+    )
+    lag = forecast.label_lag(starts[0])
     every = clock.span(task.every) if task.every else horizon
-    cutoffs = forecast_cutoffs(horizon, every, forecast.span, starts, clock)
+    cutoffs = forecast_cutoffs(horizon, every, forecast.span, starts, clock, lag)
     parts: dict[str | None, tuple[RowsAt, pa.Array]] = {part: _with_labels(forecast, cutoffs[part]) for part in cutoffs}
     for part in PARTS:
         if not len(parts[part][0]) and part != "test":
@@ -63,7 +66,8 @@ def forecast_examples(forecast: Forecast) -> Labelled:
         raise InputError(f"task.kind is regress, but {quoted(forecast.expression.text)} is no number. Remove it.")
     unlabelled = 1 - len(parts["train"][0]) / max(1, len(forecast.examples(cutoffs["train"])))
     split = {"column": PART, "group": GROUP, "unseen": 1}
-    return Labelled(RowsAt(rows, times), forecast.title, split, columns, True, starts, horizon.length, kind, unlabelled)
+    delay = horizon.length + lag
+    return Labelled(RowsAt(rows, times), forecast.title, split, columns, True, starts, delay, kind, unlabelled)
 
 
 def _with_labels(forecast: Forecast, cutoffs: np.ndarray) -> tuple[RowsAt, pa.Array]:
@@ -143,8 +147,7 @@ def _split_by_time(timeline: Timeline, moments: RowsAt, label: str, labels: pa.A
     if len(np.unique(cutoffs[is_training] // DAY)) >= MIN_DAYS:
         columns[GROUP] = pa.array(cutoffs[kept] // DAY)
         split["group"] = GROUP
-    delays = (known - cutoffs)[is_training & (known < NEVER)]
-    delay = int(np.quantile(delays, 0.95)) if len(delays) else 0
+    delay = usual_delay((known - cutoffs)[is_training & (known < NEVER)])
     return Labelled(moments.take(kept), label, split, columns, True, starts if len(starts) == 2 else (), delay)
 
 

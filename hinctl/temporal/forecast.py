@@ -16,7 +16,7 @@ from hinctl.progress import log
 from hinctl.temporal.clock import ALWAYS, NEVER
 from hinctl.temporal.compute import RowsAt
 from hinctl.temporal.features import PastFeature, Term, Window
-from hinctl.temporal.periods import data_span
+from hinctl.temporal.periods import data_span, usual_delay
 from hinctl.temporal.stream import Stream
 from hinctl.temporal.timeline import Timeline, taken, taken_cells
 from hinctl.temporal.visibility import Visibility
@@ -129,6 +129,18 @@ class Forecast:
         """Text or numbers. NULL makes no example."""
         return self._over(examples.rows, examples.cutoffs, self.horizon.after(examples.cutoffs))
 
+    def label_lag(self, until: int) -> int:
+        """How long after its row a late cell that the label reads is usually known, by those known until then."""
+        timeline = self.timeline
+        lags = [0]
+        for reference, path in label_columns(timeline.visibility, self.expression).items():
+            for column, _ in timeline.visibility.readings(path.end):
+                if column.casefold() == reference[-1].casefold():
+                    known = taken(timeline.visible(path.end, column), self._rows_along(path), NEVER)
+                    is_known = (known > ALWAYS) & (known <= until) & (self.times <= until)
+                    lags.append(usual_delay(known[is_known] - self.times[is_known]))
+        return max(lags)
+
     def earlier_label_features(self, classes: list[str]) -> list[PastFeature]:
         """None if the label may read a cell that is filled in after its window has closed."""
         visibility = self.timeline.visibility
@@ -211,12 +223,16 @@ class Forecast:
         timeline = self.timeline
         columns = {}
         for reference, path in label_columns(timeline.visibility, self.expression).items():
-            rows = np.arange(timeline.tables[self.over].count)
-            for step in path.steps:
-                rows = taken(timeline.parents(step), rows, -1)
             cells = timeline.tables[path.end][reference[-1]]
-            columns[reference] = taken_cells(timeline.select(path.end, typed_for_label(cells)), rows)
+            columns[reference] = taken_cells(timeline.select(path.end, typed_for_label(cells)), self._rows_along(path))
         return columns
+
+    def _rows_along(self, up: MetaPath) -> np.ndarray:
+        """Where each row of `over` leads."""
+        rows = np.arange(self.timeline.tables[self.over].count)
+        for step in up.steps:
+            rows = taken(self.timeline.parents(step), rows, -1)
+        return rows
 
 
 def label_type(dtype: str, expression: Expression) -> str:

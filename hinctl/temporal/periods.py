@@ -1,5 +1,7 @@
 """Where the data ends, where validation and test begin, and a forecast's cut-offs."""
 
+import math
+
 import numpy as np
 
 from hinctl.errors import InputError
@@ -51,19 +53,25 @@ def starts_for_rows(cutoffs: np.ndarray) -> tuple[int, int]:
     return int(distinct[np.clip(valid, 1, test - 1)]), int(distinct[test])
 
 
-def starts_for_forecast(horizon: Span, span: tuple[int, int], clock: Clock) -> tuple[int, int]:
+def usual_delay(delays: np.ndarray) -> int:
+    """That which all but a few keep within."""
+    return int(np.quantile(delays, 0.95)) if len(delays) else 0
+
+
+def starts_for_forecast(horizon: Span, span: tuple[int, int], clock: Clock, lag: int = 0) -> tuple[int, int]:
+    """`lag` is how long after its window a label is known."""
     first, last = span
     if clock.grain != "step" and horizon.length >= DAY:
         last = last // DAY * DAY
-    count = max(1, round(HELD_OUT_SHARE * (last - first) / horizon.length))
+    count = max(1 + math.ceil(lag / horizon.length), round(HELD_OUT_SHARE * (last - first) / horizon.length))
     valid, test = horizon.before(np.array([last, last]), np.array([2 * count, count]))
     return int(valid), int(test)
 
 
 def forecast_cutoffs(
-    horizon: Span, every: Span, span: tuple[int, int], starts: tuple[int, int], clock: Clock
+    horizon: Span, every: Span, span: tuple[int, int], starts: tuple[int, int], clock: Clock, lag: int = 0
 ) -> dict[str, np.ndarray]:
-    """By part. A window that passes the end of its part, or of the data, makes no cut-off."""
+    """By part. A window whose label is not known by the end of its part, or of the data, makes no cut-off."""
     first, last = span
     valid, test = starts
     count = (max(last, test) - min(first, valid)) // every.length + 2
@@ -76,11 +84,13 @@ def forecast_cutoffs(
         "test": (every.after(np.full(count, test), steps), last),
     }
     cutoffs = {
-        part: times[(times >= first) & (horizon.after(times) <= min(end, last))] for part, (times, end) in parts.items()
+        part: times[(times >= first) & (horizon.after(times) + lag <= min(end, last))]
+        for part, (times, end) in parts.items()
     }
     for part, name in (("train", "before validation"), ("valid", "in validation")):
         if not len(cutoffs[part]):
             data = f"The data runs from {clock.text(first)} to {clock.text(last)}"
             split = f"validation begins at {clock.text(valid)} and test at {clock.text(test)}"
-            raise InputError(f"No whole window of {horizon} fits {name}. {data}; {split}. {REMEDY}")
+            wait = ", with the wait for the label's late cells," if lag else ""
+            raise InputError(f"No whole window of {horizon}{wait} fits {name}. {data}; {split}. {REMEDY}")
     return cutoffs

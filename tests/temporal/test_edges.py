@@ -12,6 +12,7 @@ from hinctl.schema.models import read_schema
 from hinctl.temporal.candidates import paths_of
 from hinctl.temporal.clock import DAY, Clock, Span
 from hinctl.temporal.compute import RowsAt, compute
+from hinctl.temporal.examples import PART, forecast_examples
 from hinctl.temporal.features import PastFeature, Term, Window
 from hinctl.temporal.forecast import Forecast
 from hinctl.temporal.periods import data_span, forecast_cutoffs
@@ -73,6 +74,21 @@ def test_a_row_at_the_cutoff_is_past_and_one_at_the_horizons_end_is_label(shop):
     assert found.past("2024-01-11") == [2, 0]
     assert found.past("2024-01-11", span="10d") == [1, 0]
     assert found.labels("2024-01-11") == [2, 0]
+
+
+@pytest.mark.parametrize(("known", "wait"), [("always", 0), ("15d", 15), ("paid_on", 25)])
+@pytest.mark.parametrize("split", ["", "split: {time: [2024-07-01, 2024-10-01]}"])
+def test_a_label_that_reads_a_late_cell_is_known_before_its_part_ends(shop, known, wait, split):
+    days = np.arange("2024-01-01", "2025-01-01", dtype="M8[D]")
+    table = sales(*(f"{day},1,{day + 25}" for day in days), header="at,paid,paid_on")
+    columns = f"paid: {{type: number, known: {known}}}"
+    found = shop({"sale": table}, columns=columns, label="sum(Paid)", task=split)
+    examples = forecast_examples(found.forecast)
+    parts = np.array(examples.columns[PART].to_pylist())
+    for part, end in zip(("train", "valid", "test"), (*examples.starts, moment("2024-12-31")), strict=True):
+        spare = (end - examples.rows_at.cutoffs[parts == part].max()) / DAY - 10 - wait
+        assert 0 <= spare < 10
+    assert examples.delay == (10 + wait) * DAY
 
 
 def test_a_date_among_timestamps_is_seen_once_its_day_is_over(shop):
