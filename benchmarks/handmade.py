@@ -297,6 +297,7 @@ RETAIL_PEERS = {"product": "SELECT key, product_id FROM bought"}
 FLIGHTS_SCHEMA = """\
 tables:
   flights:
+    time: none
     columns:
       month: number
       day: number
