@@ -53,11 +53,14 @@ def by_featuretools(examples: pd.DataFrame, events: dict, folder: Path) -> tuple
     for name, spec in events.items():
         key = spec["key"]
         rows = spec["rows"].astype(dict.fromkeys(spec["categories"], "category")).reset_index(names="row")
+        # featuretools may retype keys that are text, so they are numbered first.
+        owners = pd.Index(pd.concat([rows[key], examples[key]]).unique())
+        rows[key] = owners.get_indexer(rows[key])
         tables = featuretools.EntitySet().add_dataframe(rows, name, index="row", time_index="time")
-        tables.add_dataframe(pd.DataFrame({key: pd.concat([rows[key], examples[key]]).unique()}), "owner", index=key)
+        tables.add_dataframe(pd.DataFrame({key: range(len(owners))}), "owner", index=key)
         tables.add_relationship("owner", key, name, key)
         tables.add_last_time_indexes()
-        cutoffs = examples[[key, "cutoff"]].rename(columns={"cutoff": "time"})
+        cutoffs = pd.DataFrame({key: owners.get_indexer(examples[key]), "time": examples.cutoff})
         started = time.perf_counter()
         for days in spec["windows"]:
             values, _ = featuretools.dfs(
@@ -70,7 +73,7 @@ def by_featuretools(examples: pd.DataFrame, events: dict, folder: Path) -> tuple
                 trans_primitives=[],
                 max_depth=1,
             )
-            values = values.astype(float).reindex(pd.MultiIndex.from_frame(cutoffs))
+            values = values.astype(float).loc[pd.MultiIndex.from_frame(cutoffs)]
             parts.append(values.reset_index(drop=True).add_prefix(f"{days} "))
         seconds += time.perf_counter() - started
     return pd.concat(parts, axis=1), seconds
