@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
 from typing import TypeAlias
 
 import numpy as np
@@ -14,7 +14,7 @@ from hinctl.graph.metapaths import MetaPath
 from hinctl.temporal.clock import NEVER
 from hinctl.temporal.features import LATEST_KEYS, PastFeature, Term, Window
 from hinctl.temporal.stream import Stream
-from hinctl.temporal.timeline import Timeline, taken
+from hinctl.temporal.timeline import Timeline, latest, taken
 from hinctl.temporal.visibility import split_path
 
 # Numbers, NaN where there is none; or for `latest`, lists of keys.
@@ -62,19 +62,20 @@ def compute(
 def term_times(timeline: Timeline, path: MetaPath, term: Term, times: np.ndarray) -> np.ndarray:
     """From when each row counts. One whose cell is filled in later counts from then."""
     visibility = timeline.visibility
-    table = path.end
-    rows = np.arange(len(times))
-    if visibility.is_part_of_example(path):
+    is_part = visibility.is_part_of_example(path)
+    if is_part:
         # These rows are seen at the example's own time, as other rows are just before it.
         times = np.where(times < NEVER, timeline.limits(times), NEVER)
-    if term.via:
-        known = timeline.visible(table, visibility.column_of(term.via))
-        table, rows = term.via.sender, timeline.parents(term.via)
-        exists = timeline.exists(table, rows)
-        times = np.maximum.reduce(
-            [times, known, timeline.limits(exists) if visibility.is_part_of_example(path) else exists]
-        )
-    return np.maximum.reduce([times, *(taken(timeline.visible(table, column), rows, NEVER) for column in term.columns)])
+    if not term.via:
+        return latest(times, *(timeline.visible(path.end, column) for column in term.columns))
+    parent, rows = term.via.sender, timeline.parents(term.via)
+    exists = timeline.exists(parent, rows)
+    return latest(
+        times,
+        timeline.visible(path.end, visibility.column_of(term.via)),
+        timeline.limits(exists) if is_part else exists,
+        *(taken(timeline.visible(parent, column), rows, NEVER) for column in term.columns),
+    )
 
 
 class _View:
@@ -185,7 +186,8 @@ class _Totals:
             since = dates - taken(timeline.row_times(self.table), self.rows, NEVER)
             return np.where(dates < NEVER, since / timeline.clock.unit, np.nan)
         if term.kind in ("number", "product"):
-            return np.prod([taken(timeline.numbers(self.table, name), self.rows, np.nan) for name in term.columns], 0)
+            factors = (taken(timeline.numbers(self.table, name), self.rows, np.nan) for name in term.columns)
+            return reduce(np.multiply, factors)
         codes, texts = timeline.codes(self.table, term.column)
         codes = taken(codes, self.rows, -1)
         if term.kind == "key":

@@ -1,6 +1,6 @@
 """The staged tables as arrays, with the time from which each row and cell can be seen. A row of -1 is none."""
 
-from functools import cache
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
@@ -95,7 +95,7 @@ class Timeline:
     def visible(self, table: str, column: str) -> np.ndarray:
         """From when each cell can be seen, if its row can."""
         waits = [self._wait(table, wait) for wait in self.visibility.waits(table, column)]
-        return np.maximum.reduce([np.full(self.tables[table].count, ALWAYS), *waits])
+        return latest(np.full(self.tables[table].count, ALWAYS), *waits)
 
     def cutoffs(self) -> np.ndarray:
         """Of each row of a `predict` task."""
@@ -125,7 +125,7 @@ class Timeline:
         for step in down.backwards().steps:
             table = step.receiver
             known = taken(self.visible(table, self.visibility.column_of(step)), rows, NEVER)
-            times = np.maximum.reduce([times, known, self.exists(table, rows)])
+            times = latest(times, known, self.exists(table, rows))
             if table in self.in_history:
                 times[~taken(self.in_history[table], rows, False)] = NEVER
             rows = taken(self.parents(step), rows, -1)
@@ -179,6 +179,10 @@ class Timeline:
     def _foreign_key(self, step: Step) -> ForeignKey:
         relation, column, reading = self.visibility.links[step.name]
         return ForeignKey(self.tables[relation.source], column, reading, self.tables[relation.target])
+
+
+def latest(*times: np.ndarray) -> np.ndarray:
+    return reduce(np.maximum, times)
 
 
 def taken(values: np.ndarray, rows: np.ndarray, otherwise: Any) -> np.ndarray:
