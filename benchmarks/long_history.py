@@ -44,12 +44,15 @@ def measure(length: int, folder: Path) -> str:
         timeline = Timeline(Visibility(schema, []), load_tables(workspace, folder, schema), {})
         features = candidates(timeline, examples).features
         seconds = []
-        for asked in (examples.take(np.arange(1)), examples):
+        one = examples.take(np.arange(1))
+        for asked in (one, one, examples):
             started = time.perf_counter()
             for _ in compute(features, timeline, asked):
                 pass
             seconds.append(time.perf_counter() - started)
-    return f"| {length:,} | {len(features)} | {seconds[0]:.2f} | {1e6 * (seconds[1] - seconds[0]) / EXAMPLES:.1f} |"
+    # The first pass only warms up.
+    _, of_one, of_all = seconds
+    return f"| {length:,} | {len(features)} | {of_one:.2f} | {1e6 * (of_all - of_one) / EXAMPLES:.1f} |"
 
 
 def main() -> None:
