@@ -107,6 +107,10 @@ class Table(ReaderSettings):
     weight: Name | None = None
 
     @property
+    def time_column(self) -> str | None:
+        return None if self.time == "none" else self.time
+
+    @property
     def readings(self) -> list[tuple[str, Reading]]:
         """Each column that is used, once for each way in which it is read."""
         columns = self.columns or {}
@@ -192,6 +196,11 @@ class TaskSettings(Strict):
     def has_one_cutoff(self) -> bool:
         return is_moment(self.at or "")
 
+    @property
+    def shares_cutoffs(self) -> bool:
+        """Whether many rows are asked about at each cut-off, and not each at its own. They see what is at it."""
+        return bool(self.forecast) or self.has_one_cutoff
+
     @model_validator(mode="after")
     def _settings_fit_kind(self) -> Self:
         forms = [name for name in ("predict", "forecast", "link") if getattr(self, name)]
@@ -254,10 +263,10 @@ class Schema(Strict):
 
     def time_of(self, name: str) -> str | None:
         """The column from which a table's rows exist. A target that names none has that of its cut-offs."""
-        time = self.tables[name].time
-        if time is None and self.task.at and not self.task.has_one_cutoff and name == self.subject:
+        table = self.tables[name]
+        if table.time is None and self.task.at and not self.task.has_one_cutoff and name == self.subject:
             return self.task.at
-        return None if time == "none" else time
+        return table.time_column
 
     def time_parent(self, name: str) -> str | None:
         """The table that this one takes its time from."""

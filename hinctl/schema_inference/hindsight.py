@@ -35,7 +35,7 @@ def mark_hindsight(drafts: dict[str, Draft], main: Draft, label: str | None) -> 
     for draft in (draft for draft in drafts.values() if draft.is_open):
         time = draft.table().time
         is_example = label is not None and _time_source(draft, drafts, main) is main
-        has_events = time not in (None, "none") and (
+        has_events = bool(draft.table().time_column) and (
             is_example or (draft is not main and is_events(draft, time or "", drafts))
         )
         for column, choice in list(draft.columns.items()):
@@ -106,7 +106,7 @@ def _total(draft: Draft, column: str, drafts: dict[str, Draft]) -> str | None:
         table = child.table(settled_only=True)
         for name, reading in table.readings:
             # Rows that take their time from this one were there with it, as an invoice's lines are.
-            if reading.ref != draft.name or table.time in (None, "none", name):
+            if reading.ref != draft.name or table.time_column in (None, name):
                 continue
             totals = _totals(child, kind)
             key = ForeignKey(child.staged, name, reading, staged).value

@@ -83,10 +83,11 @@ def infer_schema(
         name: set(filter(None, [label, split_column])) if draft is main else set() for name, draft in drafts.items()
     }
     _describe_tables(drafts, entries, main, withheld)
+    split = ({"column": split_column} if split_column else {}) | (changes or {})
+    given_split = {"split": Choice(split, "")} if split else {}
     if label is None:
         make_edge_table(main, any(main.name in draft.parents() for draft in drafts.values()))
-        split = ({"column": split_column} if split_column else {}) | (changes or {})
-        return Inferred(drafts, {"link": Choice(main.name, "")} | ({"split": Choice(split, "")} if split else {}))
+        return Inferred(drafts, {"link": Choice(main.name, "")} | given_split)
     inferred = Inferred(drafts, {"predict": Choice(f"{main.name}.{label}", "")})
     for draft in drafts.values():
         infer_time(draft)
@@ -97,8 +98,7 @@ def infer_schema(
         inferred.notes.append(
             "To let each row read earlier labels, say when they become known, as in 'task.known: 2d'."
         )
-        split = ({"column": split_column} if split_column else {}) | (changes or {})
-        _settle_task(inferred, lambda: inferred.task.update({"split": Choice(split, "")} if split else {}))
+        _settle_task(inferred, lambda: inferred.task.update(given_split))
         return inferred
     if time:
         main.settings["time"] = Choice("none", f"its rows are things, not events, although {time.reading} dates them")

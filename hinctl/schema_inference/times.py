@@ -114,7 +114,7 @@ def settle_undated(drafts: dict[str, Draft], subject: str, is_forecast: bool) ->
                 for column, reading in draft.table().readings
                 if reading.ref and reading.ref != name and reading.ref in drafts
             ]
-            dated = [key for key in keys if drafts[key.parent.name].table().time not in (None, "none")]
+            dated = [key for key in keys if drafts[key.parent.name].table().time_column]
             if part := next((key for key in dated if _is_part(key, drafts, entity)), None):
                 draft.settings["time"] = Choice(
                     part.column, f"it has no date, and its rows are parts of their {part.parent.name}"

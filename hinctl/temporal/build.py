@@ -23,7 +23,6 @@ from hinctl.temporal.clock import NEVER
 from hinctl.temporal.examples import PART, forecast_examples, row_examples
 from hinctl.temporal.features import PastFeature, as_json
 from hinctl.temporal.forecast import Forecast
-from hinctl.temporal.periods import data_span
 from hinctl.temporal.table import (
     Cell,
     Source,
@@ -137,7 +136,6 @@ class TimedTask:
 
     def _timing(self, calendar: list[str], features: list[PastFeature]) -> Timing:
         timeline = self.timeline
-        timed = {name: timeline.row_times(name) for name in self.tables if self.schema.time_of(name)}
         return Timing(
             settings=self.schema.model_dump(mode="json", exclude_defaults=True),
             grain=timeline.clock.grain,
@@ -151,7 +149,7 @@ class TimedTask:
             is_split_by_time=self.examples.is_split_by_time,
             unlabelled_share=self.examples.unlabelled_share,
             label_delay=self.examples.delay,
-            first_times={name: data_span(times)[0] for name, times in timed.items() if (times < NEVER).any()},
+            first_times={name: first for name, (first, _) in timeline.spans(self.tables).items()},
         )
 
     def _report_unseen_rows(self) -> None:

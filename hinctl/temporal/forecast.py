@@ -134,11 +134,10 @@ class Forecast:
         timeline = self.timeline
         lags = [0]
         for reference, path in label_columns(timeline.visibility, self.expression).items():
-            for column, _ in timeline.visibility.readings(path.end):
-                if column.casefold() == reference[-1].casefold():
-                    known = taken(timeline.visible(path.end, column), self._rows_along(path), NEVER)
-                    is_known = (known > ALWAYS) & (known <= until) & (self.times <= until)
-                    lags.append(usual_delay(known[is_known] - self.times[is_known]))
+            if column := timeline.visibility.listed_as(path.end, reference[-1]):
+                known = taken(timeline.visible(path.end, column), self._rows_along(path), NEVER)
+                is_known = (known > ALWAYS) & (known <= until) & (self.times <= until)
+                lags.append(usual_delay(known[is_known] - self.times[is_known]))
         return max(lags)
 
     def earlier_label_features(self, classes: list[str]) -> list[PastFeature]:
@@ -147,7 +146,7 @@ class Forecast:
         for reference, path in label_columns(visibility, self.expression).items():
             staged = self.timeline.tables[path.end]
             name = reference[-1].casefold()
-            listed_as = [column for column, _ in visibility.readings(path.end) if column.casefold() == name]
+            column = visibility.listed_as(path.end, name)
             is_fixed = name in map(str.casefold, staged.table.key) or visibility.is_time(path.end, name)
             is_of_later_row = (
                 path.steps
@@ -155,7 +154,7 @@ class Forecast:
                 and not visibility.is_part_of_example(path.backwards())
             )
             if is_of_later_row or (
-                staged.has(name) and not is_fixed and (not listed_as or visibility.waits(path.end, listed_as[0]))
+                staged.has(name) and not is_fixed and (not column or visibility.waits(path.end, column))
             ):
                 return []
         values = classes[1:] if len(classes) == 2 else classes[:EARLIER_CLASSES] or [""]

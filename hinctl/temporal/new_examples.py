@@ -20,7 +20,6 @@ from hinctl.temporal.clock import NEVER
 from hinctl.temporal.compute import RowsAt
 from hinctl.temporal.features import PastFeature, from_json
 from hinctl.temporal.forecast import Forecast, path_to_entity
-from hinctl.temporal.periods import data_span
 from hinctl.temporal.table import Cell, Source, columns_of, table_of
 from hinctl.temporal.timeline import Timeline
 from hinctl.temporal.visibility import Visibility
@@ -52,7 +51,7 @@ def new_examples(
     visibility, columns = inputs_of(timing)
     columns = {name: source for name, source in columns.items() if name in wanted}
     schema = visibility.schema
-    if at is not None and not schema.task.forecast and not schema.task.has_one_cutoff:
+    if at is not None and not schema.task.shares_cutoffs:
         raise InputError(f"--at is for a forecast. Each row of {quoted(schema.subject)} has its own time. Remove it.")
     given = NewTables(workspace, manifest.model_copy(update={"encoders": []}), schema, rows)
     names = tables_read(visibility, columns)
@@ -114,7 +113,7 @@ def _examples(timeline: Timeline, forecast: Forecast | None, at: str | None) -> 
     schema = timeline.schema
     staged = timeline.tables[schema.subject]
     rows = np.arange(staged.count)
-    if not forecast and not schema.task.has_one_cutoff:
+    if not schema.task.shares_cutoffs:
         cutoffs = timeline.cutoffs()
         if len(missing := np.flatnonzero(cutoffs == NEVER)):
             cells = staged[schema.task.at or schema.time_of(staged.name) or ""]
@@ -141,8 +140,7 @@ def _examples(timeline: Timeline, forecast: Forecast | None, at: str | None) -> 
 
 
 def _end_of_data(timeline: Timeline) -> int | None:
-    timed = [timeline.row_times(name) for name in timeline.tables if timeline.schema.time_of(name)]
-    return max((data_span(times)[1] for times in timed if (times < NEVER).any()), default=None)
+    return max((last for _, last in timeline.spans(timeline.tables).values()), default=None)
 
 
 def _keys(timeline: Timeline, examples: RowsAt) -> pa.Table:
@@ -166,10 +164,10 @@ def _short_histories(
 ) -> list[dict[str, str]]:
     warnings = []
     read = {source.path.end for source in columns.values() if isinstance(source, PastFeature) and source.path.steps}
+    spans = timeline.spans(read & timeline.tables.keys())
     for name, trained in timing.first_times.items():
         if name in read and name in timeline.tables and len(examples):
-            times = timeline.row_times(name)
-            first = data_span(times)[0] if (times < NEVER).any() else int(examples.cutoffs.max())
+            first = spans[name][0] if name in spans else int(examples.cutoffs.max())
             if first - trained > SHORT_HISTORY * abs(examples.cutoffs.min() - trained):
                 starts = f"starts at {timeline.clock.text(first)}, and in training at {timeline.clock.text(trained)}"
                 message = f"{name} {starts}. The model reads each row's past: give the earlier rows too."

@@ -114,15 +114,14 @@ class _Query:
         self.visibility, columns = inputs_of(timing)
         self.columns = {name: source for name, source in columns.items() if name in wanted}
         self.schema = self.visibility.schema
-        task = self.schema.task
-        self.has_one_cutoff = bool(task.forecast or task.has_one_cutoff)
-        self.sees = "<=" if self.has_one_cutoff else "<"
+        shares_cutoffs = self.schema.task.shares_cutoffs
+        self.sees = "<=" if shares_cutoffs else "<"
         # By name: the tables, and then the steps of the query.
         self.tables: dict[str, str] = {}
         self.parts: dict[str, str] = {}
         self.own = _Rows(self, self.schema.subject)
         self.cutoff = (
-            _as_time("getvariable('cutoff')", timing.grain) if self.has_one_cutoff else self.own.cutoff(self.own.start)
+            _as_time("getvariable('cutoff')", timing.grain) if shares_cutoffs else self.own.cutoff(self.own.start)
         )
 
     def text(self) -> str:
@@ -164,7 +163,7 @@ class _Query:
         columns = ",\n    ".join(['"#key"', '"#cutoff"', *map(identifier, self.columns)])
         joins = "".join(f' JOIN {identifier(name)} USING ("#row")' for name in named)
         example = {"year": "2024", "month": "202401", "step": "100"}.get(self.timing.grain, "TIMESTAMP '2024-01-31'")
-        heading = HEADING.format(cutoff=CUTOFF.format(example=example) if self.has_one_cutoff else "")
+        heading = HEADING.format(cutoff=CUTOFF.format(example=example) if self.schema.task.shares_cutoffs else "")
         return f'{heading}WITH {parts}\nSELECT {columns}\nFROM "#examples"{joins}\nORDER BY "#row";\n'
 
     def scores_all_rows(self, name: str) -> bool:

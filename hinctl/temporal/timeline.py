@@ -1,5 +1,6 @@
 """The staged tables as arrays, with the time from which each row and cell can be seen. A row of -1 is none."""
 
+from collections.abc import Iterable
 from functools import cache, reduce
 from typing import Any
 
@@ -15,6 +16,7 @@ from hinctl.data.timing import Grain
 from hinctl.graph.metapaths import MetaPath, Step
 from hinctl.schema.models import Reading
 from hinctl.temporal.clock import ALWAYS, DAY, NEVER, Clock, covered_span, grain_of, time_sql
+from hinctl.temporal.periods import data_span
 from hinctl.temporal.visibility import EVERY_ROW, Visibility, Wait
 
 # A larger number could make a running sum infinite.
@@ -86,6 +88,11 @@ class Timeline:
             return taken(self.row_times(step.sender, held_back), self.parents(step), NEVER)
         return self._held_back(table, column) if held_back else self.times(table, column)
 
+    def spans(self, tables: Iterable[str]) -> dict[str, tuple[int, int]]:
+        """The first and last real time of each of these that has any."""
+        times = {name: self.row_times(name) for name in tables if self.schema.time_of(name)}
+        return {name: data_span(of_rows) for name, of_rows in times.items() if (of_rows < NEVER).any()}
+
     def exists(self, table: str, rows: np.ndarray) -> np.ndarray:
         """From when these rows surely do. A missing parent has no time, so it exists only if its table has none."""
         if table not in self.schema.tables or not self.schema.time_of(table):
@@ -114,9 +121,8 @@ class Timeline:
         return rows
 
     def limits(self, cutoffs: np.ndarray) -> np.ndarray:
-        """The latest times that are seen. A forecast sees what is at its cut-off, and so does `at: DATE`."""
-        task = self.schema.task
-        return cutoffs if task.forecast or task.has_one_cutoff else cutoffs - 1
+        """The latest times that are seen."""
+        return cutoffs if self.schema.task.shares_cutoffs else cutoffs - 1
 
     def events(self, down: MetaPath) -> tuple[np.ndarray, np.ndarray]:
         """For each row at the end of steps down: the row at their start, and the latest time on the way."""

@@ -50,6 +50,10 @@ class Visibility:
     def reading(self, table: str, column: str) -> Reading:
         return next((reading for name, reading in self.readings(table) if name == column), CATEGORY)
 
+    def listed_as(self, table: str, name: str) -> str | None:
+        """The column that SQL, which has no letter case, calls by this name, if it is read."""
+        return next((column for column, _ in self.readings(table) if column.casefold() == name.casefold()), None)
+
     def is_time(self, table: str, column: str) -> bool:
         return column.casefold() == (self.schema.time_of(table) or "").casefold()
 
