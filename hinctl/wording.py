@@ -2,7 +2,7 @@
 
 from typing import Any
 
-MODELS = {"mlp": "plain MLP", "boosting": "gradient boosting", "rule": "the one-feature rule"}
+MODELS = {"ease": "EASE", "mlp": "plain MLP", "boosting": "gradient boosting", "rule": "the one-feature rule"}
 HEADLINES = {"test_unseen": "New rows", "test": "Test rows", "valid": "Validation rows"}
 FEW_NEW_ROWS = 100
 

@@ -107,7 +107,10 @@ def distilled(result: Result) -> Lines:
     }
     yield _metrics("validation", _with_baseline({}, result) | rows)
     yield from _features(result)
-    yield "µs: five rows, from raw values on ONNX Runtime; for the teacher, from its loaded graph."
+    if "rivals" in (result["baseline"] or {}):
+        yield "µs: the top 10 of five known sources."
+    else:
+        yield "µs: five rows, from raw values on ONNX Runtime; for the teacher, from its loaded graph."
     yield from headline_lines(result)
     yield from _refit(result)
     yield _wrote(result)
@@ -117,7 +120,7 @@ def evaluated(result: Result) -> Lines:
     rivals = {**result["baselines"], result["baseline"]["name"]: result["baseline"]}
     if result["rule"]:
         rivals["rule"] = result["rule"]
-    repeats_test = result["rows"].get("test_unseen") == result["rows"].get("test")
+    repeats_test = result["rows"].get("test_unseen") == result["rows"].get("test") and "sources" not in result
     # The part that is most like new rows comes last, beside the headline.
     for part, metrics in result["metrics"].items():
         if part == "test" and repeats_test:
@@ -131,7 +134,8 @@ def evaluated(result: Result) -> Lines:
             ]
             for name, value in metrics.items()
         )
-        yield _table((f"{part} ({result['rows'][part]:,})", result["role"], *rivals), rows)
+        of_sources = f" links of {result['sources'][part]:,} sources" if "sources" in result else ""
+        yield _table((f"{part} ({result['rows'][part]:,}{of_sources})", result["role"], *rivals), rows)
     if len(periods := result["cutoffs"]) > 2:
         headings = f"{result['headline']['metric']} from", "part", "rows", result["role"], "rule"
         yield _table(
@@ -274,7 +278,10 @@ def _search(search: Result) -> Lines:
 
 def _with_baseline(by_part: dict[str, Result], result: Result) -> dict[str, Result]:
     baseline = result["baseline"] or {"metrics": {}}
-    return by_part | {f"{part}, {baseline['name']}": metrics for part, metrics in baseline["metrics"].items()}
+    rivals = {baseline.get("name"): baseline, **baseline.get("rivals", {})}
+    return by_part | {
+        f"{part}, {name}": metrics for name, rival in rivals.items() for part, metrics in rival["metrics"].items()
+    }
 
 
 def _refit(result: Result) -> Lines:

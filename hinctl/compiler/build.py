@@ -9,17 +9,18 @@ from hinctl.compiler.pairs import is_link, write_pairs
 from hinctl.compiler.plan import Plan
 from hinctl.compiler.profiles import complete_profiles
 from hinctl.compiler.raw_rows import is_large, write_raw_rows
+from hinctl.compiler.timed_pairs import write_timed_pairs
 from hinctl.compiler.writer import Writer
 from hinctl.data.manifest import FORMAT_VERSION, Manifest, Target
 from hinctl.data.sql import Workspace
 from hinctl.data.staging import Staged
-from hinctl.data.timing import Timing
+from hinctl.data.timing import LinkTiming, Timing
 from hinctl.errors import InputError, quoted, suggestion
 from hinctl.tasks import TASKS
 
 
 def write_graph(
-    workspace: Workspace, plan: Plan, label: Label | None, device: str, timing: Timing | None = None
+    workspace: Workspace, plan: Plan, label: Label | None, device: str, timing: Timing | LinkTiming | None = None
 ) -> Manifest:
     """`label` is None for a link task. `device` is for sentence encoders."""
     writer = Writer(workspace)
@@ -36,6 +37,8 @@ def write_graph(
             _write_columns(writer, plan, staged, device)
     predicted = [(plan.tables[name], plan.ends_of(plan.tables[name])) for name in task.link]
     complete_profiles(plan, writer.encoders)
+    if isinstance(timing, LinkTiming):
+        target, timing = write_timed_pairs(writer, task, predicted, timing), None
     manifest = Manifest(
         target=target or write_pairs(writer, task, predicted),
         node_types=writer.node_types,
@@ -48,7 +51,7 @@ def write_graph(
         timing=timing,
         fingerprint="",
     )
-    if timing or any(relation.is_named_block for relation in manifest.relations):
+    if timing or task.link or any(relation.is_named_block for relation in manifest.relations):
         manifest.format_version = FORMAT_VERSION
     manifest.target.metric = task.metric
     manifest.target.positive = task.positive

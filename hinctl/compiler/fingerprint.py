@@ -18,7 +18,9 @@ def fingerprint(plan: Plan, label: Label | None, manifest: Manifest) -> str:
     incidental: dict[str, Any] = {"mean": True, "scale": True, "profile": True, "settings": {"spelling"}}
     left_out: dict[str, Any] = dict.fromkeys(("settings", "raw_columns", "is_large", "skipped_rows", "timing"), True)
     left_out |= {"encoders": {"__all__": incidental}, "node_types": {"__all__": {"spelling"}}}
-    left_out["target"] = {name for name in ("metric", "positive") if getattr(manifest.target, name) is None}
+    optional = ("metric", "positive", "link_timing", "is_split_drawn")
+    left_out["target"] = {"link_timing": {"settings", "spellings"}}
+    left_out["target"] |= {name: True for name in optional if not getattr(manifest.target, name)}
     description = manifest.model_dump_json(exclude=left_out)
     digests = [_digest(plan, label, staged) for staged in plan.tables.values()]
     split = plan.schema.task.split.model_dump_json(exclude={"time"})

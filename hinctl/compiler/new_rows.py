@@ -69,6 +69,15 @@ class RowReader:
         target = staged_tables[family[0]]
         return new, self.typed_keys(target, 0, target.count)
 
+    def given_rows(self, names: list[str]) -> NewRows:
+        """The rows of those of these tables that are given."""
+        new = NewRows([])
+        for name in names:
+            if staged := self.tables.stage_if_given(name, self._inputs_only(name)):
+                read = self._read_pairs if staged.table.edge else self._read_rows
+                read(staged, new)
+        return new
+
     def stage_all(self, tables: dict[str, Table], optional: dict[str, Table]) -> dict[str, Staged]:
         """The table to score, then those that its rows are known by, and then those of `optional` that are given."""
         first, *others = tables
@@ -114,9 +123,10 @@ class RowReader:
         query = f"SELECT {columns} FROM {staged.sql} WHERE {where} ORDER BY rowid"
         return self.workspace.connection.sql(query).to_arrow_table()
 
-    def end(self, staged: Staged, column: str) -> str:
-        """SQL for the key that one end of an edge table names."""
-        reading = dict(staged.table.readings).get(column) or dict(self.schema.tables[staged.name].readings)[column]
+    def end(self, staged: Staged, end: str, column: str | None = None) -> str:
+        """SQL for the key that one end of an edge table names, in a `column` of another name if that is given."""
+        reading = dict(staged.table.readings).get(end) or dict(self.schema.tables[staged.name].readings)[end]
+        column = column or end
         return self.reference(staged, column, reading) if reading.ref else staged[column].text
 
     def _inputs_only(self, name: str) -> Table:
@@ -124,9 +134,9 @@ class RowReader:
         table = self.schema.tables[name]
         used = {encoder.column for encoder in self.manifest.encoders if encoder.table == name}
         columns = {column: readings for column, readings in (table.columns or {}).items() if column in used}
-        return table.model_copy(
-            update={"columns": columns, "where": None if name == self.manifest.target.table else table.where}
-        )
+        # The tables at the ends of links may share one file, and `where` tells them apart.
+        is_scored = name == self.manifest.target.table and not self.schema.task.link
+        return table.model_copy(update={"columns": columns, "where": None if is_scored else table.where})
 
     def _read_rows(self, staged: Staged, new: NewRows) -> None:
         check_key(staged, may_be_empty=True)

@@ -39,10 +39,21 @@ class NewTables:
         self.schema = schema
         self.rows = rows
         self.staged: dict[str, Staged] = {}
+        # Those that were staged by another schema.
+        self.also_read: list[Staged] = []
 
     @property
     def files(self) -> list[Path]:
-        return [file for staged in self.staged.values() for file in staged.source.files]
+        return [file for staged in self._read for file in staged.source.files]
+
+    @property
+    def _read(self) -> list[Staged]:
+        return [*self.staged.values(), *self.also_read]
+
+    @property
+    def are_several(self) -> bool:
+        """Whether the rows are tables with names, and not one file."""
+        return isinstance(self.rows, InMemory) or self._entries is not None
 
     @property
     def is_stored(self) -> bool:
@@ -68,8 +79,8 @@ class NewTables:
             return []
         folder = self._folder
         files = {file.resolve() for file in self.files}
-        sources = {(staged.table.source or name).rpartition("#")[2].casefold() for name, staged in self.staged.items()}
-        queries = " ".join(staged.table.sql or "" for staged in self.staged.values()).casefold()
+        sources = {(staged.table.source or staged.name).rpartition("#")[2].casefold() for staged in self._read}
+        queries = " ".join(staged.table.sql or "" for staged in self._read).casefold()
 
         def is_read(source: str, stem: str, is_in_database: bool) -> bool:
             if is_in_database:

@@ -57,6 +57,24 @@ class Database:
     # and NaN where missing. Vectors are large and no model reads them raw, so they are kept standardised.
     cells: dict[str, Matrix]
 
+    @classmethod
+    def blank(cls, manifest: Manifest, keys: dict[str, pa.ChunkedArray]) -> Self:
+        """With no cells. A type that `keys` lacks has no nodes."""
+        keys = {name: keys.get(name, pa.chunked_array([], pa.string())) for name in manifest.node_counts()}
+        cells = {}
+        for relation in manifest.relations:
+            if relation.is_dense:
+                keys[relation.target] = pa.chunked_array(
+                    [pa.nulls(manifest.node_counts()[relation.target], pa.string())]
+                )
+            shape = len(keys[relation.source]), len(keys[relation.target])
+            if relation.holds_numbers:
+                cells[relation.name] = np.full(shape, np.nan)
+            else:
+                blank = np.zeros if relation.is_dense else scipy.sparse.csr_array
+                cells[relation.name] = blank(shape, dtype=np.float32)
+        return cls(manifest, keys, cells)
+
     def seen_part(self) -> Self:
         """Without the rows and values that training does not see."""
         seen = self.manifest.seen_counts()

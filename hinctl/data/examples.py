@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import scipy
+
+from hinctl.data.database import Database, Matrix
 
 # The rarest class is rare if the commonest has this share of the rows. Among a few classes it also is below the second.
 DOMINANT_SHARE = 0.8
@@ -13,7 +16,7 @@ FEW_CLASSES = 5
 
 @dataclass(frozen=True)
 class Examples:
-    # Target rows in ascending order: [examples]. For links a relation's number, a source and a target: [examples, 3].
+    # Target rows in ascending order: [examples]. For links a relation's number, a source, a target and a cut-off.
     rows: np.ndarray
     # [examples, outputs]: a truth value for each class, or one number. For links, whether the pair is linked.
     labels: np.ndarray
@@ -53,3 +56,45 @@ class Examples:
         labels = self.labels[order]
         turns = labels.cumsum(axis=0)[labels]
         return self.take(np.sort(order[np.argsort(turns, kind="stable")[:count]]))
+
+
+@dataclass(frozen=True)
+class Links:
+    """Links that exist. Without time, their `times` are 0."""
+
+    # A relation's number, a source and a target: [links, 3].
+    rows: np.ndarray
+    times: np.ndarray
+
+    @classmethod
+    def among(cls, examples: Examples) -> Self:
+        rows = examples.rows[examples.labels[:, 0], :3]
+        return cls(rows, np.zeros(len(rows), np.int64))
+
+    def take(self, chosen: np.ndarray) -> Self:
+        return type(self)(self.rows[chosen], self.times[chosen])
+
+    def joined(self, other: "Links") -> Self:
+        """A link that both have at the same time stands once."""
+        both = np.vstack([np.column_stack([links.rows, links.times]) for links in (self, other)])
+        both = both[np.lexsort(both.T)]
+        both = both[np.append(True, np.diff(both, axis=0).any(axis=1))[: len(both)]]
+        return type(self)(both[:, :3], both[:, 3])
+
+    def matrix(self, database: Database, relation: int, weights: np.ndarray | None = None) -> Matrix:
+        """Sources by targets: the sum of each pair's `weights`, or its number of links."""
+        ends = database.manifest.predicted[relation]
+        shape = len(database.keys[ends.source]), len(database.keys[ends.target])
+        chosen = self.rows[:, 0] == relation
+        data = np.ones(chosen.sum()) if weights is None else weights[chosen]
+        return scipy.sparse.csr_array((data, tuple(self.rows[chosen, 1:].T.astype(np.int32))), shape, np.float32)
+
+
+@dataclass(frozen=True)
+class Pairs(Examples):
+    """One part of a link task, as it is stored."""
+
+    # The links that this part adds to the history: with time its events, and else those given of unseen sources.
+    history: Links | None = None
+    # For each pair, whether training knows no link of its source.
+    unseen: np.ndarray | None = None

@@ -27,9 +27,26 @@ class Expression:
         self.references: list[Reference] = []
         _transformed(_selected(self._tree), self._note)
 
+    @property
+    def listed(self) -> Reference | None:
+        """The column of an expression such as list(product_id), which may have a FILTER."""
+        node = _selected(self._tree)
+        if node["class"] != "FUNCTION" or node["function_name"].lower() not in ("list", "array_agg"):
+            return None
+        # DuckDB 2 wraps each argument.
+        arguments = node.get("children") or [argument["expression"] for argument in node.get("arguments", [])]
+        return tuple(arguments[0]["column_names"]) if [one["class"] for one in arguments] == ["COLUMN_REF"] else None
+
     def over(self, names: Mapping[Reference, str]) -> str:
         """With these names for its columns, and with 0 for the sum of no rows."""
+        return self._sql(_selected(self._tree), names)
 
+    def filter_over(self, names: Mapping[Reference, str]) -> str:
+        """The condition of its FILTER, with these names for its columns."""
+        condition = _selected(self._tree).get("filter")
+        return self._sql(condition, names) if condition else "true"
+
+    def _sql(self, part: Node, names: Mapping[Reference, str]) -> str:
         def renamed(node: Node) -> Node:
             if node["class"] == "COLUMN_REF" and (name := names.get(tuple(node["column_names"]))):
                 return node | {"column_names": [name]}
@@ -38,8 +55,9 @@ class Expression:
                 return or_zero | {"children": [node, or_zero["children"][1]]}
             return node
 
-        tree = json.dumps(_transformed(self._tree, renamed))
-        return _call("json_deserialize_sql", tree).removeprefix("SELECT ")
+        tree = _parsed("SELECT 0")
+        tree["statements"][0]["node"]["select_list"] = [_transformed(part, renamed)]
+        return _call("json_deserialize_sql", json.dumps(tree)).removeprefix("SELECT ")
 
     def _note(self, node: Node) -> Node:
         if node["class"] in ("SUBQUERY", "WINDOW") or "columns" in node:

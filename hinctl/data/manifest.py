@@ -7,9 +7,9 @@ import numpy as np
 from pydantic import BaseModel
 
 from hinctl.data.spelling.keys import Spelling
-from hinctl.data.timing import Timing
+from hinctl.data.timing import LinkTiming, Timing
 
-# Format 2 adds time, and named blocks of numbers. A file that has neither is written in format 1.
+# Format 2 adds time, named blocks of numbers, and links' histories. A file that has none is written in format 1.
 FORMAT_VERSION = 2
 # A standardised number is held within this many deviations, so that one outlier cannot dominate a row.
 MAX_DEVIATION = 5.0
@@ -126,9 +126,17 @@ class Target(BaseModel):
     # For a link task: the relations to predict. `table` is then the first one's source type, and `split` counts pairs.
     links: list[str] = []
     negatives: str = "all"
+    link_timing: LinkTiming | None = None
+    # Whether hinctl chose the test links. Then a deployed model knows them too; a user's own stay held out.
+    is_split_drawn: bool = False
     # The metric and the positive class that the schema asks for, if any.
     metric: str | None = None
     positive: str | None = None
+
+    @property
+    def links_repeat(self) -> bool:
+        """Whether it is a forecast, in which a source may link to the same target again."""
+        return self.link_timing is not None and "forecast" in self.link_timing.settings["task"]
 
     @property
     def title(self) -> str:

@@ -41,14 +41,14 @@ class Parts:
     def _part(self) -> str:
         train, valid, test = (f"'{part}'::{PART_TYPE}" for part in PARTS)
         if not self.split.column:
-            first, second = _fraction(self.split.random[0]), _fraction(1 - self.split.random[2])
+            first, second = fraction(self.split.random[0]), fraction(1 - self.split.random[2])
             return f"CASE WHEN digest < {first} THEN {train} WHEN digest < {second} THEN {valid} ELSE {test} END"
         cells = self.staged[self.split.column]
         part = named_part(cells)
         if self.staged.remember(("has validation rows", part), lambda: _has_validation_rows(cells)):
             return part
         return (
-            f"CASE WHEN {part} = {train} AND digest < {_fraction(SPARE_VALIDATION_SHARE)} THEN {valid} ELSE {part} END"
+            f"CASE WHEN {part} = {train} AND digest < {fraction(SPARE_VALIDATION_SHARE)} THEN {valid} ELSE {part} END"
         )
 
 
@@ -72,7 +72,7 @@ def named_part(cells: Cells) -> str:
 def store_split(parts: Parts, label: Cells) -> None:
     """Create `parted`: each target row's `id`, `part`, whether it is `unseen`, its group, and its label's cell."""
     # The digest's second half is a draw of its own.
-    unseen = f"CASE WHEN part = 'test' THEN digest[21:] < {_fraction(parts.split.unseen)} ELSE false END"
+    unseen = f"CASE WHEN part = 'test' THEN digest[21:] < {fraction(parts.split.unseen)} ELSE false END"
     group = "('0x' || digest[:15])::BIGINT" if parts.is_grouped else "NULL::BIGINT"
     query = f"SELECT id, part, {unseen} AS unseen, {group} AS together, {label.sql} FROM ({parts.rows()})"
     parts.staged.workspace.run(f"CREATE OR REPLACE TEMP TABLE parted AS {query}")
@@ -131,7 +131,7 @@ def _hide(staged: Staged, ids: str) -> int:
     return added
 
 
-def _fraction(share: float) -> str:
+def fraction(share: float) -> str:
     """A text that `share` of all digests come before."""
     return "'g'" if share >= 1 else f"'{int(share * 16**10):010x}'"
 

@@ -40,6 +40,24 @@ class Timing(BaseModel):
     first_times: dict[str, int]
 
 
+class LinkTiming(BaseModel):
+    """The same for links with time: those of a timed edge table, or a forecast's lists."""
+
+    # The user's schema. The manifest's own `settings` have the links as one edge table, and no timed rows.
+    settings: dict[str, Any]
+    grain: Grain
+    grains: dict[str, Grain]
+    spellings: dict[str, dict[str, str]]
+    starts: list[str]
+    # Microseconds: a forecast's horizon, or else the length of the validation part.
+    horizon: int
+    # Of the links and their times, for the fingerprint.
+    digest: int
+
+    def spelt(self, microseconds: float) -> str:
+        return f"{microseconds / 1e6:.3g}" if self.grain == "step" else f"{microseconds / 86_400e6:,.3g}d"
+
+
 def cutoffs_of(keys: pa.ChunkedArray) -> np.ndarray:
     """From examples' keys, as microseconds since 1970."""
     return pc.utf8_slice_codeunits(keys, 0, CUTOFF_LENGTH).cast(pa.timestamp("us")).cast(pa.int64()).to_numpy()

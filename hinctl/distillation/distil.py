@@ -11,12 +11,13 @@ from hinctl.artifacts.student_file import StudentFile
 from hinctl.artifacts.trained_rows import TRAINED_ROWS, row_digests
 from hinctl.distillation.features import student_features
 from hinctl.distillation.hg2m import distillation_set
+from hinctl.distillation.link_student import LinkStudent
 from hinctl.distillation.student import Student, StudentSettings
 from hinctl.errors import InputError, listed
 from hinctl.graph.selection import atomic
 from hinctl.models.model import Model
 from hinctl.models.teacher import load_teacher
-from hinctl.tasks import RowTask, Task
+from hinctl.tasks import LinkTask, RowTask, Task, deployed_history
 
 
 def check_readable(task: Task, settings: StudentSettings) -> None:
@@ -25,24 +26,34 @@ def check_readable(task: Task, settings: StudentSettings) -> None:
         raise InputError(f"{listed(task.graph.targets)} has nothing for a student to read. {remedy}")
 
 
-def distil(teacher: Model, card: Card, settings: StudentSettings, seed: int) -> tuple[StudentFile, dict[str, Any]]:
-    """The student, and a report on what it was taught."""
+def student_for(task: Task) -> type[Student]:
+    return LinkStudent if isinstance(task, LinkTask) else Student
+
+
+def distil(
+    teacher: Model, card: Card, settings: StudentSettings, seed: int, hin: Path
+) -> tuple[StudentFile, Student, dict[str, Any]]:
+    """The student's file, the student, and a report on what it was taught."""
     task = teacher.task
     encoded = student_features(teacher) if settings.inputs == "auto" and isinstance(task, RowTask) else None
     outputs = teacher.predict(task.graph, np.arange(1)).shape[1]
     # Whatever was trained before it, it meets the same random numbers.
     torch.manual_seed(seed)
-    student = Student(task, card.selection, settings, outputs, encoded).on(teacher.device)
+    student = student_for(task)(task, card.selection, settings, outputs, encoded).on(teacher.device)
     if student.is_blind:
         raise InputError("The teacher's selection leaves nothing for a student to read. Use --inputs keys.")
     student.forms = teacher.bilinear_forms
     course = distillation_set(teacher, card, student, seed)
     student.learn(course, "student")
+    if isinstance(student, LinkStudent):
+        student.learn_ranking(teacher)
     file = file_of(student, card, seed)
     file.card.warn_if_constant()
     if isinstance(task, RowTask):
         file.arrays[TRAINED_ROWS] = np.sort(row_digests(task.graph, task.known.rows))
-    return file, course.report
+    elif isinstance(student, LinkStudent):
+        file.arrays.update(student.knowledge(deployed_history(student.task, hin)))
+    return file, student, course.report
 
 
 def file_of(student: Student, teacher: Card, seed: int) -> StudentFile:
@@ -72,6 +83,6 @@ def load_model(path: Path, card: Card, task: Task, device: torch.device) -> Mode
     """A teacher or a student."""
     if card.role == "teacher":
         return load_teacher(path, card, task, device)
-    student = Student(task, card.selection, StudentSettings.model_validate(card.settings))
+    student = student_for(task)(task, card.selection, StudentSettings.model_validate(card.settings))
     student.load(StudentFile.read(path).arrays)
     return student.on(device)

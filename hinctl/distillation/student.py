@@ -9,7 +9,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from hinctl.artifacts.student_file import StudentFile, TowerInputs, inputs_for, packed
+from hinctl.artifacts.student_file import StudentFile, TowerInputs, inputs_for
 from hinctl.data.examples import Examples
 from hinctl.data.manifest import Manifest
 from hinctl.distillation.inputs import Batch, InputMatrices, learnable_keys, vocabularies
@@ -27,8 +27,6 @@ from hinctl.tasks import RowTask, Task
 
 INPUT_DEVIATION = 0.02
 SCORING_ROWS = 16_384
-# Each step updates every key's vector, so on a large graph the batches grow instead of their number.
-MAX_STEPS = 256
 
 
 class StudentSettings(Training):
@@ -50,6 +48,10 @@ class StudentSettings(Training):
     # How many rows are made up for the teacher to label (None: by the graph's size), and their share of the loss.
     made_up_rows: int | None = Field(0, ge=0)
     made_up_weight: float = Field(0.8, gt=0, lt=1)
+    # Of a recommender's student: the most signals, the targets in a row of their tables, and a source's candidates.
+    signals: int = Field(16, ge=1)
+    neighbours: int = Field(32, ge=1)
+    candidates: int = Field(64, ge=1, le=2000)
 
 
 # The defaults of a student that reads keys. With synthetic rows an epoch is many times as long, and few are needed.
@@ -113,6 +115,8 @@ class Student(NeuralModel):
 
     NAME = "mlp"
     Settings = StudentSettings
+    # Each step updates every key's vector, so on a large graph the batches grow instead of their number.
+    MAX_STEPS = 256
 
     def __init__(
         self,
@@ -199,7 +203,7 @@ class Student(NeuralModel):
     ) -> Callable[[], Iterator[Tensor]]:
         """The batches are made once, on the student's device. An epoch takes them in a new order."""
         rows = np.flatnonzero(targets.weights)
-        steps = min(MAX_STEPS, -(-len(rows) // self.settings.batch_size))
+        steps = min(self.MAX_STEPS, -(-len(rows) // self.settings.batch_size))
         parts = [np.sort(part) for part in np.array_split(rows[torch.randperm(len(rows)).numpy()], steps)]
         views = [self.view(graph, inputs, part) for part in parts]
         means = [self._tensor(targets.means(part)) for part in parts]
@@ -212,7 +216,7 @@ class Student(NeuralModel):
         return losses
 
     def save(self) -> Arrays:
-        arrays = super().save() | packed(self.task.student_arrays(self)) | {"decoder.forms": self.forms}
+        arrays = super().save() | {"decoder.forms": self.forms}
         return arrays | {name: array for tower in self.towers for name, array in tower.reads.arrays().items()}
 
     def load(self, arrays: Arrays) -> None:

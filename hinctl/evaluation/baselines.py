@@ -16,9 +16,10 @@ from hinctl.models.choice import Contest
 from hinctl.models.config import ModelConfig
 from hinctl.models.model import Model
 from hinctl.models.trees import Trees
+from hinctl.recommend.ranking import DEFAULT_TOP
 from hinctl.runtime.probes import costs
-from hinctl.tasks import RowTask, Task
-from hinctl.tasks.task import Evaluation
+from hinctl.tasks import LinkTask, RowTask, Task
+from hinctl.tasks.bootstrap import Estimates
 from hinctl.timing import median_seconds, timed_rows
 
 PLAIN_MLP = StudentSettings(inputs="features", label_weight=1, lr=0.003, dropout=0.5, patience=10, validate_every=1)
@@ -38,12 +39,14 @@ def plain_mlp(task: Task, beside: Card, seed: int, device: torch.device) -> tupl
 
 def score_baselines(
     task: Task, whole: Graph, test: Examples, beside: Card, seed: int, device: torch.device
-) -> dict[str, tuple[Evaluation, dict[str, float]]]:
-    """Each baseline's evaluation and costs."""
+) -> dict[str, tuple[dict[str, Estimates], dict[str, float]]]:
+    """Each baseline's scores by part, and its costs. A link task has rivals of its own."""
+    if not isinstance(task, RowTask):
+        return {}
     results = {}
     if trained := plain_mlp(task, beside, seed, device):
         mlp, file = trained
-        results["mlp"] = task.evaluate(mlp, file.card.calibration, whole, test), costs(file)
+        results["mlp"] = task.evaluate(mlp, file.card.calibration, whole, test).estimates, costs(file)
     if Trees.supports(type(task)):
         contest = Contest(task, (task.train, task.valid), seed, device, "baseline")
         manifest = task.graph.manifest
@@ -51,26 +54,37 @@ def score_baselines(
         if isinstance(trees, Trees):
             size = sum(array.nbytes for array in trees.save().values())
             figures = {"latency_us": latency(trees), "bytes": size, "training_rows": trees.training_rows}
-            results["boosting"] = task.evaluate(trees, task.calibrate(trees)[0], whole, test), figures
+            results["boosting"] = task.evaluate(trees, task.calibrate(trees)[0], whole, test).estimates, figures
     return results
 
 
-def comparison(teacher: Model, path: Path, card: Card, student: StudentFile) -> dict[str, Any]:
+def comparison(teacher: Model, path: Path, card: Card, of_student: dict[str, float], student: Card) -> dict[str, Any]:
     """The validation metrics and costs of a plain MLP, the teacher and its student."""
-    trained = plain_mlp(teacher.task, card, student.card.seed, teacher.device)
+    trained = plain_mlp(teacher.task, card, student.seed, teacher.device)
     return {
         **({"mlp": {"metrics": trained[1].card.metrics, **costs(trained[1])}} if trained else {}),
-        "teacher": {"metrics": card.metrics, **teacher_costs(teacher, path)},
-        "student": {"metrics": student.card.metrics, **costs(student)},
+        "teacher": {"metrics": card.metrics, **model_costs(teacher, path)},
+        "student": {"metrics": student.metrics, **of_student},
     }
 
 
-def teacher_costs(teacher: Model, path: Path) -> dict[str, float]:
-    return {"latency_us": latency(teacher), "bytes": path.stat().st_size}
+def student_costs(student: Model, path: Path, file: StudentFile) -> dict[str, float]:
+    """Of its ONNX form; for links, of the `.model` that recommends."""
+    return model_costs(student, path) if isinstance(student.task, LinkTask) else costs(file)
+
+
+def model_costs(model: Model, path: Path) -> dict[str, float]:
+    return {"latency_us": latency(model), "bytes": path.stat().st_size}
 
 
 def latency(model: Model) -> float:
-    """The microseconds to fetch the neighbours of a few rows that are in the graph, and to score them."""
+    """The microseconds to fetch the neighbours of a few rows that are in the graph, and to score them.
+
+    For links, to find a few sources' best targets.
+    """
     graph = model.task.graph
+    if isinstance(model.task, LinkTask):
+        ranking, sources = model.rankings(model.task.history)[0], timed_rows(graph.sizes[graph.target])
+        return 1e6 * median_seconds(lambda: ranking.best(sources, DEFAULT_TOP))
     rows = timed_rows(graph.target_count)
     return 1e6 * median_seconds(lambda: model.predict(graph, rows))

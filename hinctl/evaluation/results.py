@@ -8,8 +8,6 @@ from hinctl.tasks import Task
 from hinctl.tasks.bootstrap import Estimates
 from hinctl.tasks.task import Evaluation
 
-# From the most like new rows to the least.
-PARTS_BY_NOVELTY = ("test_unseen", "test", "valid")
 FEW_POSITIVES = 20
 
 ByPart = dict[str, Estimates]
@@ -23,7 +21,7 @@ def headline_of(task: Task, found: Evaluation) -> dict[str, Any]:
     """A part with no positive row has no ROC-AUC, so the next one stands in."""
     metrics = task.headline_metric, task.HEADLINE
     part, metric = next(
-        (part, metric) for metric in metrics for part in PARTS_BY_NOVELTY if metric in found.estimates.get(part, {})
+        (part, metric) for metric in metrics for part in task.HEADLINE_PARTS if metric in found.estimates.get(part, {})
     )
     estimate = found.estimates[part][metric]
     figures = {"value": estimate.value, "interval": estimate.interval, "rows": found.rows[part]}
@@ -53,6 +51,10 @@ def notes_on(found: Evaluation) -> Iterator[str]:
     if found.mild:
         parts = ", ".join(found.mild)
         yield f"The labels vary far less in {parts} than in training, so new rows may have far larger errors."
+    for part, count in found.negatives.items():
+        if count < found.rows[part]:
+            shortfall = f"{count:,} negatives for {found.rows[part]:,} links"
+            yield f"In {part}, roc_auc and mrr have only {shortfall}: some sources have none to draw, or few are fixed."
     few = [f"{count} in {part}" for part, count in found.positives.items() if count < FEW_POSITIVES]
     if few:
         yield f"Positive rows are few ({', '.join(few)}), so scores there may be off by more than their intervals."

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from scipy import sparse
 
 from hinctl.artifacts.student_file import StudentFile
 from hinctl.compiler.new_tables import InMemory
-from hinctl.data.database import Database, as_cells
+from hinctl.data.database import Database
 from hinctl.data.manifest import Manifest
 from hinctl.data.sql import open_workspace
 from hinctl.distillation.inputs import InputMatrices
@@ -71,12 +70,4 @@ def _bare_nodes(manifest: Manifest, new: NewRows) -> Database:
         named[relation.source] += new.edges[relation.name]["source"].chunks
         named[relation.target] += new.edges[relation.name]["target"].chunks
     keys = {name: pa.chunked_array([pa.chunked_array(chunks, pa.string()).unique()]) for name, chunks in named.items()}
-    cells = {}
-    for relation in manifest.relations:
-        if relation.is_dense:
-            keys[relation.target] = pa.chunked_array([pa.nulls(manifest.node_counts()[relation.target], pa.string())])
-        shape = len(keys[relation.source]), len(keys[relation.target])
-        cells[relation.name] = (
-            as_cells(manifest, relation, np.full(shape, np.nan)) if relation.is_dense else sparse.csr_array(shape)
-        )
-    return Database(manifest, keys, cells)
+    return Database.blank(manifest, keys)

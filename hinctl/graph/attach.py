@@ -38,6 +38,8 @@ class NewRows:
     edges: dict[str, pa.Table] = field(default_factory=dict)
     # For each dense one: the raw values, NaN where missing, in the order of `keys`.
     blocks: dict[str, np.ndarray] = field(default_factory=dict)
+    # Node types, each with further keys that are to be nodes although they have no row.
+    named: list[tuple[str, pa.ChunkedArray]] = field(default_factory=list)
 
 
 def attach(database: Database, new: NewRows) -> tuple[Graph, np.ndarray, dict[str, int]]:
@@ -46,24 +48,53 @@ def attach(database: Database, new: NewRows) -> tuple[Graph, np.ndarray, dict[st
     A row whose key the database has takes that node's place, and the rows that descended from the old one are cut off.
     A known parent takes its given columns and keeps its children. A new one brings the children that are given.
     """
-    manifest = database.manifest
-    edges_by_key = {name: _respelt(database, name, edges) for name, edges in new.edges.items()}
-    keys = dict(database.keys)
-    for name, given in [*new.keys.items(), *_values_named(manifest, edges_by_key)]:
-        added = given.filter(pa.array(places_of(given, keys[name]) < 0, pa.bool_())).unique()
-        keys[name] = pa.chunked_array([*keys[name].chunks, added], pa.string())
-    numbers = {name: places_of(given, keys[name]) for name, given in new.keys.items()}
-    ends: Ends = {}
-    for relation in manifest.relations:
-        if (edges := edges_by_key.get(relation.name)) is not None:
-            sources = places_of(edges["source"], keys[relation.source])
-            ends[relation.name] = sources, places_of(edges["target"], keys[relation.target])
+    keys, numbers, ends = _numbered(database, new)
     table = new.family[0]
     replaced = {name: np.zeros(len(of_type), bool) for name, of_type in keys.items()}
     replaced[table][numbers[table]] = True
     _spread(_descents(database, new.family, ends), replaced)
     written = _with_parents(database, new.family, numbers, ends, replaced)
+    cells, unknown = _new_cells(database, new, numbers, ends, written)
+    return Graph.of(database.with_rows(keys, cells, written), replaced), numbers[table], dict(+unknown)
 
+
+def with_given_rows(database: Database, new: NewRows) -> tuple[Database, Counter[str]]:
+    """For links: every given row takes its key's place, and the rows of edge tables add to those that are there."""
+    keys, numbers, ends = _numbered(database, new)
+    given = {name: np.isin(np.arange(len(of_type)), numbers.get(name, [])) for name, of_type in keys.items()}
+    every = {name: np.ones_like(marked) for name, marked in given.items()}
+    cells, unknown = _new_cells(database, new, numbers, ends, Rewritten(given, every))
+    for relation in database.manifest.relations:
+        if relation.is_edge_table and relation.name in cells.edges:
+            ((sources, targets, weights),) = cells.edges[relation.name]
+            width = len(keys[relation.target])
+            old = database.cells[relation.name].tocoo()
+            is_new = ~np.isin(sources * width + targets, old.row.astype(np.int64) * width + old.col)
+            cells.edges[relation.name] = [(sources[is_new], targets[is_new], weights[is_new])]
+    return database.with_rows(keys, cells, Rewritten(given, {name: ~marked for name, marked in every.items()})), unknown
+
+
+def _numbered(database: Database, new: NewRows) -> tuple[dict[str, pa.ChunkedArray], dict[str, np.ndarray], Ends]:
+    """All keys, the old ones first; the numbers of the given rows; and the ends of the given edges."""
+    manifest = database.manifest
+    edges_by_key = {name: _respelt(database, name, edges) for name, edges in new.edges.items()}
+    keys = dict(database.keys)
+    for name, given in [*new.keys.items(), *new.named, *_values_named(manifest, edges_by_key)]:
+        added = given.filter(pa.array(places_of(given, keys[name]) < 0, pa.bool_())).unique().drop_null()
+        keys[name] = pa.chunked_array([*keys[name].chunks, added], pa.string())
+    ends: Ends = {}
+    for relation in manifest.relations:
+        if (edges := edges_by_key.get(relation.name)) is not None:
+            sources = places_of(edges["source"], keys[relation.source])
+            ends[relation.name] = sources, places_of(edges["target"], keys[relation.target])
+    return keys, {name: places_of(given, keys[name]) for name, given in new.keys.items()}, ends
+
+
+def _new_cells(
+    database: Database, new: NewRows, numbers: dict[str, np.ndarray], ends: Ends, written: Rewritten
+) -> tuple[NewCells, Counter[str]]:
+    """With each relation's count of unknown keys."""
+    manifest = database.manifest
     cells = NewCells()
     unknown = Counter[str]()
     for relation in manifest.relations:
@@ -81,7 +112,7 @@ def attach(database: Database, new: NewRows) -> tuple[Graph, np.ndarray, dict[st
             for end, places in ((relation.source, sources), (relation.target, targets)):
                 if end not in new.keys:
                     unknown[name] += int((is_wanted & (places >= len(database.keys[end]))).sum())
-    return Graph.of(database.with_rows(keys, cells, written), replaced), numbers[table], dict(+unknown)
+    return cells, unknown
 
 
 def open_vocabularies(manifest: Manifest) -> set[str]:

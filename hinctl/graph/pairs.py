@@ -1,14 +1,16 @@
-"""The pairs of a link task. Each row of their `Examples` is a relation's number, a source and a target."""
+"""The pairs of a link task. Each row of their `Examples` is a relation's number, a source, a target and a cut-off."""
 
+from dataclasses import replace
 from functools import reduce
 from operator import add
 
 import numpy as np
 import scipy
 
-from hinctl.data.database import Matrix
+from hinctl.data.database import Database, Matrix
 from hinctl.data.examples import Examples
-from hinctl.graph.hin import Graph
+from hinctl.data.manifest import Relation
+from hinctl.graph.hin import Graph, kept_entries
 from hinctl.graph.metapaths import MetaPath, Step, extended
 
 BLOCK_ENTRIES = 1 << 24
@@ -16,7 +18,7 @@ REDRAWS = 8
 
 
 def pairs_of(examples: Examples, relation: int, linked: bool) -> np.ndarray:
-    return examples.rows[(examples.rows[:, 0] == relation) & (examples.labels[:, 0] == linked), 1:]
+    return examples.rows[(examples.rows[:, 0] == relation) & (examples.labels[:, 0] == linked), 1:3]
 
 
 def known_links(graph: Graph, examples: Examples, relation: int) -> Matrix:
@@ -24,28 +26,32 @@ def known_links(graph: Graph, examples: Examples, relation: int) -> Matrix:
     ends = graph.manifest.predicted[relation]
     pairs = pairs_of(examples, relation, linked=True)
     shape = graph.sizes[ends.source], graph.sizes[ends.target]
-    return _either_way(graph, relation, scipy.sparse.csr_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape))
+    return either_way(ends, scipy.sparse.csr_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape))
 
 
-def no_candidates(graph: Graph, examples: Examples, relation: int) -> Matrix:
-    """What cannot be a new link: these links, the graph's own, and a node with itself."""
-    ends = graph.manifest.predicted[relation]
-    edges = graph.database.cells[ends.name].astype(bool)
-    if ends.source == ends.target:
-        edges = edges + scipy.sparse.eye_array(edges.shape[0], dtype=bool)
-    return _either_way(graph, relation, edges) + known_links(graph, examples, relation)
-
-
-def _either_way(graph: Graph, relation: int, links: Matrix) -> Matrix:
+def either_way(relation: Relation, links: Matrix) -> Matrix:
     """Within one type a link is also its reverse."""
-    ends = graph.manifest.predicted[relation]
-    return scipy.sparse.csr_array(links + links.T) if ends.source == ends.target else links
+    return scipy.sparse.csr_array(links + links.T) if relation.source == relation.target else links
 
 
-def drawn_negatives(graph: Graph, relation: int, sources: np.ndarray, links: Examples) -> np.ndarray:
-    """For each of `sources`, a pair that is none of `links`, where there is one. The same for every model and seed."""
+def without_links(database: Database, links: list[Matrix]) -> Database:
+    """`links` has a matrix for each predicted relation. Those pairs go from every predicted relation of its types."""
+    cells = dict(database.cells)
+    predicted = database.manifest.predicted
+    for ends, hidden in zip(predicted, links, strict=True):
+        for relation in (one for one in predicted if (one.source, one.target) == (ends.source, ends.target)):
+            edges = cells[relation.name]
+            if edges.nnz:
+                cells[relation.name] = kept_entries(edges, hidden[edges.tocoo().coords] == 0)
+    return replace(database, cells=cells)
+
+
+def drawn_negatives(graph: Graph, relation: int, sources: np.ndarray, excluded: Matrix, links: Examples) -> np.ndarray:
+    """For each of `sources`, a pair that is not `excluded`, where there is one. The same for every model and seed.
+
+    Two-hop negatives may be reached by `links`.
+    """
     draw = np.random.default_rng(0)
-    excluded = no_candidates(graph, links, relation)
     if graph.manifest.target.negatives == "two_hop":
         pairs = _two_hop(_routes(graph, relation, links), sources, excluded, draw)
         if len(pairs):
@@ -56,6 +62,10 @@ def drawn_negatives(graph: Graph, relation: int, sources: np.ndarray, links: Exa
         is_link = excluded[tuple(pairs.T)] if len(pairs) else np.zeros(0, bool)
         found.append(pairs[~is_link])
         sources = sources[is_link]
+    # These sources link to most targets.
+    for source, count in zip(*np.unique(sources, return_counts=True), strict=True):
+        if len(open_targets := np.flatnonzero(excluded[[source]].toarray()[0] == 0)):
+            found.append(np.column_stack([np.full(count, source), draw.choice(open_targets, count)]))
     return np.concatenate(found)
 
 

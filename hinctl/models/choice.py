@@ -8,13 +8,14 @@ from hinctl.data.examples import Examples
 from hinctl.errors import InputError
 from hinctl.graph.selection import Selection
 from hinctl.models.config import ModelConfig
-from hinctl.models.ensemble import Ensemble, blended
+from hinctl.models.ensemble import blended, ensemble_for
 from hinctl.models.model import Model
 from hinctl.models.registry import TEACHERS
 from hinctl.models.ridge import Ridge
 from hinctl.models.trees import Trees
 from hinctl.progress import log
-from hinctl.tasks import TASKS, Task
+from hinctl.tasks import TASKS, LinkTask, Task
+from hinctl.tasks.link_baselines import baseline_names
 
 # Each of ridge's steps takes time in proportion to edges times classes, and trees' to rows times classes.
 MAX_RIDGE_WORK = 2e8
@@ -30,11 +31,13 @@ BLEND_GAIN = 0.15
 
 def possible_models(kind: str) -> str:
     """All that the default teacher may turn out to have, and so all whose settings a user may give."""
-    return ",".join(name for name in ("srgcn", "ridge", "trees") if TEACHERS[name].supports(TASKS[kind]))
+    return ",".join(name for name in ("srgcn", "ridge", "trees", "ranker") if TEACHERS[name].supports(TASKS[kind]))
 
 
 def default_models(task: Task) -> str:
     """Those that read the graph. Trees join them afterwards."""
+    if isinstance(task, LinkTask):
+        return "srgcn,ranker" if task.is_chosen_by_pairs else "ranker"
     work = _edges(task) * task.train.labels.shape[1]
     return "srgcn,ridge" if TEACHERS["ridge"].supports(type(task)) and work <= MAX_RIDGE_WORK else "srgcn"
 
@@ -59,7 +62,7 @@ class Contest:
     def candidates(self, config: ModelConfig, selection: Selection) -> list[Model]:
         """The average of the members, and then each alone."""
         members = [model for name in config.members if (model := self.member(config.only(name), selection))]
-        return [Ensemble.averaging(members, self.examples[1]), *members] if len(members) > 1 else members
+        return [ensemble_for(self.task).averaging(members, self.examples[1]), *members] if len(members) > 1 else members
 
     def losses(self, config: ModelConfig, selection: Selection) -> dict[str, float]:
         """Of the whole and of each member, by name. Trees among others are blended in. Raises if a member fails."""
@@ -129,6 +132,11 @@ def best_teacher(contest: Contest, config: ModelConfig, selections: dict[str, Se
             model = contest.best(candidates) if chooses else candidates[0]
             can_blend = isinstance(trees, Trees) and trees.is_in(selection)
             finalists.append(contest.with_trees(model, trees) if trees and can_blend else model)
+    if isinstance(contest.task, LinkTask):
+        configs = (ModelConfig.named(name, LinkTask.KIND) for name in baseline_names(contest.task.graph.manifest))
+        baselines = [rival for one in configs if (rival := contest.member(one, widest))]
+        losses |= {model.name: contest.loss(model) for model in baselines}
+        finalists += baselines
     if not finalists and not trees:
         raise contest.failures[0]
     best = contest.best([*finalists, trees] if trees else finalists)

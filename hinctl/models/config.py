@@ -8,10 +8,11 @@ import psutil
 import torch
 
 from hinctl.data.examples import Examples
-from hinctl.errors import InputError, quoted, suggestion
+from hinctl.errors import InputError, listed, quoted, suggestion
 from hinctl.graph.selection import Selection
-from hinctl.models.ensemble import Ensemble
+from hinctl.models.ensemble import ensemble_for
 from hinctl.models.model import Model
+from hinctl.models.ranker import Ranker, Recommender
 from hinctl.models.registry import TEACHERS
 from hinctl.schema.strict import Strict, parse_settings
 from hinctl.tasks import TASKS, RowTask, Task
@@ -34,10 +35,16 @@ class ModelConfig:
         for name in names:
             if name not in TEACHERS:
                 raise InputError(f"There is no model named {quoted(name)}. {suggestion(name, TEACHERS)}")
+        if not all(TEACHERS[name].supports(TASKS[kind]) for name in names):
+            hint = listed(name for name, model in TEACHERS.items() if model.supports(TASKS[kind]))
+            raise InputError(f"{quoted(models)} cannot learn a '{kind}' task. Choose from {hint}.")
         # Only logits can be averaged.
-        can_average = len(names) == 1 or issubclass(TASKS[kind], RowTask)
-        if not can_average or not all(TEACHERS[name].supports(TASKS[kind]) for name in names):
-            raise InputError(f"{quoted(models)} cannot learn a '{kind}' task. Name one network, such as srgcn.")
+        networks = [name for name in names if not issubclass(TEACHERS[name], Recommender)]
+        is_stack = len(names) == 2 and len(networks) == 1 and Ranker.NAME in names
+        if len(names) > 1 and not is_stack and not issubclass(TASKS[kind], RowTask):
+            raise InputError(
+                f"{quoted(models)} cannot learn a '{kind}' task. Name one model, or ranker and one network."
+            )
         return cls({name: TEACHERS[name].Settings(**TEACHERS[name].TASK_SETTINGS.get(kind, {})) for name in names})
 
     @classmethod
@@ -90,7 +97,7 @@ class ModelConfig:
 
     def build(self, task: Task, selection: Selection) -> Model:
         members = [TEACHERS[name].build(task, selection, settings) for name, settings in self.members.items()]
-        return members[0] if len(members) == 1 else Ensemble(members)
+        return members[0] if len(members) == 1 else ensemble_for(task)(members)
 
     def fit(
         self,

@@ -1,5 +1,6 @@
-"""Several models as one: a weighted mean of their logits."""
+"""Several models as one: a weighted mean of their logits, or for links a ranker over a network."""
 
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -9,6 +10,10 @@ from hinctl.data.examples import Examples
 from hinctl.features.feature import Feature
 from hinctl.graph.hin import Graph
 from hinctl.models.model import Arrays, Model
+from hinctl.models.ranker import Ranker
+from hinctl.recommend.history import History
+from hinctl.recommend.ranking import Ranking
+from hinctl.tasks import LinkTask, Task
 
 SHARES = (0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9)
 
@@ -71,6 +76,48 @@ class Ensemble(Model):
         longest = max(self.members, key=lambda member: len(member.curve))
         self.epochs = longest.epochs or max(member.epochs for member in self.members)
         self.curve = longest.curve
+
+
+class Stack(Ensemble):
+    """A ranker that has a network's score among its signals. The embeddings are the network's."""
+
+    def __init__(self, members: list[Model]) -> None:
+        super().__init__(members)
+        (self.ranker,) = (member for member in members if isinstance(member, Ranker))
+        (self.network,) = (member for member in members if member is not self.ranker)
+        self.ranker.network = self.network
+
+    @classmethod
+    def averaging(cls, members: list[Model], valid: Examples) -> Self:
+        """The trained ranker stays as it is, and another learns with the network."""
+        stack = cls(
+            [Ranker(one.task, one.selection, one.settings) if isinstance(one, Ranker) else one for one in members]
+        )
+        stack.ranker.fit(stack.task.train, valid)
+        return stack
+
+    def fit(self, train: Examples, valid: Examples, title: str | None = None) -> None:
+        self.network.fit(train, valid, title)
+        self.ranker.fit(train, valid, title)
+        self._note_epochs()
+
+    def rankings(self, history: History) -> Sequence[Ranking]:
+        return self.ranker.rankings(history)
+
+    def predict(self, graph: Graph, rows: np.ndarray) -> np.ndarray:
+        return self.network.predict(graph, rows)
+
+    @property
+    def bilinear_forms(self) -> np.ndarray:
+        return self.network.bilinear_forms
+
+    def refitted(self, title: str | None) -> Model:
+        """Another network's scores would not be those that the ranker learned."""
+        return self
+
+
+def ensemble_for(task: Task) -> type[Ensemble]:
+    return Stack if isinstance(task, LinkTask) else Ensemble
 
 
 def blended(first: Model, second: Model, valid: Examples, min_gain: float) -> Model:

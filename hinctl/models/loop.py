@@ -3,11 +3,13 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import Literal
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 from torch.optim import AdamW
+from torch.optim.lr_scheduler import OneCycleLR
 
 from hinctl.errors import InputError
 from hinctl.progress import progress
@@ -25,6 +27,9 @@ class Training(Strict):
     validate_every: int = Field(2, ge=1)
     # The weights that are validated and kept are an exponential moving average, with this decay for each epoch.
     averaging: float = Field(0.0, ge=0, lt=1)
+    # With one_cycle the rate climbs to `lr` over the `warm_up` epochs, and falls to nearly 0 at the last epoch.
+    schedule: Literal["constant", "one_cycle"] = "constant"
+    warm_up: int = Field(50, ge=2)
 
 
 def optimiser_for(model: nn.Module, settings: Training) -> AdamW:
@@ -52,6 +57,7 @@ def fit(
     `losses` yields the loss of each batch of one epoch. Returns the best epoch, and each validation's epoch and loss.
     """
     optimiser = optimiser_for(model, settings)
+    cycle = _one_cycle(optimiser, settings) if settings.schedule == "one_cycle" else None
     best_loss, best_epoch = math.inf, 0
     curve = []
     weights: list[Tensor] = list(model.parameters())
@@ -60,6 +66,8 @@ def fit(
     with progress(title, settings.epochs) as advance:
         for epoch in range(1, settings.epochs + 1):
             train_epoch(model, optimiser, losses)
+            if cycle and epoch < settings.epochs:
+                cycle.step()
             if means:
                 _approach(means, weights, max(1 - settings.averaging, 3 / (epoch + 2)))
             if epoch % settings.validate_every == 0 or epoch == settings.epochs:
@@ -78,6 +86,12 @@ def fit(
         )
     _copy(best_weights, weights)
     return best_epoch, curve
+
+
+def _one_cycle(optimiser: AdamW, settings: Training) -> OneCycleLR:
+    # Its climb and its fall each need some steps.
+    steps = max(4, settings.epochs)
+    return OneCycleLR(optimiser, settings.lr, steps, pct_start=min(settings.warm_up / steps, 0.5))
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """What every model provides: networks, ridge, trees, ensembles, students and baselines."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,6 +12,9 @@ from hinctl.data.examples import Examples
 from hinctl.features.feature import Feature
 from hinctl.graph.hin import Graph
 from hinctl.graph.selection import DEFAULT_DEPTH, Selection
+from hinctl.recommend.history import History
+from hinctl.recommend.ranking import Ranking
+from hinctl.recommend.towers import by_type, tower_rankings
 from hinctl.schema.strict import Strict
 from hinctl.tasks import RowTask, Task
 
@@ -59,6 +63,12 @@ class Model(ABC):
     @abstractmethod
     def predict(self, graph: Graph, rows: np.ndarray) -> np.ndarray:
         """For target rows in ascending order: their logits, or for links their embeddings. [rows, outputs]"""
+
+    def rankings(self, history: History) -> Sequence[Ranking]:
+        """For links: how it ranks each predicted relation's targets. Unless it knows better, by its embeddings."""
+        graph = history.graph
+        embeddings = self.predict(graph, np.arange(graph.target_count))
+        return tower_rankings(history, by_type(graph, embeddings), self.bilinear_forms)
 
     def embed(self, graph: Graph, rows: np.ndarray) -> np.ndarray | None:
         """The input of its last linear layer, if it has one: [rows, width]."""

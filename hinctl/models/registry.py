@@ -11,6 +11,7 @@ from hinctl.models.gnn.rgcn import RGCN
 from hinctl.models.gnn.rsage import RSAGE
 from hinctl.models.gnn.simplehgn import SimpleHGN
 from hinctl.models.model import Model
+from hinctl.models.ranker import Ease, Popular, Ranker, Repeated
 from hinctl.models.ridge import Ridge
 from hinctl.models.trees import Trees
 
@@ -18,7 +19,12 @@ from hinctl.models.trees import Trees
 warnings.filterwarnings("ignore", "Initializing zero-element tensors")
 
 TEACHERS: dict[str, type[Model]] = {
-    model.NAME: model for model in (ScalableSRGCN, Ridge, RSAGE, RGCN, RGAT, SimpleHGN, IeHGCN, PSHGCN, MLP, Trees)
+    model.NAME: model
+    for models in (
+        (ScalableSRGCN, Ridge, RSAGE, RGCN, RGAT, SimpleHGN, IeHGCN, PSHGCN, MLP, Trees),
+        (Ranker, Ease, Popular, Repeated),
+    )
+    for model in models
 }
 
 

@@ -107,7 +107,7 @@ def _predictions(
     from hinctl.runtime.on_graph import open_on_graph
 
     with computing(device, threads) as chosen:
-        teacher = open_on_graph(_file(run, role), _file(run, "graph"), None, chosen)
+        teacher = open_on_graph(_file(run, role), _file(run, "graph"), chosen)
         return from_raw_rows(teacher, task, hin, device, threads)
 
 

@@ -12,7 +12,7 @@ from hinctl.artifacts.record import Record, Scores, Verdict
 from hinctl.data.manifest import Target
 from hinctl.errors import listed, quoted, suggestion
 from hinctl.schema.strict import Name, Strict, invalid
-from hinctl.tasks import TASKS
+from hinctl.tasks import TASKS, LinkTask
 
 COSTS = ("latency_us", "size")
 UNSEEN = "test_unseen"
@@ -87,7 +87,12 @@ class Gate(Strict):
         if self.metric not in metrics:
             return f"this task has no {self.metric}. Choose from {listed(metrics)}."
         test, unseen = target.split["test"], target.split["unseen"]
-        sizes = {"valid": 1, "test": test, "test_seen": unseen and test - unseen, "test_unseen": unseen}
+        sizes = {
+            "valid": 1,
+            "test": test,
+            "test_seen": 0 if target.links else unseen and test - unseen,
+            "test_unseen": unseen,
+        }
         if not sizes[self.split or ""]:
             return f"the split has no {self.split} part. Choose from {listed(name for name in sizes if sizes[name])}."
         return None
@@ -124,7 +129,8 @@ def verdicts(gate: Gate, record: Record, earlier: Earlier | None) -> Iterator[Ve
         # There may be no unseen rows, here or in the earlier run, or too few to have the metric.
         runs = [record.scores, *([earlier.before, earlier.now] if earlier and kind == "drop" else [])]
         has_unseen = all(gate.metric in run[model].get(UNSEEN, {}) for run in runs) if gate.split == "test" else False
-        if has_unseen and verdict.outcome == "passed":
+        # Unseen sources have few links by design, so their lists are worse.
+        if has_unseen and not record.task.startswith(f"{LinkTask.KIND} ") and verdict.outcome == "passed":
             verdict = _held_on_unseen(verdict, gate, kind, record, earlier)
         yield verdict
 

@@ -13,10 +13,9 @@ from hinctl.artifacts.student_file import StudentFile
 from hinctl.data.manifest import Manifest
 from hinctl.distillation.distil import load_model
 from hinctl.distillation.student import Student
-from hinctl.evaluation.baselines import teacher_costs
+from hinctl.evaluation.baselines import model_costs, student_costs
 from hinctl.graph.selection import Selection
 from hinctl.reporting.importance import column_importance
-from hinctl.runtime.probes import costs
 from hinctl.tasks import TASKS, load_task
 
 
@@ -42,11 +41,11 @@ class Findings:
         measured = {}
         importance = {}
         if path := models.get("teacher"):
-            measured["teacher"] = teacher_costs(load_model(path, cards["teacher"], task, device), path)
+            measured["teacher"] = model_costs(load_model(path, cards["teacher"], task, device), path)
         if path := models.get("student"):
             student = load_model(path, cards["student"], task, device)
             assert isinstance(student, Student)
-            measured["student"] = costs(StudentFile.read(path))
+            measured["student"] = student_costs(student, path, StudentFile.read(path))
             importance = column_importance(student)
         # The picture shows what the models were really trained on.
         trained_on = [card.selection for card in cards.values()]

@@ -253,12 +253,15 @@ class Schema(Strict):
     @property
     def subject(self) -> str:
         """The table whose rows get an answer."""
-        return self.task.forecast or self.target[0]
+        return self.task.forecast or next(iter(self.task.link), None) or self.target[0]
 
     @property
     def is_timed(self) -> bool:
         """Whether examples have cut-offs. Otherwise the tables are a snapshot, and their times mean nothing."""
         task = self.task
+        if task.link:
+            is_split_otherwise = task.label or task.split.column or "random" in task.split.model_fields_set
+            return not is_split_otherwise and any(self.time_of(name) for name in task.link)
         return bool(task.forecast or task.at or (task.predict and self.time_of(self.subject)))
 
     def time_of(self, name: str) -> str | None:

@@ -32,12 +32,15 @@ def check_task(task: "TaskSettings") -> None:
 def check_tables(schema: "Schema") -> None:
     task = schema.task
     if not schema.is_timed:
-        remedy = "Give the table to predict a 'time', or the task an 'at'."
+        remedy = "Give the table to predict a 'time'" + ("." if task.link else ", or the task an 'at'.")
         if task.split.time:
             raise invalid(f"this task has no time to split by. {remedy}", "task", "split", "time")
         if task.known:
             raise invalid(f"this task has no time for a label to be known at. {remedy}", "task", "known")
         return
+    for name in task.link:
+        if not schema.time_of(name):
+            raise invalid("another predicted table has a 'time', so this one needs its own.", "tables", name)
     if task.metapaths:
         raise invalid("a task with time finds its own meta-paths. Remove this.", "task", "metapaths")
     if task.over and task.over not in schema.tables:

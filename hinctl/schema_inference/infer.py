@@ -29,9 +29,17 @@ from hinctl.schema_inference.hindsight import mark_hindsight
 from hinctl.schema_inference.keys import infer_composite_key, infer_single_key
 from hinctl.schema_inference.label_owner import group_by_label_owner
 from hinctl.schema_inference.split import find_split_column, infer_random_split
-from hinctl.schema_inference.times import infer_time, is_events, leave_out_undated, refuse_unsaid_time, settle_undated
+from hinctl.schema_inference.times import (
+    find_time,
+    infer_time,
+    is_events,
+    leave_out_undated,
+    refuse_unsaid_time,
+    settle_undated,
+)
 from hinctl.temporal.build import TimedTask
 from hinctl.temporal.forecast import DEFAULT_LABEL
+from hinctl.temporal.links import TimedLinks, has_timed_links
 
 HEADING = "# Inferred by 'hinctl init'. Each comment gives the evidence for its line: check them, and edit freely."
 
@@ -86,8 +94,16 @@ def infer_schema(
     split = ({"column": split_column} if split_column else {}) | (changes or {})
     given_split = {"split": Choice(split, "")} if split else {}
     if label is None:
+        time = find_time(main, with_periods=True)
         make_edge_table(main, any(main.name in draft.parents() for draft in drafts.values()))
-        return Inferred(drafts, {"link": Choice(main.name, "")} | given_split)
+        inferred = Inferred(drafts, {"link": Choice(main.name, "")} | given_split)
+        if time and not split_column:
+            log.info("%s is dated, so its links are split by %s.", main.name, time.reading)
+            for draft in drafts.values():
+                infer_time(draft)
+            main.settings["time"] = Choice(time.reading, f"{time.why}; the later links are held out")
+            _prepare_for_time(inferred, main, None)
+        return inferred
     inferred = Inferred(drafts, {"predict": Choice(f"{main.name}.{label}", "")})
     for draft in drafts.values():
         infer_time(draft)
@@ -169,7 +185,8 @@ def complete_schema(schema: Schema, tables: dict[str, Staged]) -> Schema:
     inferred = Inferred(drafts, task)
     refuse_unsaid_time(schema, drafts)
     for draft in drafts.values():
-        if draft.is_open and draft.given.time is None and not schema.task.link and draft.name != schema.subject:
+        is_snapshot = schema.task.link and not schema.is_timed
+        if draft.is_open and draft.given.time is None and not is_snapshot and draft.name != schema.subject:
             infer_time(draft)
     if schema.is_timed:
         settle_undated(drafts, schema.subject, bool(schema.task.forecast))
@@ -242,6 +259,8 @@ def _settle_task(inferred: Inferred, choose_split: Callable[[], None] | None = N
         if choose_split:
             choose_split()
         schema = inferred.schema(settled_only=True)
+        if has_timed_links(schema):
+            return TimedLinks(schema, inferred.tables).compiled()[0]
         timed = TimedTask(schema, inferred.tables) if schema.is_timed else None
         plan = timed.plan_without_past if timed else Plan(schema, inferred.tables)
         if choose_split and "kind" not in inferred.task:

@@ -1,10 +1,9 @@
-"""A closed-form score for a link task: how well the likeness of a pair's ends tells links from other pairs."""
+"""A closed-form score for a network on links: how well the likeness of a pair's ends tells links from other pairs."""
 
 from itertools import product
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import nnls
 
 from hinctl.data.database import Matrix
 from hinctl.graph.hin import Graph, unit_length
@@ -12,12 +11,12 @@ from hinctl.graph.path_features import PathFeature, path_features
 from hinctl.graph.selection import Selection, atomic
 from hinctl.models.kernel_ridge.gram import exact_rows
 from hinctl.progress import progress
+from hinctl.search.signal_sieve import explained
 from hinctl.tasks import LinkTask
 
 MAX_PAIRS, MAX_FEATURES = 2000, 256
 # The steps of a feature's two paths together.
 MAX_PATH_LENGTH = 3
-PENALTY = 0.01
 
 
 class LinkSieve:
@@ -34,24 +33,20 @@ class LinkSieve:
         graph = task.graph
         draw = np.random.default_rng(seed)
         self.parts = []
-        for relation in task.evaluator(task.valid).relations:
-            links, others = (draw.permutation(pairs)[:MAX_PAIRS] for pairs in (relation.links, relation.others))
-            feature_pairs, features = _features(graph, relation.index, np.concatenate([links, others]))
+        for window in task.validator.windows[: len(graph.manifest.predicted)]:
+            links, others = (draw.permutation(pairs)[:MAX_PAIRS] for pairs in (window.links, window.others))
+            feature_pairs, features = _features(graph, window.relation, np.concatenate([links, others]))
             table = np.column_stack([np.arange(len(features)) < len(links), features])
             table = (table - table.mean(axis=0)) / table.std(axis=0).clip(1e-6)
             self.parts.append((feature_pairs, table.T @ table / len(table)))
         self.size = sum(len(feature_pairs) for feature_pairs, _ in self.parts)
 
     def score(self, selection: Selection) -> float:
-        """The share of variance that a ridge regression leaves. No weight is negative, as likeness should not repel."""
+        """The share of variance that a ridge regression leaves."""
         errors = []
         for feature_pairs, moments in self.parts:
             is_on = [one.is_in(selection) and two.is_in(selection) for one, two in feature_pairs]
-            # Row 0 of the moments is the label's.
-            kept = [place for place, is_kept in enumerate(is_on, 1) if is_kept]
-            factor = np.linalg.cholesky(moments[np.ix_(kept, kept)] + PENALTY * np.eye(len(kept)))
-            weights = nnls(factor.T, np.linalg.solve(factor, moments[kept, 0]))[0] if kept else np.zeros(0)
-            errors.append(1 - weights @ moments[kept, 0])
+            errors.append(1 - explained(moments, [place for place, is_kept in enumerate(is_on, 1) if is_kept]))
         return float(np.mean(errors))
 
 

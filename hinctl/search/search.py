@@ -15,8 +15,10 @@ from hinctl.artifacts.refined import RecommendedConfig, Rung, SearchRecord
 from hinctl.errors import InputError
 from hinctl.features.choice import aggregates_over_tables
 from hinctl.graph.selection import Selection, atomic, vanilla
-from hinctl.models.choice import default_models, suits_trees
+from hinctl.models.choice import default_models, possible_models, suits_trees
 from hinctl.models.config import ModelConfig
+from hinctl.models.gnn.network import Network
+from hinctl.models.ranker import Recommender
 from hinctl.models.registry import TEACHERS
 from hinctl.progress import log
 from hinctl.search.clock import STAGE_ENDS
@@ -25,16 +27,16 @@ from hinctl.search.link_sieve import LinkSieve
 from hinctl.search.rungs import Losses, best_of, cross_validate, diverse_best, in_order
 from hinctl.search.runner import TrialRunner
 from hinctl.search.sieve import Sieve, size_cost
+from hinctl.search.signal_sieve import SignalSieve
 from hinctl.search.strategies import MAX_SEARCH_DEPTH, explore
 from hinctl.search.trial import Trial
 from hinctl.search.tuning import Tuned, tune
-from hinctl.tasks import Task
+from hinctl.tasks import LinkTask, Task
 from hinctl.tasks.folds import fold_count
 
 # How many candidates each rung takes from the one before. Vanilla joins them in every rung.
 FIRST_RUNG, SECOND_RUNG, FINALISTS = 32, 8, 2
-# Where a kind of task needs its own: the sieve, settings that make a training cheap, and what tuning tries first.
-SIEVES: dict[str, Any] = {"link": LinkSieve}
+# Where a kind of task needs its own for a network: settings that make a training cheap, and what tuning tries first.
 NARROW: dict[str, dict[str, Any]] = {
     "link": {
         "dropout": 0.1,
@@ -73,7 +75,10 @@ class SearchConfig:
 
     def config(self, task: Task) -> ModelConfig:
         models = default_models(task) if self.model is None else self.model
-        return ModelConfig.named(models, task.KIND).changed(self.settings)
+        wanted = ModelConfig.named(models, task.KIND).members
+        # Which models are the default must not decide whether a setting is valid.
+        offered = ModelConfig.named(self.model or possible_models(task.KIND), task.KIND).members | wanted
+        return ModelConfig(offered).changed(self.settings).only(*wanted)
 
 
 @dataclass(frozen=True)
@@ -111,12 +116,14 @@ class Search:
         self.sized: dict[str, ModelConfig] = {}
 
     @cached_property
-    def sieve(self) -> Sieve | LinkSieve:
+    def sieve(self) -> Sieve | LinkSieve | SignalSieve:
         # Under the same time limit a rerun makes the same kernels, or none of its earlier scores would hold.
         key = f"kernels within {self.clock.limit}"
         journal = self.runner.journal
         deadline = math.inf if journal.get(key) else self.clock.deadline("tuning" if self.options.exact else "kernels")
-        sieve = SIEVES.get(self.task.KIND, Sieve)(self.task, self.options.seed, self.device, deadline, journal.get(key))
+        for_links = SignalSieve if issubclass(TEACHERS[self.lead.name], Recommender) else LinkSieve
+        kind: Any = for_links if isinstance(self.task, LinkTask) else Sieve
+        sieve = kind(self.task, self.options.seed, self.device, deadline, journal.get(key))
         journal.put(key, sieve.size)
         self.clock.cut_short |= not sieve.is_whole
         return sieve
@@ -260,7 +267,9 @@ class Search:
         seed = self.options.seed
         outcomes = [self.runner.outcome(Trial(winner, finals, fold, seed)) for fold in range(self.folds)]
         known = [outcome["losses"][self.lead.name] for outcome in outcomes if outcome]
-        firsts = FIRST_TRIES.get(self.task.KIND, TEACHERS[self.lead.name].FIRST_TRIES)
+        firsts = TEACHERS[self.lead.name].FIRST_TRIES
+        if issubclass(TEACHERS[self.lead.name], Network):
+            firsts = FIRST_TRIES.get(self.task.KIND, firsts)
         config = finals.only(self.lead.name)
         return tune(self.runner, winner, config, self.fixed, firsts, known, self.options.tune, seed)
 

@@ -10,6 +10,7 @@ from hinctl.data.examples import Examples
 from hinctl.data.reader import HinReader
 from hinctl.data.store import open_hin
 from hinctl.graph.hin import Graph
+from hinctl.recommend.history import History
 from hinctl.schema.models import ROW_TASKS
 from hinctl.tasks.classify import Classify
 from hinctl.tasks.link import LinkTask
@@ -18,7 +19,7 @@ from hinctl.tasks.regress import Regress
 from hinctl.tasks.rows import RowTask
 from hinctl.tasks.task import Task
 
-__all__ = ["TASKS", "LinkTask", "RowTask", "Task", "load_for_evaluation", "load_task", "register"]
+__all__ = ["TASKS", "LinkTask", "RowTask", "Task", "deployed_history", "load_for_evaluation", "load_task", "register"]
 
 TASKS: dict[str, type[Task]] = {task.KIND: task for task in (Classify, Multilabel, Regress, LinkTask)}
 
@@ -43,6 +44,12 @@ def load_for_evaluation(path: Path) -> tuple[Task, Graph, Examples]:
         whole = Graph.of(reader.database())
         task = _task_on(whole if whole.sizes == whole.seen else Graph.of(whole.database.seen_part()), reader)
         return task, whole, task.read_examples(reader, "test")
+
+
+def deployed_history(task: LinkTask, path: Path) -> History:
+    """For a model that has been chosen and trained, since it may hold the test links."""
+    with open_hin(path) as (connection, manifest):
+        return task.deployed(task.read_examples(HinReader(connection, manifest), "test"))
 
 
 def _task_on(graph: Graph, reader: HinReader) -> Task:

@@ -1,104 +1,217 @@
-"""Links between nodes. A model embeds the nodes at both ends, and a pair's score is the product of its embeddings."""
+"""Links between nodes: for each source, which targets it links to next."""
 
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from hinctl.data.examples import Examples
+from hinctl.data.examples import Examples, Links, Pairs
 from hinctl.data.reader import HinReader
 from hinctl.data.sql import literal
 from hinctl.graph.hin import Graph
-from hinctl.graph.pairs import known_links, no_candidates
+from hinctl.graph.pairs import known_links
+from hinctl.recommend.history import History
+from hinctl.recommend.signals import Cooccurrence, Signal
+from hinctl.recommend.towers import by_type, tower_rankings
 from hinctl.tasks import confusion
-from hinctl.tasks.ranking import LinkEvaluator, Towers, towers_of
+from hinctl.tasks.link_baselines import baseline_names, baseline_signals, ranked_by, tuned_setting
+from hinctl.tasks.ranking import OF_LISTS, OF_PAIRS, LinkEvaluator, Rankings
 from hinctl.tasks.task import Answers, Calibration, Evaluation, Metrics, Scorer, Task
 
 if TYPE_CHECKING:
     from hinctl.onnx_builder import OnnxBuilder
     from hinctl.tasks.objectives import Head, Objective
 
+CUTOFF_COLUMN = 3
+EARLIER_HISTORIES = 3
+
+
+class LinkModel(Protocol):
+    @property
+    def rankings(self) -> Rankings: ...
+
 
 class LinkTask(Task):
     KIND = "link"
-    METRICS = ("roc_auc", "mrr", "recall_at_20")
-    HEADLINE = "roc_auc"
+    METRICS = (*OF_LISTS, *OF_PAIRS)
+    HEADLINE = "ndcg_at_20"
+    # Most recommendations go to sources that are known.
+    HEADLINE_PARTS = ("test", "valid")
     BASELINE = "popularity"
+    train: Pairs
+    valid: Pairs
+
+    def __init__(self, graph: Graph, train: Examples, valid: Examples) -> None:
+        super().__init__(graph, train, valid)
+        # Each baseline's setting, once it is tuned or taken from a model's card.
+        self.baseline_settings: dict[str, float | None] = {}
+        # For models that are trained again and again in a search: whatever they can use again.
+        self.fitted: dict[Any, Any] = {}
 
     @classmethod
-    def read_examples(cls, reader: HinReader, part: str) -> Examples:
-        table = "test_pairs" if part == "test" else "pairs"
-        parts = []
-        for index, relation in enumerate(reader.manifest.predicted):
-            stored = reader.table(f"FROM {table} WHERE part = '{part}' AND relation = {literal(relation.name)}")
-            sources = reader.numbers[relation.source][stored["source"].to_numpy()]
-            targets = reader.numbers[relation.target][stored["target"].to_numpy()]
-            parts.append(np.column_stack([np.full(len(stored), index), sources, targets, stored["label"].to_numpy()]))
-        pairs = np.concatenate(parts).astype(np.int64)
-        return Examples(pairs[:, :3], pairs[:, 3:] > 0).take(np.lexsort(pairs.T))
+    def read_examples(cls, reader: HinReader, part: str) -> Pairs:
+        prefix = "test_" if part == "test" else ""
+        is_first_format = reader.manifest.format_version == 1
+        columns = ["0", "label", "false"] if is_first_format else ["cutoff", "label", "unseen"]
+        pairs = _numbered(reader, f"{prefix}pairs", part, columns)
+        pairs = pairs[np.lexsort(pairs.T)]
+        events = (
+            np.zeros((0, 4), np.int64) if is_first_format else _numbered(reader, f"{prefix}history", part, ["time"])
+        )
+        events = events[np.lexsort(events.T)]
+        return Pairs(pairs[:, :4], pairs[:, 4:5] > 0, None, Links(events[:, :3], events[:, 3]), pairs[:, 5] > 0)
+
+    @property
+    def is_timed(self) -> bool:
+        return self.graph.manifest.target.link_timing is not None
+
+    @property
+    def is_chosen_by_pairs(self) -> bool:
+        return self.headline_metric in OF_PAIRS
+
+    @property
+    def is_chosen_by_two_hops(self) -> bool:
+        return self.is_chosen_by_pairs and self.graph.manifest.target.negatives == "two_hop"
 
     def fold(self, index: int, seed: int) -> tuple[Examples, Examples]:
         """Other links could only be held out by making the graph again, so the folds differ in their seeds alone."""
         return self.train, self.valid
 
     def head(self, settings: Any) -> "Head":
-        from hinctl.tasks.objectives import LinkHead  # This imports torch.
+        from hinctl.tasks.link_objective import LinkHead  # This imports torch.
 
         return LinkHead(self, settings)
 
     def objective(self, network: Any, train: Examples, valid: Examples) -> "Objective":
-        from hinctl.tasks.objectives import LinkObjective
+        from hinctl.tasks.link_objective import LinkObjective
 
-        return LinkObjective(self, network, train, valid)
-
-    def evaluator(self, held_out: Examples) -> LinkEvaluator:
-        """Links of earlier parts are neither negatives nor candidates."""
-        return self._validator if held_out is self.valid else LinkEvaluator(self.graph, held_out, self.known)
+        return LinkObjective(self, network, train)
 
     @cached_property
-    def _validator(self) -> LinkEvaluator:
-        return LinkEvaluator(self.graph, self.valid, self.train)
+    def validator(self) -> LinkEvaluator:
+        if self.is_timed:
+            return LinkEvaluator(self.graph, self._at_cutoffs(self.valid, self._events()), self.train)
+        return LinkEvaluator(self.graph, [(History.of_graph(self.graph), self.valid)], self.train)
 
-    def towers(self, model: Scorer) -> Towers:
-        return self.towers_from(self.embeddings(model), model.bilinear_forms)
+    @property
+    def history(self) -> History:
+        """What is known when validation begins."""
+        return self.validator.windows[0].history.fitted
 
-    def towers_from(self, embeddings: np.ndarray, forms: np.ndarray) -> Towers:
-        return towers_of(self.graph.manifest, self._by_type(embeddings), forms)
+    @cached_property
+    def earlier_histories(self) -> list[History]:
+        """With time: what was known one horizon before validation, two before it, and so on."""
+        last = self.history
+        assert last.events is not None
+        cutoffs = (last.cutoff - last.horizon * steps for steps in range(1, EARLIER_HISTORIES + 1))
+        # With less of the past than that, the signals are not like those of later times.
+        earliest = np.quantile(last.events.times, 1 / 3)
+        return [History.at(last.database, last.events, cutoff) for cutoff in cutoffs if cutoff > earliest]
 
-    def excluded(self) -> list[Any]:
-        """For each relation, the pairs that cannot be new links: sources by targets."""
-        return [no_candidates(self.graph, self.known, index) for index in range(len(self.graph.manifest.predicted))]
+    def testers(self, test: Pairs, refit: bool = False) -> dict[str, LinkEvaluator]:
+        """For the test links of known sources, and of unseen ones. Links of earlier parts are no candidates.
 
-    def loss(self, model: Scorer, held_out: Examples) -> float:
-        return self.evaluator(held_out).loss(self.towers(model))
+        With `refit`, and always with time, the validation links are history too.
+        """
+        assert test.history is not None and test.unseen is not None
+        if self.is_timed:
+            parts = {"test": self._at_cutoffs(test, self._events(test))}
+            unseen = test.take(test.unseen)
+            parts["test_unseen"] = [(history, _at(unseen, history.cutoff)) for history, _ in parts["test"]]
+        else:
+            known = self.history.with_links(Links.among(self.valid), refits=True) if refit else self._without_valid()
+            parts = {
+                "test": [(known, test.take(~test.unseen))],
+                "test_unseen": [(known.with_links(test.history, refits=False), test.take(test.unseen))],
+            }
+        testers = {name: LinkEvaluator(self.graph, of_part, self.known) for name, of_part in parts.items()}
+        return {name: tester for name, tester in testers.items() if tester.windows}
+
+    def deployed(self, test: Pairs) -> History:
+        """All that a finished model knows. The test links are among it, unless the user chose them or it forecasts."""
+        assert test.history is not None
+        manifest = self.graph.manifest
+        if manifest.format_version == 1:
+            return self._without_valid()
+        if self.is_timed:
+            events = self._events(test) if manifest.target.is_split_drawn else self._events()
+            return History.at(self.graph.database, events, int(events.times.max()))
+        links = Links.among(self.valid)
+        if manifest.target.is_split_drawn:
+            links = links.joined(Links.among(test)).joined(test.history)
+        return self.history.with_links(links, refits=True)
+
+    def _without_valid(self) -> History:
+        relations = range(len(self.graph.manifest.predicted))
+        return self.history.without_candidates([known_links(self.graph, self.valid, index) for index in relations])
+
+    def _events(self, *later: Pairs) -> Links:
+        histories = [part.history for part in (self.train, self.valid, *later) if part.history is not None]
+        return Links(np.vstack([one.rows for one in histories]), np.concatenate([one.times for one in histories]))
+
+    def _at_cutoffs(self, part: Examples, events: Links) -> list[tuple[History, Examples]]:
+        """Signals' tables are fitted at a part's first cut-off, as a deployed model's are once."""
+        found: list[tuple[History, Examples]] = []
+        for cutoff in np.unique(part.rows[:, CUTOFF_COLUMN]).tolist():
+            earlier = found[0][0] if found else None
+            found.append((History.at(self.graph.database, events, cutoff, earlier), _at(part, cutoff)))
+        return found
+
+    def loss(self, model: LinkModel, held_out: Examples) -> float:
+        return 1 - self.validator.metric(model.rankings, self.headline_metric)
 
     def validation_loss(self, outputs: np.ndarray, forms: np.ndarray) -> float:
-        return self._validator.loss(self.towers_from(outputs, forms))
+        towers = partial(tower_rankings, embeddings=by_type(self.graph, outputs), forms=forms)
+        return self.validator.stopping_loss(towers, self.is_chosen_by_pairs)
 
-    def calibrate(self, model: Scorer) -> tuple[Calibration, Metrics]:
-        return Calibration(scale=[1]), self.evaluator(self.valid).metrics(self.towers(model))
+    def calibrate(self, model: LinkModel) -> tuple[Calibration, Metrics]:
+        return Calibration(scale=[1]), self.validator.metrics(model.rankings)
+
+    def baseline_signals(self, name: str) -> list[Signal]:
+        manifest = self.graph.manifest
+        if name not in self.baseline_settings:
+            goodness = partial(self.validator.metric, name=self.headline_metric)
+            self.baseline_settings[name] = tuned_setting(manifest, name, goodness)
+            chosen = baseline_signals(manifest, name, self.baseline_settings[name])
+            # The tables of the other penalties are large.
+            for signal in [one for one in self.history.tables if isinstance(one, Cooccurrence) and name == "ease"]:
+                if signal.flat and signal not in chosen:
+                    del self.history.tables[signal]
+        return baseline_signals(manifest, name, self.baseline_settings[name])
 
     def baseline(self, examples: Examples) -> Metrics:
-        return self.evaluator(examples).metrics(self._popularity())
+        return self.validator.metrics(partial(ranked_by, self.baseline_signals(self.BASELINE)))
 
-    def _popularity(self) -> Towers:
-        """A target scores its number of training links, whatever the source."""
-        towers = []
-        for index in range(len(self.graph.manifest.predicted)):
-            links = known_links(self.graph, self.train, index)
-            towers.append((np.ones((links.shape[0], 1), np.float32), links.sum(axis=0, dtype=np.float32)[:, None]))
-        return towers
+    def baseline_summary(self) -> dict[str, Any]:
+        rivals = {
+            name: {"metrics": {"valid": self.validator.metrics(partial(ranked_by, self.baseline_signals(name)))}}
+            for name in baseline_names(self.graph.manifest)[1:]
+        }
+        return super().baseline_summary() | {"rivals": rivals, "settings": self.baseline_settings}
 
-    def evaluate(self, model: Scorer, calibration: Calibration, whole: Graph, test: Examples) -> Evaluation:
-        parts = {"valid": self.valid, "test": test} if test.labels.any() else {"valid": self.valid}
-        evaluators = {name: self.evaluator(part) for name, part in parts.items()}
-        towers = self.towers(model)
-        last = list(parts)[-1]
+    def judge(self, model: LinkModel, test: Pairs, refit: bool) -> Evaluation:
+        """On the validation and test links, beside every baseline."""
+        evaluators = {"valid": self.validator} | self.testers(test, refit)
+        measured = {part: evaluator.measured(model.rankings) for part, evaluator in evaluators.items()}
+        rivals = {}
+        for name in baseline_names(self.graph.manifest):
+            rival = partial(ranked_by, self.baseline_signals(name))
+            rivals[name] = {part: one.estimates(one.measured(rival)) for part, one in evaluators.items()}
+        shown = "test" if "test" in evaluators else "valid"
+        scores = np.concatenate([window.scores for window in measured[shown]])
+        is_link = np.concatenate([window.is_link for window in measured[shown]])
+
+        def counted(what: str) -> dict[str, int]:
+            return {part: sum(len(getattr(window, what)) for window in one.windows) for part, one in evaluators.items()}
+
         return Evaluation(
-            rows={name: int(part.labels.sum()) for name, part in parts.items()},
-            estimates={name: evaluator.estimates(towers) for name, evaluator in evaluators.items()},
-            baseline={name: evaluator.estimates(self._popularity()) for name, evaluator in evaluators.items()},
-            confusion={"part": last, **confusion.of_links(*evaluators[last].scores(towers))},
+            rows=counted("links"),
+            sources=counted("sources"),
+            negatives=counted("others"),
+            estimates={part: evaluator.estimates(measured[part]) for part, evaluator in evaluators.items()},
+            baseline=rivals.pop(self.BASELINE),
+            rivals=rivals,
+            confusion={"part": shown, **confusion.of_links(scores[is_link], scores[~is_link])},
         )
 
     def embeddings(self, model: Scorer) -> np.ndarray:
@@ -106,15 +219,6 @@ class LinkTask(Task):
 
     def soft_labels(self, outputs: np.ndarray, calibration: Calibration) -> np.ndarray:
         return outputs
-
-    def student_arrays(self, student: Scorer) -> dict[str, Any]:
-        """Every node's key and embedding, and the links that exist, to rank candidates by."""
-        arrays: dict[str, Any] = {}
-        for name, embeddings in self._by_type(self.embeddings(student)).items():
-            arrays |= {f"nodes.{name}": self.graph.keys[name], f"embeddings.{name}": embeddings}
-        for index, pairs in enumerate(self.excluded()):
-            arrays[f"links.{index}"] = np.array(pairs.nonzero(), np.int32)
-        return arrays
 
     @classmethod
     def answers(cls, outputs: np.ndarray, calibration: Calibration, classes: list[str]) -> Answers:
@@ -126,6 +230,20 @@ class LinkTask(Task):
     ) -> None:
         op.output("embedding", op("Gemm", states, *layer), np.float32, ["rows", len(layer[1])])
 
-    def _by_type(self, embeddings: np.ndarray) -> dict[str, np.ndarray]:
-        starts = self.graph.target_starts.items()
-        return {name: embeddings[start : start + self.graph.sizes[name]] for name, start in starts}
+
+def _at(pairs: Examples, cutoff: int) -> Examples:
+    return pairs.take(pairs.rows[:, CUTOFF_COLUMN] == cutoff)
+
+
+def _numbered(reader: HinReader, table: str, part: str, columns: list[str]) -> np.ndarray:
+    """Each row's relation, source and target, and then these columns."""
+    selected = ", ".join(f"{column}::BIGINT" for column in ("source", "target", *columns))
+    blocks = []
+    for index, relation in enumerate(reader.manifest.predicted):
+        stored = reader.table(
+            f"SELECT {selected} FROM {table} WHERE part = '{part}' AND relation = {literal(relation.name)}"
+        )
+        sources, targets, *rest = (column.to_numpy() for column in stored.columns)
+        ends = reader.numbers[relation.source][sources], reader.numbers[relation.target][targets]
+        blocks.append(np.column_stack([np.full(len(stored), index), *ends, *rest]))
+    return np.concatenate(blocks).astype(np.int64)

@@ -67,6 +67,10 @@ class Evaluation:
     uniform: list[str] = field(default_factory=list)
     # Those that lack the extreme labels that the training rows have.
     mild: list[str] = field(default_factory=list)
+    # For links. Further baselines that stand beside every score, by name; and each part's sources and negatives.
+    rivals: dict[str, dict[str, Estimates]] = field(default_factory=dict)
+    sources: dict[str, int] = field(default_factory=dict)
+    negatives: dict[str, int] = field(default_factory=dict)
 
     @property
     def metrics(self) -> dict[str, Metrics]:
@@ -85,6 +89,8 @@ class Task(ABC):
     METRICS: ClassVar[tuple[str, ...]]
     ERRORS: ClassVar[tuple[str, ...]] = ()
     HEADLINE: ClassVar[str]
+    # The parts that may give the headline, from the most like real use to the least.
+    HEADLINE_PARTS: ClassVar[tuple[str, ...]] = ("test_unseen", "test", "valid")
     # The name of the predictor that needs no model.
     BASELINE: ClassVar[str]
 
@@ -128,7 +134,7 @@ class Task(ABC):
         """What a network descends on, and is stopped by."""
 
     @abstractmethod
-    def loss(self, model: Scorer, held_out: Examples) -> float:
+    def loss(self, model: Any, held_out: Examples) -> float:
         """The loss by which models are compared, whatever each was trained by."""
 
     @abstractmethod
@@ -136,15 +142,11 @@ class Task(ABC):
         """What stops a student, from its outputs for every target row and its decoder's bilinear forms."""
 
     @abstractmethod
-    def calibrate(self, model: Scorer) -> tuple[Calibration, Metrics]:
+    def calibrate(self, model: Any) -> tuple[Calibration, Metrics]:
         """A trained model's calibration, and its validation metrics."""
 
     @abstractmethod
     def baseline(self, examples: Examples) -> Metrics: ...
-
-    @abstractmethod
-    def evaluate(self, model: Scorer, calibration: Calibration, whole: Graph, test: Examples) -> Evaluation:
-        """On the validation and test examples. `whole` is the graph with its unseen rows."""
 
     @abstractmethod
     def embeddings(self, model: Scorer) -> np.ndarray | None:
@@ -161,10 +163,6 @@ class Task(ABC):
 
     def node_fields(self) -> dict[str, np.ndarray]:
         """What the target's nodes hold of the training and validation labels in an exported graph."""
-        return {}
-
-    def student_arrays(self, student: Scorer) -> dict[str, Any]:
-        """What a student's file holds besides its weights: NumPy arrays, and Arrow arrays of text."""
         return {}
 
     @classmethod

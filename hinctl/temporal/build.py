@@ -7,9 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from hinctl.compiler.labels import Label, read_label
-from hinctl.compiler.links import check_dangling
 from hinctl.compiler.plan import Plan
-from hinctl.data.keys import ForeignKey, check_key
 from hinctl.data.loading import staged_from_arrow
 from hinctl.data.staging import Staged
 from hinctl.data.timing import CUTOFF, KEY, Timing
@@ -44,16 +42,9 @@ class TimedTask:
     def __init__(self, schema: Schema, tables: dict[str, Staged]) -> None:
         self.schema = schema
         self.tables = tables
-        for name, table in schema.tables.items():
-            tables[name].table = table
-            check_key(tables[name])
-        for name, table in schema.tables.items():
-            for column, reading in table.readings:
-                if reading.ref:
-                    check_dangling(ForeignKey(tables[name], column, reading, tables[reading.ref]))
         self.label_sources = [cells.name for cells in tables[schema.subject].label_sources]
         self.visibility = Visibility(schema, self.label_sources)
-        self.timeline = Timeline(self.visibility, tables, {})
+        self.timeline = Timeline.checked(self.visibility, tables)
         self.forecast = Forecast(self.timeline) if schema.task.forecast else None
         self.examples = forecast_examples(self.forecast) if self.forecast else row_examples(self.timeline)
 

@@ -39,14 +39,20 @@ class Labelled:
     unlabelled_share: float = 0
 
 
-def forecast_examples(forecast: Forecast) -> Labelled:
+def periods_of(forecast: Forecast) -> tuple[tuple[int, int], dict[str, np.ndarray], Span, int]:
+    """Where validation and test begin, each part's cut-offs, their spacing, and how late a label is known."""
     task, clock, horizon = forecast.task, forecast.timeline.clock, forecast.horizon
     starts = given_starts(task, clock) or starts_for_forecast(
         horizon, forecast.span, clock, forecast.label_lag(forecast.span[1])
     )
     lag = forecast.label_lag(starts[0])
     every = clock.span(task.every) if task.every else horizon
-    cutoffs = forecast_cutoffs(horizon, every, forecast.span, starts, clock, lag)
+    return starts, forecast_cutoffs(horizon, every, forecast.span, starts, clock, lag), every, lag
+
+
+def forecast_examples(forecast: Forecast) -> Labelled:
+    task, horizon = forecast.task, forecast.horizon
+    starts, cutoffs, every, lag = periods_of(forecast)
     parts: dict[str | None, tuple[RowsAt, pa.Array]] = {part: _with_labels(forecast, cutoffs[part]) for part in cutoffs}
     for part in PARTS:
         if not len(parts[part][0]) and part != "test":

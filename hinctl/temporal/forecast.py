@@ -129,6 +129,43 @@ class Forecast:
         """Text or numbers. NULL makes no example."""
         return self._over(examples.rows, examples.cutoffs, self.horizon.after(examples.cutoffs))
 
+    def listed_column(self) -> tuple[str, str]:
+        """The table and column of a label such as list(product_id)."""
+        visibility = self.timeline.visibility
+        paths = label_columns(visibility, self.expression)
+        for reference in self.expression.references:
+            if reference not in paths:
+                raise InputError(
+                    f"The label reads {quoted('.'.join(reference))}, and {quoted(self.over)} has no such parent."
+                )
+            table = paths[reference].end
+            name = self.timeline.tables[table][reference[-1]].name
+            if (column := visibility.listed_as(table, name)) and visibility.waits(table, column):
+                raise InputError(
+                    f"A list cannot read {quoted(column)}, which is filled in later. Take it out of the label."
+                )
+        reference = self.expression.listed or ()
+        table = paths[reference].end
+        column = visibility.listed_as(table, reference[-1])
+        if not column or visibility.reading(table, column).type not in ("ref", "category"):
+            remedy = f"List it in the columns of {quoted(table)} as a ref or a category."
+            raise InputError(f"The label lists {quoted(reference[-1])}, which names nothing to recommend. {remedy}")
+        return table, column
+
+    def listed(self) -> pa.Array:
+        """For each row of `over`: the key that it adds to its list, or NULL."""
+        timeline = self.timeline
+        table, column = self.listed_column()
+        rows = self._rows_along(label_columns(timeline.visibility, self.expression)[self.expression.listed or ()])
+        workspace = timeline.tables[self.over].workspace
+        names = {reference: f"v{place}" for place, reference in enumerate(self._columns)}
+        workspace.connection.register("listed", pa.table({names[one]: values for one, values in self._columns.items()}))
+        with users_sql(self.over, "label"):
+            query = f"SELECT coalesce(({self.expression.filter_over(names)})::BOOLEAN, false) FROM listed"
+            passes = workspace.connection.sql(query).to_arrow_table()[0].to_numpy()
+        keys = timeline.texts(table, column, timeline.visibility.reading(table, column))
+        return taken_cells(keys, np.where(passes, rows, -1))
+
     def label_lag(self, until: int) -> int:
         """How long after its row a late cell that the label reads is usually known, by those known until then."""
         timeline = self.timeline
@@ -237,5 +274,6 @@ class Forecast:
 def label_type(dtype: str, expression: Expression) -> str:
     check_label_type(dtype, expression)
     if dtype.endswith(("]", ")")) and not dtype.startswith(("DECIMAL", "ENUM")):
-        raise InputError(f"The label {quoted(expression.text)} is a list or a record. Give one value for each window.")
+        remedy = "Give one value for each window, or to recommend write list(COLUMN), with a FILTER if you like."
+        raise InputError(f"The label {quoted(expression.text)} is a list or a record. {remedy}")
     return "DOUBLE" if re.search(r"INT$|DOUBLE|FLOAT|DECIMAL|INTEGER", dtype) else "VARCHAR"

@@ -81,7 +81,7 @@ def tables_read(visibility: Visibility, columns: dict[str, Source]) -> list[str]
     return list(dict.fromkeys(names))
 
 
-def _staged(given: NewTables, timing: Timing, name: str) -> Staged:
+def staged_as_trained(given: NewTables, spellings: dict[str, dict[str, str]], name: str) -> Staged:
     schema = given.schema
     table = schema.tables[name]
     is_scored = name == schema.subject and not schema.task.forecast
@@ -89,8 +89,15 @@ def _staged(given: NewTables, timing: Timing, name: str) -> Staged:
     read = with_every_column(table).model_copy(update={"where": None} if is_scored else {})
     staged = given.stage(name, read, is_scored=is_scored)
     staged.table = table.model_copy(update={"source": staged.table.source})
-    staged.trained_spellings |= timing.spellings.get(name, {})
+    staged.trained_spellings |= spellings.get(name, {})
     check_key(staged)
+    return staged
+
+
+def _staged(given: NewTables, timing: Timing, name: str) -> Staged:
+    schema = given.schema
+    staged = staged_as_trained(given, timing.spellings, name)
+    is_scored = name == schema.subject and not schema.task.forecast
     if is_scored and any(feature.term.column == schema.target[1] for feature in from_json(timing.features)):
         if missing := [column for column in timing.label_sources if not staged.has(column)]:
             remedy = "Earlier labels are made from it: add it, and leave it empty where it is not known."
@@ -119,6 +126,13 @@ def _examples(timeline: Timeline, forecast: Forecast | None, at: str | None) -> 
             cells = staged[schema.task.at or schema.time_of(staged.name) or ""]
             raise cells.error(f"data row {missing[0] + 1} has no time to be scored at. Fill it in, or remove the row.")
         return RowsAt(rows, cutoffs)
+    return examples_at_cutoff(timeline, forecast, at)[1]
+
+
+def examples_at_cutoff(timeline: Timeline, forecast: Forecast | None, at: str | None) -> tuple[int, RowsAt]:
+    """`at`, by default the end of the data, and the rows that are asked about then."""
+    staged = timeline.tables[timeline.schema.subject]
+    rows = np.arange(staged.count)
     clock = timeline.clock
     end = forecast.span[1] if forecast else _end_of_data(timeline)
     cutoff = end if at is None else clock.moment(at, "--at")
@@ -136,7 +150,7 @@ def _examples(timeline: Timeline, forecast: Forecast | None, at: str | None) -> 
         examples = forecast.examples(np.array([cutoff]))
     if not len(examples):
         log.warning("No row of %s exists, and is active, at the cut-off.", staged.name)
-    return examples
+    return cutoff, examples
 
 
 def _end_of_data(timeline: Timeline) -> int | None:

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable
 from functools import cache, reduce
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from hinctl.columns import type_of
+from hinctl.compiler.links import check_dangling
 from hinctl.data.database import places_of
-from hinctl.data.keys import ForeignKey, key_of
+from hinctl.data.keys import ForeignKey, check_key, key_of
 from hinctl.data.staging import Staged
 from hinctl.data.timing import Grain
 from hinctl.graph.metapaths import MetaPath, Step
@@ -37,6 +38,19 @@ class Timeline:
         self.in_history: dict[str, np.ndarray] = {}
         for name in ("keys", "parents", "row_times", "times", "numbers", "codes", "visible"):
             setattr(self, name, cache(getattr(self, name)))
+
+    @classmethod
+    def checked(cls, visibility: Visibility, tables: dict[str, Staged]) -> Self:
+        """Of the tables to train on, whose keys and foreign keys have to hold."""
+        described = visibility.schema.tables
+        for name, table in described.items():
+            tables[name].table = table
+            check_key(tables[name])
+        for name, table in described.items():
+            for column, reading in table.readings:
+                if reading.ref:
+                    check_dangling(ForeignKey(tables[name], column, reading, tables[reading.ref]))
+        return cls(visibility, tables, {})
 
     def select(self, table: str, value: str) -> pa.Array:
         staged = self.tables[table]

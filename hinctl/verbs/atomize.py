@@ -14,7 +14,7 @@ from hinctl.data.loading import load_tables
 from hinctl.data.sql import open_workspace
 from hinctl.data.staging import Staged
 from hinctl.data.store import is_graph
-from hinctl.data.timing import Timing
+from hinctl.data.timing import LinkTiming, Timing
 from hinctl.errors import InputError, quoted, suggestion
 from hinctl.files import PathLike, check_folder, check_output, replacing
 from hinctl.leaks.check import refuse_leaks
@@ -27,6 +27,7 @@ from hinctl.schema_inference.infer import complete_schema, infer_forecast, infer
 from hinctl.schema_inference.label_owner import group_by_label_owner
 from hinctl.temporal.build import TimedTask
 from hinctl.temporal.features import PastFeature
+from hinctl.temporal.links import TimedLinks, has_timed_links
 from hinctl.temporal.new_examples import inputs_of
 from hinctl.verbs.question import forecast_settings
 
@@ -96,14 +97,19 @@ def atomize(
         "split": manifest.target.split,
         "starts": timing.starts if timing else [],
         "features": [name for name, source in inputs_of(timing)[1].items() if isinstance(source, PastFeature)]
-        if timing
+        if isinstance(timing, Timing)
         else [],
         "fingerprint": manifest.fingerprint,
         "seconds": time.perf_counter() - started,
     }
 
 
-def _planned(schema: Schema, staged: dict[str, Staged], may_group: bool) -> tuple[Plan, Label | None, Timing | None]:
+def _planned(
+    schema: Schema, staged: dict[str, Staged], may_group: bool
+) -> tuple[Plan, Label | None, Timing | LinkTiming | None]:
+    if has_timed_links(schema):
+        plan, timing = TimedLinks(schema, staged).compiled()
+        return plan, None, timing
     if schema.is_timed and not schema.task.has_one_cutoff:
         return TimedTask(schema, staged).compiled()
     plan = Plan(schema, staged)

@@ -10,7 +10,7 @@ from hinctl.device import computing
 from hinctl.distillation.distil import check_readable, distil
 from hinctl.distillation.student import StudentSettings, with_defaults
 from hinctl.errors import InputError, quoted
-from hinctl.evaluation.baselines import comparison
+from hinctl.evaluation.baselines import comparison, student_costs
 from hinctl.files import PathLike, check_output, file_fingerprint
 from hinctl.models.teacher import current_teacher, load_teacher
 from hinctl.options import check_seed, options_given
@@ -52,12 +52,12 @@ def distill(
         check_readable(task, parsed)
         card = current_teacher(task, hin, teacher_path, teacher is None, seed, chosen)
         model = load_teacher(teacher_path, card, task, chosen)
-        student, report = distil(model, card, parsed, seed)
+        student, trained, report = distil(model, card, parsed, seed, hin)
         asked = None if inputs == "auto" else inputs
         student.card.options = options_given(plus=plus, inputs=asked, teacher=teacher, set=settings, seed=seed)
         student.card.teacher = file_fingerprint(teacher_path)
         save_model(output, student.arrays, student.card)
-        compared = comparison(model, teacher_path, card, student)
+        compared = comparison(model, teacher_path, card, student_costs(trained, output, student), student.card)
     # The student is written, so no test label can change it.
     evaluation = evaluate(output, hin=hin, device=device, threads=threads)
     return {

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hinctl.artifacts.card import Card, read_card
+from hinctl.data.examples import Pairs
 from hinctl.data.store import read_manifest
 from hinctl.device import computing
 from hinctl.distillation.distil import load_model
@@ -19,7 +20,7 @@ from hinctl.models.model import Model
 from hinctl.options import check_seed
 from hinctl.progress import log
 from hinctl.runtime.student import load
-from hinctl.tasks import RowTask, load_for_evaluation
+from hinctl.tasks import LinkTask, RowTask, load_for_evaluation
 from hinctl.tasks.task import values_by_part
 
 
@@ -55,15 +56,18 @@ def evaluate(
                     rule = best[0], task.judge(best[1], test)
                 periods = by_cutoff(task, whole, test, headline_of(task, found)["metric"], models)
         else:
-            found = task.evaluate(loaded, card.calibration, whole, test)
+            assert isinstance(task, LinkTask) and isinstance(test, Pairs)
+            task.baseline_settings |= (card.baseline or {}).get("settings", {})
+            found = task.judge(loaded, test, card.refit)
         others = score_baselines(task, whole, test, card, seed, chosen) if baselines else {}
+    compared = {**{name: (estimates, dict[str, float]()) for name, estimates in found.rivals.items()}, **others}
     if "test" not in found.rows:
         log.info("%s has no labelled test rows.", hin)
     notes = [*notes_on(found), *notes_on_labels(whole.manifest)]
     for note in notes:
         log.warning("%s", note)
     headline = headline_of(task, found)
-    rivals = {task.baseline_name: found.baseline} | {name: other.estimates for name, (other, _) in others.items()}
+    rivals = {task.baseline_name: found.baseline} | {name: estimates for name, (estimates, _) in compared.items()}
     if rule:
         rivals["rule"] = rule[1].estimates
     # A refitted model has learned its validation rows, so their score from before that stands, with no interval.
@@ -81,14 +85,15 @@ def evaluate(
         "cross_validated": card.cross_validated,
         "baseline": {"name": task.baseline_name, "metrics": values_by_part(found.baseline)},
         "baselines": {
-            name: {"metrics": other.metrics, "intervals": intervals_of(other.estimates), **figures}
-            for name, (other, figures) in others.items()
+            name: {"metrics": values_by_part(estimates), "intervals": intervals_of(estimates), **figures}
+            for name, (estimates, figures) in compared.items()
         },
         "rule": rule and {"feature": rule[0], "metrics": rule[1].metrics},
         "cutoffs": periods,
         "confusion": found.confusion,
         "curves": found.curves,
         "rows": found.rows,
+        **({"sources": found.sources, "negatives": found.negatives} if found.sources else {}),
         "positive": found.curves.get("class"),
         "positives": found.positives,
         "notes": notes,

@@ -23,6 +23,7 @@ from hinctl.files import PathLike, check_output, replacing
 from hinctl.options import check_count, check_seed
 from hinctl.progress import log
 from hinctl.runtime.drift import drift
+from hinctl.runtime.links import LinkPredictor
 from hinctl.runtime.predictor import Predictor, Scored, as_table, beside
 from hinctl.runtime.student import is_onnx, load
 from hinctl.tasks import TASKS, LinkTask
@@ -56,7 +57,8 @@ def predict(
 
     A forecast scores each entity that is active `at` a cut-off, by default the end of the data.
     With a `threshold`, a class is predicted where its probability is above that.
-    For a link task they are pairs, or with `top` sources, for each of which that many new targets are found.
+    For a link task the rows are pairs. With `top` they are sources, and each gets that many targets: a file lists known
+    sources, and a folder may bring new sources, their links and new targets.
     """
     started = time.perf_counter()
     path, rows, output = Path(model), Path(rows), Path(output)
@@ -85,14 +87,16 @@ def predict(
     cores = threads or os.cpu_count() or 1
     memory_limit = memory_limit or f"{max(MIN_MEGABYTES, MEGABYTES_FOR_A_THREAD * cores)}MB"
     with ExitStack() as stack:
-        predictor: Predictor | None = student
-        if predictor is None:
-            from hinctl.device import computing  # A student's rows are scored without torch.
+        predictor: Predictor
+        if card.role == "student":
+            predictor = student or LinkPredictor.of_student(path)
+        else:
+            from hinctl.device import computing  # A student is scored without torch.
             from hinctl.runtime.on_graph import open_on_graph
 
-            predictor = open_on_graph(
-                path, Path(hin or "atomic.hin"), top, stack.enter_context(computing(device, threads))
-            )
+            predictor = open_on_graph(path, Path(hin or "atomic.hin"), stack.enter_context(computing(device, threads)))
+        if isinstance(predictor, LinkPredictor):
+            predictor, at = replace(predictor, top=top, at=None if at is None else str(at)), None
         draft = stack.enter_context(replacing(output))
         workspace = stack.enter_context(open_workspace(draft.with_name("rows"), threads, memory_limit))
         examples = _at_cutoffs(predictor, workspace, rows, at)

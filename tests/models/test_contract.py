@@ -9,7 +9,7 @@ from hinctl.models.checks import check_model
 from hinctl.models.config import ModelConfig
 from hinctl.models.registry import TEACHERS
 from hinctl.models.ridge import Ridge
-from hinctl.tasks import load_for_evaluation
+from hinctl.tasks import Classify, load_for_evaluation
 
 SMALL = {"width": 8, "epochs": 3, "leaves": 4, "weighing_steps": 0}
 
@@ -20,7 +20,9 @@ def loaded(shop_hin):
     return task, whole, vanilla(whole.manifest, 2).live(whole.manifest)
 
 
-@pytest.mark.parametrize("name", [*TEACHERS, "srgcn,ridge", "precomputed"])
+@pytest.mark.parametrize(
+    "name", [*(name for name in TEACHERS if TEACHERS[name].supports(Classify)), "srgcn,ridge", "precomputed"]
+)
 def test_teachers(loaded, name):
     task, whole, selection = loaded
     config = ModelConfig.named(name.replace("precomputed", "srgcn"), task.KIND)

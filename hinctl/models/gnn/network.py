@@ -28,10 +28,17 @@ class NetworkSettings(Training):
     batch_size: int = Field(1024, ge=1)
     fan_out: int = Field(10, ge=1)
     # For links.
-    decoder: Literal["auto", "dot", "bilinear"] = "auto"
+    decoder: Literal["auto", "dot", "bilinear", "normalised"] = "auto"
     link_loss: Literal["auto", "binary", "softmax"] = "auto"
     popularity: Literal["auto", "on", "off"] = "auto"
     link_width: int = Field(64, ge=1, le=4096)
+    # The layers of a separate MLP for the type at each end, and its dropout.
+    end_layers: int = Field(0, ge=0, le=16)
+    end_dropout: float = Field(0.2, ge=0, lt=1)
+    # Whether all of a step's links meet the same random targets, or each meets one of its own.
+    negatives: Literal["shared", "one"] = "shared"
+    # Whether a step's links are taken out of the graph that it reads.
+    hide_links: bool = False
 
 
 class Network(NeuralModel, Generic[View]):
@@ -69,7 +76,7 @@ class Network(NeuralModel, Generic[View]):
             outputs = torch.cat([self(self.batch_view(graph, batch, draw)) for batch in batches])
         else:
             outputs = self(self.view(graph, rows))
-        return self.head(outputs, rows).numpy(force=True)
+        return self.head(outputs, graph, rows).numpy(force=True)
 
     @property
     def bilinear_forms(self) -> np.ndarray:

@@ -10,6 +10,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import elu
 
+from hinctl.errors import InputError
 from hinctl.graph.hin import Graph
 from hinctl.graph.prepropagation import input_blocks
 from hinctl.graph.receptive_field import EdgeTypes, ReceptiveField
@@ -30,7 +31,7 @@ class SRGCNSettings(NetworkSettings):
     # The width of one head.
     width: int = Field(128, ge=2, le=4096)
     heads: int = Field(1, ge=1, le=64)
-    output_layers: int = Field(2, ge=1, le=16)
+    output_layers: int = Field(2, ge=0, le=16)
     output_width: int = Field(256, ge=2, le=4096)
     activation: Literal["identity", "elu"] = "identity"
     dropout: float = Field(0.7, ge=0, lt=1)
@@ -141,6 +142,10 @@ class _Input(nn.Module):
 def _output_network(settings: SRGCNSettings, outputs: int) -> nn.Sequential:
     network = nn.Sequential()
     width = settings.width * settings.heads
+    if not settings.output_layers:
+        if width != outputs:
+            raise InputError(f"--set output_layers=0 needs width times heads to be {outputs}, the output's width.")
+        return network.append(nn.Identity())
     hidden = max(settings.output_width, outputs)
     for _ in range(settings.output_layers - 1):
         network.extend([nn.Linear(width, hidden), nn.LayerNorm(hidden), nn.PReLU(), Dropout(settings.dropout)])

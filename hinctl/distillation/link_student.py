@@ -1,0 +1,50 @@
+"""The student of a link task: a tower for each end, and for a recommender's student the rerankers that stand for it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from hinctl.artifacts.link_file import history_arrays
+from hinctl.distillation.reranking import distilled_reranker
+from hinctl.distillation.student import Student
+from hinctl.models.model import Arrays, Model
+from hinctl.models.ranker import Recommender
+from hinctl.recommend.history import History
+from hinctl.recommend.ranking import Ranking
+from hinctl.recommend.reranker import Reranker
+from hinctl.recommend.towers import by_type
+
+
+class LinkStudent(Student):
+    MAX_STEPS = 32
+    rerankers: Sequence[Reranker] = ()
+
+    def learn_ranking(self, teacher: Model) -> None:
+        """A teacher that is a network alone is copied by the towers."""
+        for member in teacher.members:
+            if isinstance(member, Recommender):
+                relations = range(len(member.proposers))
+                self.rerankers = [distilled_reranker(member, one, self.settings, "reranker") for one in relations]
+
+    def rankings(self, history: History) -> Sequence[Ranking]:
+        if not self.rerankers:
+            return super().rankings(history)
+        return [reranker.ranking(history, torch.get_num_threads()) for reranker in self.rerankers]
+
+    def save(self) -> Arrays:
+        return super().save() | {name: array for one in self.rerankers for name, array in one.arrays().items()}
+
+    def load(self, arrays: Arrays) -> None:
+        super().load(arrays)
+        self.rerankers = Reranker.all_in(arrays, len(self.task.graph.manifest.predicted))
+
+    def knowledge(self, history: History) -> Arrays:
+        """What it needs of `history` to recommend with no `.hin`."""
+        signals = [signal for reranker in self.rerankers for signal in reranker.proposer.signals]
+        if signals:
+            return history_arrays(history, signals, [step for signal in signals for step in signal.live_steps])
+        graph = history.graph
+        embeddings = by_type(graph, self.predict(graph, np.arange(graph.target_count)))
+        steps = [step for tower in self.towers for path in tower.reads.inputs for step in path.steps]
+        return history_arrays(history, [], steps) | {f"embeddings.{name}": one for name, one in embeddings.items()}

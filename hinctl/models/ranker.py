@@ -1,0 +1,286 @@
+"""Recommenders on closed-form signals: one signal alone, or an MLP that orders the candidates of many."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from pydantic import Field
+
+from hinctl.data.examples import Examples
+from hinctl.errors import InputError
+from hinctl.graph.hin import Graph
+from hinctl.graph.selection import Selection
+from hinctl.models.model import Arrays, Model
+from hinctl.models.pair_training import LISTS_TO_STOP_BY, Lists, cycle_of, fitted_network, list_loss
+from hinctl.models.ranker_lists import candidate_weights, lists_of, windows_to_learn
+from hinctl.recommend.history import History
+from hinctl.recommend.offered import RANKS, is_open, offered_signals
+from hinctl.recommend.pair_network import PairNetwork
+from hinctl.recommend.proposer import Proposer, by_one_signal
+from hinctl.recommend.ranking import Ranking
+from hinctl.recommend.signals import LowRank, fit_tables
+from hinctl.schema.strict import Strict
+from hinctl.tasks import LinkTask, Task
+
+# An MLP is fitted for each fold of the sources, without that fold's links.
+FOLDS = 3
+
+
+class Recommender(Model):
+    """It keeps no table: those are fitted on whatever links are known when it is asked."""
+
+    def __init__(self, task: LinkTask, selection: Selection, settings: Any) -> None:
+        super().__init__(task, selection, settings)
+        # One for each relation.
+        self.proposers: list[Proposer] = []
+
+    @classmethod
+    def supports(cls, task: type[Task]) -> bool:
+        return issubclass(task, LinkTask)
+
+    def as_log_odds(self, scores: np.ndarray) -> np.ndarray:
+        """Roughly, and in the same order. A signal's own scores may have any scale."""
+        return (2 * np.arcsinh(scores / max(np.abs(scores).mean(), 1e-30)) - 4).astype(np.float32)
+
+    def signal_shares(self, relation: int) -> np.ndarray:
+        """Each signal's share in its scores."""
+        return self.proposers[relation].weights
+
+    def predict(self, graph: Graph, rows: np.ndarray) -> np.ndarray:
+        """Its embeddings are those of the low-rank signal, which is the part of it that a dot product can give."""
+        history = self.task.history
+        if graph is not self.task.graph:
+            history = replace(history, database=graph.database, earlier=history)
+        embeddings = np.zeros((graph.target_count, self._width), np.float32)
+        for index, relation in enumerate(graph.manifest.predicted):
+            scores = LowRank(index, self._rank).scores(history)
+            ends = {0: scores.queries(np.arange(graph.sizes[relation.source])), 1: scores.keys}
+            for end, node_type in enumerate((relation.source, relation.target)):
+                start, first = graph.target_starts[node_type], self._first_column(index, end)
+                scale = max(ends[end][: graph.seen[node_type]].std(), 1e-9)
+                embeddings[start : start + len(ends[end]), first : first + self._rank] = ends[end] / scale
+        return embeddings[rows]
+
+    @property
+    def bilinear_forms(self) -> np.ndarray:
+        """Each picks its relation's columns of the two ends."""
+        forms = np.zeros((len(self.proposers) if self._has_forms else 0, self._width, self._width), np.float32)
+        for index, form in enumerate(forms):
+            form[
+                self._first_column(index, 0) + np.arange(self._rank),
+                self._first_column(index, 1) + np.arange(self._rank),
+            ] = 1
+        return forms
+
+    @property
+    def _has_forms(self) -> bool:
+        first, *others = self.task.graph.manifest.predicted
+        return bool(others) or first.source == first.target
+
+    @property
+    def _rank(self) -> int:
+        return min(RANKS) if self._has_forms else max(RANKS)
+
+    @property
+    def _width(self) -> int:
+        return self._rank * (2 * len(self.task.graph.manifest.predicted) if self._has_forms else 1)
+
+    def _first_column(self, relation: int, end: int) -> int:
+        return self._rank * (2 * relation + end) if self._has_forms else 0
+
+    def save(self) -> Arrays:
+        return {
+            name: array for index, one in enumerate(self.proposers) for name, array in one.arrays(f"{index}.").items()
+        }
+
+    def load(self, arrays: Arrays) -> None:
+        self.proposers = [
+            Proposer.stored(arrays, f"{index}.") for index in range(len(self.task.graph.manifest.predicted))
+        ]
+
+    def refitted(self, title: str | None) -> Model:
+        return self
+
+
+class Baseline(Recommender):
+    """One of the task's own rivals."""
+
+    def fit(self, train: Examples, valid: Examples, title: str | None = None) -> None:
+        if self.NAME == "repeats" and not self.task.graph.manifest.target.links_repeat:
+            raise InputError("'repeats' is for a forecast of a list. Name another model.")
+        self.proposers = [Proposer.of_one(signal) for signal in self.task.baseline_signals(self.NAME)]
+
+    def rankings(self, history: History) -> list[Ranking]:
+        return [proposer.ranking(history, by_one_signal, torch.get_num_threads()) for proposer in self.proposers]
+
+
+class Popular(Baseline):
+    NAME = "popularity"
+
+
+class Ease(Baseline):
+    NAME = "ease"
+
+
+class Repeated(Baseline):
+    NAME = "repeats"
+
+
+class RankerSettings(Strict):
+    # For each source.
+    candidates: int = Field(150, ge=1, le=2000)
+    # A factor of EASE's penalties.
+    shrinkage: float = Field(1.0, gt=0)
+    # Of each MLP: its hidden layer, and its steps of descent.
+    hidden: int = Field(48, ge=1, le=1024)
+    steps: int = Field(400, ge=1)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """What a ranker has learned of one relation."""
+
+    proposer: Proposer
+    # One for each fold of the sources. None if the validation links are too few.
+    networks: list[PairNetwork]
+    shares: np.ndarray
+
+
+class Ranker(Recommender):
+    """It learns from the validation links, since a training link is part of the very signals that would predict it.
+
+    A source's validation links are scored by the MLP that did not learn from them, and all else by the MLPs' mean.
+    """
+
+    NAME = "ranker"
+    Settings = RankerSettings
+    NARROW: ClassVar[dict[str, Any]] = {"candidates": 60, "hidden": 16, "steps": 150}
+    CHOICES: ClassVar[dict[str, tuple[Any, ...]]] = {"shrinkage": (0.1, 0.3, 1.0, 3.0), "steps": (200, 400, 1000)}
+    FIRST_TRIES: ClassVar[list[dict[str, Any]]] = [{"shrinkage": 0.3}, {"shrinkage": 3.0}, {"steps": 1000}]
+
+    def __init__(self, task: LinkTask, selection: Selection, settings: RankerSettings) -> None:
+        super().__init__(task, selection, settings)
+        # A trained graph network whose score is one more signal.
+        self.network: Model | None = None
+        self.fitted: list[Fitted] = []
+
+    def fit(self, train: Examples, valid: Examples, title: str | None = None) -> None:
+        manifest = self.task.graph.manifest
+        self.fitted = []
+        for relation in range(len(manifest.predicted)):
+            offered = offered_signals(manifest, relation, self.settings.shrinkage)
+            signals = [signal for signal in offered if is_open(signal, manifest, self.selection)]
+            # Many selections open the same signals.
+            key = tuple(signals), self.settings.model_dump_json(), torch.initial_seed(), self.network
+            if key not in self.task.fitted:
+                with torch.random.fork_rng([]):
+                    torch.manual_seed(torch.initial_seed())
+                    self.task.fitted[key] = self._fit(
+                        Proposer(signals, np.ones(len(signals)), self.settings.candidates), title
+                    )
+            self.fitted.append(self.task.fitted[key])
+        self.proposers = [fitted.proposer for fitted in self.fitted]
+
+    def _fit(self, proposer: Proposer, title: str | None) -> Fitted:
+        draw = np.random.default_rng(torch.initial_seed())
+        windows = windows_to_learn(self.task, proposer.relation, draw)
+        parts = []
+        for window in windows:
+            fit_tables(proposer.signals, window.history, title)
+            network = self._network_of(window.history)[proposer.relation]
+            signals = proposer.scored(window.history, torch.get_num_threads(), network)
+            if window is windows[0]:
+                proposer = replace(proposer, weights=candidate_weights(signals, window)[: len(proposer.signals)])
+            parts.append(lists_of(signals, window, proposer, int(draw.integers(2**31)))[0])
+        folds = [part.sources[(part.labels * part.weights).any(axis=1)] % FOLDS for part in parts]
+        if not parts or len(np.unique(np.concatenate(folds))) < FOLDS:
+            return Fitted(proposer, [], proposer.weights / proposer.weights.sum())
+        lists = Lists.joined(parts)
+        lists = lists.take(draw.permutation(len(lists.sources)))
+        networks = []
+        for fold in range(FOLDS):
+            is_held = lists.sources % FOLDS == fold
+            training = cycle_of(self.settings.steps)
+            networks.append(
+                fitted_network(
+                    lists.take(~is_held), lists.take(is_held), [self.settings.hidden], training, title and "ranker"
+                )
+            )
+        rises = _loss_rises(
+            networks, lists.take(np.arange(min(len(lists.sources), LISTS_TO_STOP_BY))), signals.of_features
+        )
+        rises = rises[: len(proposer.signals)].clip(min=1e-9)
+        return Fitted(proposer, networks, rises / rises.sum())
+
+    def as_log_odds(self, scores: np.ndarray) -> np.ndarray:
+        return scores
+
+    def signal_shares(self, relation: int) -> np.ndarray:
+        return self.fitted[relation].shares
+
+    def rankings(self, history: History) -> list[Ranking]:
+        is_validation = any(history is window.history for window in self.task.validator.windows)
+        rankings = []
+        for fitted, network in zip(self.fitted, self._network_of(history), strict=True):
+            scorer = partial(_scores_by_fold if is_validation else _mean_scores, fitted.networks)
+            rankings.append(
+                fitted.proposer.ranking(
+                    history, scorer if fitted.networks else _mean_of_signals, torch.get_num_threads(), network
+                )
+            )
+        return rankings
+
+    def _network_of(self, history: History) -> Sequence[Ranking | None]:
+        return self.network.rankings(history) if self.network else [None] * len(history.manifest.predicted)
+
+    def save(self) -> Arrays:
+        arrays = super().save()
+        for index, fitted in enumerate(self.fitted):
+            arrays[f"{index}.shares"] = fitted.shares
+            for fold, network in enumerate(fitted.networks):
+                arrays |= network.arrays(f"{index}.{fold}.")
+        return arrays
+
+    def load(self, arrays: Arrays) -> None:
+        super().load(arrays)
+        self.fitted = []
+        for index, proposer in enumerate(self.proposers):
+            prefixes = [f"{index}.{fold}." for fold in range(FOLDS) if f"{index}.0.bounds" in arrays]
+            networks = [PairNetwork.stored(arrays, prefix) for prefix in prefixes]
+            self.fitted.append(Fitted(proposer, networks, arrays[f"{index}.shares"]))
+
+
+def _loss_rises(networks: list[PairNetwork], lists: Lists, signal_of_features: np.ndarray) -> np.ndarray:
+    """For each signal: how much the loss rises when its features are those of other pairs."""
+    labels, weights = torch.from_numpy(lists.labels), torch.from_numpy(lists.weights)
+    features = lists.features.reshape(-1, len(signal_of_features)).T.copy()
+    sources = np.repeat(lists.sources, labels.shape[1])
+    shuffled = features[:, np.random.default_rng(0).permutation(len(sources))]
+
+    def loss(inputs: np.ndarray) -> float:
+        scores = torch.from_numpy(_scores_by_fold(networks, inputs, sources)).view(labels.shape)
+        return list_loss(scores, labels, weights).item()
+
+    signals = range(signal_of_features.max() + 1)
+    losses = [loss(np.where((signal_of_features == signal)[:, None], shuffled, features)) for signal in signals]
+    return np.array(losses) - loss(features)
+
+
+def _mean_scores(networks: list[PairNetwork], features: np.ndarray, sources: np.ndarray) -> np.ndarray:
+    return np.mean([network(features) for network in networks], axis=0)
+
+
+def _scores_by_fold(networks: list[PairNetwork], features: np.ndarray, sources: np.ndarray) -> np.ndarray:
+    scores = np.zeros(len(sources), np.float32)
+    for fold, network in enumerate(networks):
+        chosen = sources % FOLDS == fold
+        scores[chosen] = network(features[:, chosen])
+    return scores
+
+
+def _mean_of_signals(features: np.ndarray, sources: np.ndarray) -> np.ndarray:
+    """For a relation with too few validation links to learn from."""
+    return np.tanh(features[1:]).mean(axis=0)

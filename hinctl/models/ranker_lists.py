@@ -1,0 +1,126 @@
+"""What a ranker learns from: lists of candidates for sources with held-out links, and their features."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy
+
+from hinctl.data.database import Matrix
+from hinctl.graph.pairs import either_way
+from hinctl.models.pair_training import Lists
+from hinctl.recommend.candidates import Evidence, Signals
+from hinctl.recommend.history import History
+from hinctl.recommend.proposer import Proposer
+from hinctl.recommend.sparse_rows import entries_at, pruned, row_of_entries
+from hinctl.tasks import LinkTask
+
+MAX_SOURCES = 6000
+# Of those, so many weigh the signals, by their so many best proposals.
+SOURCES_TO_WEIGH_BY, PROPOSALS_TO_WEIGH_BY = 1000, 100
+# Every signal keeps this share of the greatest weight, so that it proposes where no other can.
+MIN_WEIGHT = 0.01
+# This share of the sources is learned a second time with few links, as new sources have.
+SHORT_SHARE = 0.3
+# A list has so many random targets, and room for as many links that are no candidates. They teach such pairs' scores.
+OUTSIDERS = 8
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Some sources in one history, and all sources' held-out links."""
+
+    history: History
+    sources: np.ndarray
+    wanted: Matrix
+
+
+def windows_to_learn(task: LinkTask, relation: int, draw: np.random.Generator) -> list[Sources]:
+    """Validation's own come first."""
+    windows = task.validator.of_relation(relation)
+    found = [Sources(one.history, one.sources[: MAX_SOURCES // len(windows)], one.wanted) for one in windows]
+    if not found:
+        return []
+    if task.is_timed:
+        return found + _earlier_windows(task, relation, MAX_SOURCES - sum(len(one.sources) for one in found), draw)
+    some = draw.choice(found[0].sources, int(SHORT_SHARE * len(found[0].sources)), replace=False)
+    if len(some):
+        found.append(Sources(found[0].history.shortened(relation, some, draw), some, found[0].wanted))
+    return found
+
+
+def _earlier_windows(task: LinkTask, relation: int, room: int, draw: np.random.Generator) -> list[Sources]:
+    """The last horizons of training, each predicted from what came before it, while there is `room` for sources."""
+    known, end = task.history.events, task.history.cutoff
+    assert known is not None
+    found: list[Sources] = []
+    for history in task.earlier_histories:
+        events = known.take((known.times > history.cutoff) & (known.times <= end))
+        wanted = either_way(history.manifest.predicted[relation], events.matrix(history.database, relation))
+        wanted = wanted.astype(bool) > history.excluded[relation]
+        sources = draw.permutation(np.flatnonzero(np.diff(wanted.indptr)))[: max(0, room)]
+        if len(sources):
+            found.append(Sources(history, sources, wanted))
+        room -= len(sources)
+        end = history.cutoff
+    return found
+
+
+def candidate_weights(signals: Signals, window: Sources) -> np.ndarray:
+    """By non-negative least squares, on all that any signal proposes."""
+
+    def moments(evidence: Evidence, _: np.ndarray) -> np.ndarray:
+        pairs = evidence.candidates(np.ones(len(signals.scores)), PROPOSALS_TO_WEIGH_BY * len(signals.scores))
+        rows = row_of_entries(pairs)
+        labels = entries_at(window.wanted[evidence.sources], rows, pairs.indices)
+        table = np.vstack([labels, evidence.shares(rows, pairs.indices)], dtype=np.float64)
+        return table @ table.T
+
+    total = np.sum(
+        list(signals.in_blocks(window.sources[:SOURCES_TO_WEIGH_BY], PROPOSALS_TO_WEIGH_BY, moments)), axis=0
+    )
+    weights = non_negative_ridge(total, 1.0)
+    return np.maximum(weights / weights.max(), MIN_WEIGHT) if weights.any() else np.ones(len(weights))
+
+
+def non_negative_ridge(moments: np.ndarray, penalty: float) -> np.ndarray:
+    """`moments` are the products of the label, which comes first, and the inputs."""
+    if len(moments) == 1:
+        return np.zeros(0)
+    factor = np.linalg.cholesky(moments[1:, 1:] + penalty * np.eye(len(moments) - 1))
+    return scipy.optimize.nnls(factor.T, np.linalg.solve(factor, moments[1:, 0]))[0]
+
+
+def lists_of(signals: Signals, window: Sources, proposer: Proposer, seed: int) -> tuple[Lists, np.ndarray]:
+    """With each list's targets. Links outside the candidates weigh little, so that the scores stay log-odds."""
+
+    def block(evidence: Evidence, places: np.ndarray) -> tuple[Lists, np.ndarray]:
+        draw = np.random.default_rng([seed, *places[:1]])
+        count = min(proposer.candidates, len(signals.present))
+        candidates = evidence.candidates(proposer.weights, count).astype(bool)
+        wanted = window.wanted[evidence.sources]
+        missed = wanted > candidates
+        pairs = (
+            candidates
+            + pruned(missed, OUTSIDERS, draw.random(missed.nnz))
+            + (evidence.random_pairs(OUTSIDERS, draw) > wanted)
+        )
+        rows, targets = row_of_entries(pairs), pairs.indices
+        labels = entries_at(wanted, rows, targets)
+        share = count / pairs.shape[1]
+        of_random = share * max(1, (pairs.shape[1] - count) / OUTSIDERS)
+        of_missed = share * np.maximum(1, np.diff(missed.indptr) / OUTSIDERS)[rows]
+        weights = np.where(entries_at(candidates, rows, targets), 1, np.where(labels, of_missed, of_random))
+        is_filled = np.arange(count + 2 * OUTSIDERS) < np.diff(pairs.indptr)[:, None]
+
+        def padded(values: np.ndarray) -> np.ndarray:
+            table = np.zeros(is_filled.shape + values.shape[1:], np.float32 if values.dtype.kind != "i" else np.int64)
+            table[is_filled] = values
+            return table
+
+        features = padded(evidence.features(rows, targets).T)
+        return Lists(features, padded(labels), padded(weights * signals.present[targets]), evidence.sources), padded(
+            targets
+        )
+
+    lists, targets = zip(*signals.in_blocks(window.sources, proposer.candidates, block), strict=True)
+    return Lists.joined(list(lists)), np.concatenate(targets)

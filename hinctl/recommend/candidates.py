@@ -1,0 +1,203 @@
+"""Ranking in two stages: signals propose a source's candidates, and a scorer orders those by all of the signals."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+import scipy
+
+from hinctl.data.database import Matrix
+from hinctl.recommend.history import History
+from hinctl.recommend.ranking import Best
+from hinctl.recommend.scores import Scores, TargetScores
+from hinctl.recommend.sparse_rows import entries_at, pruned, row_of_entries, scaled, spans_of, with_data
+
+# A block of sources holds about so many links, which bounds the memory of its products.
+LINKS_IN_BLOCK = 16_384
+# What a source costs besides its links, in links.
+SOURCE_COST = 16
+# Popular targets fill a list that is too short, behind any proposal.
+FILLER = 1e-6
+
+Result = TypeVar("Result")
+# From pairs' features, [features, pairs], and their sources to their scores.
+Scorer = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+class Evidence:
+    """Every signal's scores of some sources."""
+
+    def __init__(self, signals: "Signals", sources: np.ndarray, count: int) -> None:
+        """Each signal proposes `count` targets for a source."""
+        self.signals = signals
+        self.sources = sources
+        self.count = count
+        self.excluded = signals.excluded[sources]
+        self.blocks = [scores.of(sources) for scores in signals.scores]
+        # For each signal that proposes: its best, as shares of each source's very best; and those very best.
+        self.proposals: dict[int, Matrix] = {}
+        self.peaks: dict[int, np.ndarray] = {}
+        for place, block in enumerate(self.blocks):
+            if block.proposals is not None:
+                best = self._best_open(block.proposals)
+                self.peaks[place] = _row_maxima(best)
+                self.proposals[place] = scaled(best, 1 / self.peaks[place].clip(min=1e-30))
+
+    def features(self, rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """The source's number of links; then each signal's score, and if it proposes, that over the source's best."""
+        features = [self.signals.link_counts[self.sources][rows]]
+        for place, block in enumerate(self.blocks):
+            features.append(block.at(rows, targets))
+            if place in self.peaks:
+                peaks = self.peaks[place]
+                features.append((features[-1] / np.where(peaks > 0, peaks, np.inf)[rows]).clip(-2, 2))
+        return np.array(features, np.float32)
+
+    def random_pairs(self, count: int, draw: np.random.Generator) -> Matrix:
+        """Up to `count` open targets for each source."""
+        rows = np.repeat(np.arange(len(self.sources)), count)
+        entries = rows, draw.integers(self.excluded.shape[1], size=len(rows))
+        return scipy.sparse.csr_array((np.ones(len(rows), bool), entries), self.excluded.shape) > self.excluded
+
+    def shares(self, rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """What `candidates` weighs: [signals, pairs]."""
+        shares = np.zeros((len(self.blocks), len(rows)), np.float32)
+        for place, proposals in self.proposals.items():
+            shares[place] = entries_at(proposals, rows, targets)
+        for place, values in self.signals.of_targets.items():
+            shares[place] = values[targets]
+        return shares
+
+    def candidates(self, weights: np.ndarray, count: int) -> Matrix:
+        """For each source, the `count` targets that have the highest weighted sum of their `shares`."""
+        signals = self.signals
+        priors = sum((weights[place] + FILLER) * values for place, values in signals.of_targets.items())
+        priors = np.where(signals.present, priors + FILLER, 0).astype(np.float32)
+        total = self._popular(priors)
+        for place, proposals in self.proposals.items():
+            if weights[place] > 0:
+                total = total + with_data(proposals, proposals.data * weights[place])
+        return pruned(total, count, total.data + priors[total.indices])
+
+    def _popular(self, priors: np.ndarray) -> Matrix:
+        """Enough of the likeliest targets to leave each source `count` that are open."""
+        lengths = np.minimum(self.count + np.diff(self.excluded.indptr), np.count_nonzero(priors))
+        indptr = np.append(0, np.cumsum(lengths)).astype(np.int32)
+        likeliest = self.signals.in_order(priors)
+        targets = likeliest[np.arange(indptr[-1]) - np.repeat(indptr[:-1], lengths)]
+        popular = scipy.sparse.csr_array((np.ones(len(targets), bool), targets, indptr), self.excluded.shape)
+        is_open = popular > self.excluded
+        return with_data(is_open, np.full(is_open.nnz, FILLER**2))
+
+    def _best_open(self, proposals: Matrix) -> Matrix:
+        # Enough are kept to lose every excluded one afterwards, which is quicker than to look all of them up.
+        spare = int(np.diff(self.excluded.indptr).max(initial=0))
+        best = pruned(proposals, self.count + spare, proposals.data)
+        is_open = ~entries_at(self.excluded, row_of_entries(best), best.indices) & self.signals.present[best.indices]
+        best = scipy.sparse.csr_array(
+            (best.data.clip(min=0) * is_open, best.indices.copy(), best.indptr.copy()), best.shape
+        )
+        best.eliminate_zeros()
+        return pruned(best, self.count)
+
+
+def _row_maxima(matrix: Matrix) -> np.ndarray:
+    maxima = np.zeros(matrix.shape[0], np.float32)
+    has_any = np.diff(matrix.indptr) > 0
+    maxima[has_any] = np.maximum.reduceat(matrix.data, matrix.indptr[:-1][has_any])
+    return maxima
+
+
+class Signals:
+    """The scores of one relation's signals in one history. Popularity is among them."""
+
+    def __init__(self, history: History, relation: int, scores: list[Scores], threads: int) -> None:
+        self.scores = scores
+        self.threads = threads
+        self.excluded = history.excluded[relation]
+        self.present = history.present(relation)
+        self.link_counts = np.diff(history.links[relation].indptr).astype(np.float32)
+        self.of_targets = {
+            place: one.values / max(one.values.max(initial=0), 1e-30)
+            for place, one in enumerate(scores)
+            if isinstance(one, TargetScores)
+        }
+        self._orders: dict[int, np.ndarray] = {}
+
+    @property
+    def of_features(self) -> np.ndarray:
+        """The signal that each feature is of; -1 for the first."""
+        proposes = [scores.of(np.zeros(0, np.int64)).proposals is not None for scores in self.scores]
+        return np.repeat(np.arange(-1, len(proposes)), 1 + np.array([False, *proposes]))
+
+    def in_order(self, priors: np.ndarray) -> np.ndarray:
+        """The targets, the likeliest first. Every block asks with the same priors."""
+        key = hash(priors.tobytes())
+        if key not in self._orders:
+            self._orders[key] = np.argsort(-priors, kind="stable").astype(np.int32)
+        return self._orders[key]
+
+    def in_blocks(
+        self, sources: np.ndarray, count: int, work: Callable[[Evidence, np.ndarray], Result]
+    ) -> Iterator[Result]:
+        """`work` gets the evidence of some of `sources`, and their places there. Like sources go together."""
+        order = np.argsort(self.link_counts[sources], kind="stable")
+        costs = self.link_counts[sources[order]] + SOURCE_COST + count / 8
+        blocks = [order[start:end] for start, end in spans_of(costs, LINKS_IN_BLOCK)]
+        with ThreadPoolExecutor(self.threads) as pool:
+            yield from pool.map(lambda places: work(Evidence(self, sources[places], count), places), blocks)
+
+
+@dataclass(frozen=True)
+class CandidateRanking:
+    signals: Signals
+    # Each signal's weight in choosing a source's `candidates`.
+    weights: np.ndarray
+    candidates: int
+    scorer: Scorer
+
+    def scores(self, pairs: np.ndarray) -> np.ndarray:
+        sources = np.unique(pairs[:, 0])
+        numbers = np.argsort(pairs[:, 0], kind="stable")
+        starts = np.searchsorted(pairs[numbers, 0], np.append(sources, np.iinfo(np.int64).max))
+        by_source = scipy.sparse.csr_array((numbers, pairs[numbers, 1], starts), (len(sources), self._targets))
+        scores = np.zeros(len(pairs), np.float32)
+
+        def score(evidence: Evidence, places: np.ndarray) -> None:
+            asked = by_source[places]
+            scores[asked.data] = self._scored(evidence, asked)
+
+        list(self.signals.in_blocks(sources, 1, score))
+        return scores
+
+    def best(self, sources: np.ndarray, count: int) -> Best:
+        count = min(count, self._targets)
+        width = max(self.candidates, count)
+        best = Best(np.zeros((len(sources), count), np.int64), np.zeros((len(sources), count), np.float32))
+
+        def rank(evidence: Evidence, places: np.ndarray) -> None:
+            candidates = evidence.candidates(self.weights, width)
+            is_filled = np.arange(width) < np.diff(candidates.indptr)[:, None]
+            targets = np.zeros(is_filled.shape, np.int64)
+            scores = np.full(is_filled.shape, -np.inf, np.float32)
+            targets[is_filled] = candidates.indices
+            scores[is_filled] = self._scored(evidence, candidates)
+            order = np.lexsort((targets, -scores))[:, :count]
+            best.targets[places] = np.take_along_axis(targets, order, 1)
+            best.scores[places] = np.take_along_axis(scores, order, 1)
+
+        list(self.signals.in_blocks(sources, width, rank))
+        return best
+
+    @cached_property
+    def _targets(self) -> int:
+        return len(self.signals.present)
+
+    def _scored(self, evidence: Evidence, pairs: Matrix) -> np.ndarray:
+        rows = row_of_entries(pairs)
+        if not len(rows):
+            return np.zeros(0, np.float32)
+        return self.scorer(evidence.features(rows, pairs.indices), evidence.sources[rows])
