@@ -30,7 +30,8 @@ def headline_lines(result: dict[str, Any]) -> list[str]:
     headline = result["headline"]
     part, metric = headline["part"], headline["metric"]
     figure = with_interval(headline["value"], headline["interval"])
-    lines = [f"{HEADLINES[part]}: {metric} {figure}, on {headline['rows']:,} of them. In brackets is a 95% interval."]
+    title = HEADLINES[part].replace("rows", headline.get("unit", "rows"))
+    lines = [f"{title}: {metric} {figure}, on {headline['rows']:,} of them. In brackets is a 95% interval."]
     if part == "test_unseen" and headline["rows"] < FEW_NEW_ROWS and not result.get("cutoffs"):
         lines.append(
             "So few say little: see the test rows' score, or keep all of those unseen with atomize --unseen 1."

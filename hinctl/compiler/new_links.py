@@ -7,12 +7,12 @@ import pyarrow as pa
 
 from hinctl.compiler.new_rows import RowReader, explained
 from hinctl.compiler.pairs import is_link
-from hinctl.data.database import places_of
+from hinctl.data.database import Database, places_of
 from hinctl.data.loading import rows_meeting, users_sql
 from hinctl.data.manifest import Relation
 from hinctl.data.staging import Staged
 from hinctl.errors import InputError, listed, quoted
-from hinctl.graph.attach import NewRows
+from hinctl.graph.attach import NewRows, as_spelt
 from hinctl.progress import log
 from hinctl.schema.models import Schema, Table
 
@@ -20,8 +20,9 @@ from hinctl.schema.models import Schema, Table
 class NewLinks:
     """Its results are by the predicted relation's number."""
 
-    def __init__(self, reader: RowReader) -> None:
+    def __init__(self, reader: RowReader, known: Database) -> None:
         self.reader = reader
+        self.known = known
         self.tables = reader.tables
         self.schema = reader.schema
         self.predicted = reader.manifest.predicted
@@ -53,16 +54,21 @@ class NewLinks:
         for index, relation in enumerate(self.predicted):
             described = self._described(relation)
             source, target = described.edge or []
-            read = described.model_copy(update={"columns": None, "weight": None, "edge": None, "where": None})
+            read = described.model_copy(
+                update={"columns": None, "weight": None, "edge": None, "where": None, "key": []}
+            )
             if not (staged := self.tables.stage_if_given(relation.name, read)):
                 continue
-            staged.table = described
+            staged.table = described.model_copy(update={"source": staged.table.source})
             sources = self.reader.end(staged, source, self._source_column(staged, relation))
             targets = "NULL::VARCHAR"
             if len(staged.columns) > 1 or staged.has(target):
                 targets = f"CASE WHEN {self._counts_as_link(staged)} THEN {self.reader.end(staged, target)} END"
             columns = f"{sources} AS source, {targets} AS target, ({time_of(staged)})::BIGINT AS time"
-            found[index] = self.reader.select(staged, columns)
+            given = self.reader.select(staged, columns)
+            ends = {"source": relation.source, "target": relation.target}
+            spelt = {end: as_spelt(self.known, node_type, given[end]) for end, node_type in ends.items()}
+            found[index] = pa.table(spelt | {"time": given["time"]})
         return found
 
     def sources(self, new: NewRows, links: dict[int, pa.Table]) -> dict[int, pa.Array]:
@@ -129,7 +135,7 @@ class NewLinks:
 
     def _nodes(self, staged: Staged, column: str, end: str, node_type: str, remedy: str) -> np.ndarray:
         keys = self.reader.select(staged, self.reader.end(staged, end, column))[0]
-        nodes = places_of(keys, self.reader.keys[node_type])
+        nodes = places_of(as_spelt(self.known, node_type, keys), self.known.keys[node_type])
         if len(missing := np.flatnonzero(nodes < 0)):
             value = f"{quoted(keys[missing[0]].as_py() or '')} (data row {missing[0] + 1})"
             raise staged[column].error(f"{value} is no {node_type} that the model knows. {remedy}")

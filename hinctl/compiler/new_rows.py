@@ -17,6 +17,7 @@ from hinctl.compiler.values import mentions
 from hinctl.data.cells import Cells
 from hinctl.data.keys import check_key, joined, key_of, referring_text
 from hinctl.data.kinship import descendants
+from hinctl.data.loading import with_every_column
 from hinctl.data.manifest import Manifest, numbers_of, quantiles_of
 from hinctl.data.sources.source import Source
 from hinctl.data.sql import Workspace
@@ -70,12 +71,27 @@ class RowReader:
         return new, self.typed_keys(target, 0, target.count)
 
     def given_rows(self, names: list[str]) -> NewRows:
-        """The rows of those of these tables that are given."""
+        """The rows of those of these tables that are given, in the columns whose values the model has kept.
+
+        A table that has its key alone only names its rows.
+        """
         new = NewRows([])
         for name in names:
-            if staged := self.tables.stage_if_given(name, self._inputs_only(name)):
-                read = self._read_pairs if staged.table.edge else self._read_rows
-                read(staged, new)
+            table = self._inputs_only(name)
+            encoders = [encoder for encoder in self.manifest.encoders if encoder.table == name]
+            relations = {encoder.column: self.manifest.relation(encoder.relation) for encoder in encoders}
+            read = [
+                column for column, one in relations.items() if len(self.keys[one.source]) and len(self.keys[one.target])
+            ]
+            if not (read if table.edge else len(self.keys[name])):
+                continue
+            if staged := self.tables.stage_if_given(
+                name, with_every_column(table).model_copy(update={"key": [], "weight": None})
+            ):
+                is_list = not table.edge and not any(staged.has(column) for column in read if column not in table.key)
+                columns = {column: of for column, of in (table.columns or {}).items() if column in read and not is_list}
+                staged = self.tables.restated(staged, table.model_copy(update={"columns": columns}))
+                (self._read_pairs if table.edge else self._read_rows)(staged, new)
         return new
 
     def stage_all(self, tables: dict[str, Table], optional: dict[str, Table]) -> dict[str, Staged]:

@@ -119,6 +119,12 @@ class NewTables:
             staged = load_table(self.workspace, folder, name, table, named or table.columns_read, new)
             if is_scored and staged.empty_count:
                 log.warning("%s: empty rows, which get an answer too: %s.", staged.source.label, staged.empty_count)
+        return self.restated(staged, staged.table)
+
+    def restated(self, staged: Staged, table: Table) -> Staged:
+        """To be read as `table` says, in the spellings and units of training."""
+        name = staged.name
+        staged.table = table.model_copy(update={"source": staged.table.source})
         read = table.columns_read
         encoders = [encoder for encoder in self.manifest.encoders if encoder.table == name and encoder.column in read]
         for encoder in encoders:

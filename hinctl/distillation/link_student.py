@@ -16,6 +16,17 @@ from hinctl.recommend.reranker import Reranker
 from hinctl.recommend.towers import by_type
 
 
+# Epochs times nodes, for towers that only serve exports.
+TOWER_WORK = 600_000
+MIN_EPOCHS = 4
+
+
+def affordable_epochs(teacher: Model, epochs: int) -> int:
+    if not any(isinstance(member, Recommender) for member in teacher.members):
+        return epochs
+    return min(epochs, max(MIN_EPOCHS, TOWER_WORK // teacher.task.graph.target_count))
+
+
 class LinkStudent(Student):
     MAX_STEPS = 32
     rerankers: Sequence[Reranker] = ()

@@ -25,7 +25,7 @@ def headline_of(task: Task, found: Evaluation) -> dict[str, Any]:
     )
     estimate = found.estimates[part][metric]
     figures = {"value": estimate.value, "interval": estimate.interval, "rows": found.rows[part]}
-    return {"part": part, "metric": metric, **figures}
+    return {"part": part, "metric": metric, **figures, **({"unit": "links"} if found.sources else {})}
 
 
 def differences_of(task: Task, found: Evaluation, baselines: dict[str, ByPart], metric: str) -> dict[str, Any]:

@@ -131,15 +131,20 @@ def _respelt(database: Database, name: str, edges: pa.Table) -> pa.Table:
     if any(encoder.type == "text" for encoder in database.manifest.encoders_of(relation)):
         return edges
     for place, node_type in enumerate((relation.source, relation.target)):
-        known = database.keys[node_type]
-        if database.manifest.node_type(node_type).kind == "values" and (places_of(edges[place], known) < 0).any():
-            spelling = spelling_of(known)
-            own = dict(zip(known.to_pylist(), known.to_pylist(), strict=True))
-            key_of = {other: key for key in own for other in other_spellings(key, spelling)} | own
-            found = pc.index_in(edges[place], value_set=pa.array(list(key_of), pa.string()))
-            respelt = pc.coalesce(pa.array(list(key_of.values()), pa.string()).take(found), edges[place])
-            edges = edges.set_column(place, edges.column_names[place], respelt)
+        edges = edges.set_column(place, edges.column_names[place], as_spelt(database, node_type, edges[place]))
     return edges
+
+
+def as_spelt(database: Database, node_type: str, keys: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Values in the database's own spelling, as 5 for 5.0."""
+    known = database.keys[node_type]
+    if database.manifest.node_type(node_type).kind != "values" or (places_of(keys.drop_null(), known) >= 0).all():
+        return keys
+    spelling = spelling_of(known)
+    own = dict(zip(known.to_pylist(), known.to_pylist(), strict=True))
+    key_of = {other: key for key in own for other in other_spellings(key, spelling)} | own
+    found = pc.index_in(keys, value_set=pa.array(list(key_of), pa.string()))
+    return pc.coalesce(pa.array(list(key_of.values()), pa.string()).take(found), keys)
 
 
 def _values_named(manifest: Manifest, edges: dict[str, pa.Table]) -> Iterator[tuple[str, pa.ChunkedArray]]:

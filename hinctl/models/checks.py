@@ -39,6 +39,7 @@ def check_model(build: Callable[[], Model], task: Task, whole: Graph) -> None:
     loaded = build()
     loaded.load({name: np.array(array) for name, array in model.save().items()})
     check_same(loaded.predict(graph, rows), outputs, "load has to restore all that save gave")
+    assert np.isclose(task.loss(loaded, task.valid), task.loss(model, task.valid), 1e-3), "load has to restore its loss"
     with_unseen = model.predict(whole, np.arange(whole.target_count))
     assert len(with_unseen) == whole.target_count and np.isfinite(with_unseen).all(), "it has to score unseen rows"
     embeddings = model.embed(graph, rows)

@@ -88,6 +88,10 @@ class Stack(Ensemble):
         self.ranker.network = self.network
 
     @classmethod
+    def supports(cls, task: type[Task]) -> bool:
+        return Ranker.supports(task)
+
+    @classmethod
     def averaging(cls, members: list[Model], valid: Examples) -> Self:
         """The trained ranker stays as it is, and another learns with the network."""
         stack = cls(

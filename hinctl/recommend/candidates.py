@@ -93,15 +93,14 @@ class Evidence:
         return with_data(is_open, np.full(is_open.nnz, FILLER**2))
 
     def _best_open(self, proposals: Matrix) -> Matrix:
-        # Enough are kept to lose every excluded one afterwards, which is quicker than to look all of them up.
-        spare = int(np.diff(self.excluded.indptr).max(initial=0))
-        best = pruned(proposals, self.count + spare, proposals.data)
-        is_open = ~entries_at(self.excluded, row_of_entries(best), best.indices) & self.signals.present[best.indices]
-        best = scipy.sparse.csr_array(
-            (best.data.clip(min=0) * is_open, best.indices.copy(), best.indptr.copy()), best.shape
-        )
+        is_closed = entries_at(self.excluded, row_of_entries(proposals), proposals.indices)
+        if not self.signals.present.all():
+            is_closed |= ~self.signals.present[proposals.indices]
+        values = proposals.data.clip(min=0)
+        values[is_closed] = 0
+        best = pruned(with_data(proposals, values), self.count, values).copy()
         best.eliminate_zeros()
-        return pruned(best, self.count)
+        return best
 
 
 def _row_maxima(matrix: Matrix) -> np.ndarray:
@@ -175,7 +174,7 @@ class CandidateRanking:
 
     def best(self, sources: np.ndarray, count: int) -> Best:
         count = min(count, self._targets)
-        width = max(self.candidates, count)
+        width = min(max(self.candidates, 2 * count), self._targets)
         best = Best(np.zeros((len(sources), count), np.int64), np.zeros((len(sources), count), np.float32))
 
         def rank(evidence: Evidence, places: np.ndarray) -> None:

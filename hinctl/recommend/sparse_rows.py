@@ -42,10 +42,11 @@ def largest_in_rows(values: np.ndarray, indptr: np.ndarray, count: int) -> np.nd
     places = np.full((len(lengths), min(count, lengths.max(initial=0))), -1)
     # Rows of like length are padded together.
     classes = np.ceil(2 * np.log2(np.maximum(lengths, count) / count)).astype(int)
+    extended = np.pad(values, (0, lengths.max(initial=0)))
     for rows in (np.flatnonzero(classes == size) for size in np.unique(classes)):
         chosen = np.arange(lengths[rows].max())[None, :]
         if chosen.shape[1] > count:
-            windows = np.lib.stride_tricks.sliding_window_view(np.pad(values, (0, chosen.shape[1])), chosen.shape[1])
+            windows = np.lib.stride_tricks.sliding_window_view(extended, chosen.shape[1])
             padded = windows[indptr[rows]]
             padded[chosen >= lengths[rows, None]] = -np.inf
             chosen = np.argpartition(padded, -count, axis=1)[:, -count:]

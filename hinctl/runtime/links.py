@@ -78,12 +78,13 @@ class LinkPredictor(Predictor):
         is_forecast = self.manifest.target.links_repeat
         if self.at is not None and not is_forecast:
             raise InputError("--at is for a forecast, and this model reads every link that it is given. Remove it.")
-        given = NewLinks(reader)
+        given = NewLinks(reader, self.history.database)
         if not self.top and not is_forecast:
             rankings = self.rankings(self.history, threads or 1)
             for relation, pairs in given.pairs().items():
                 yield Scored(self._named(self.history, relation, pairs, score=rankings[relation].scores(pairs)), {})
-        elif reader.tables.are_several or is_forecast:
+        elif is_forecast or (reader.tables.are_several and self.card.format_version > 1):
+            # A model of format 1 has no place for new rows, and reads a folder as a list of sources.
             yield from self._lists(self._asked_by_tables(given), threads or 1)
         else:
             yield from self._lists(Asked(self.history, given.known_sources()), threads or 1)

@@ -37,12 +37,15 @@ def load_task(path: Path) -> Task:
         return _task_on(Graph.of(reader.database().seen_part()), reader)
 
 
-def load_for_evaluation(path: Path) -> tuple[Task, Graph, Examples]:
-    """The task, the graph with its unseen rows attached, and the test examples."""
+def load_for_evaluation(path: Path, task: Task | None = None) -> tuple[Task, Graph, Examples]:
+    """The task, the graph with its unseen rows attached, and the test examples.
+
+    A `task` that was loaded from the same file is used again, with all that it has computed.
+    """
     with open_hin(path) as (connection, manifest):
         reader = HinReader(connection, manifest)
         whole = Graph.of(reader.database())
-        task = _task_on(whole if whole.sizes == whole.seen else Graph.of(whole.database.seen_part()), reader)
+        task = task or _task_on(whole if whole.sizes == whole.seen else Graph.of(whole.database.seen_part()), reader)
         return task, whole, task.read_examples(reader, "test")
 
 

@@ -107,6 +107,8 @@ class LinkObjective:
         # A softmax ranks each source's targets best, but leaves sources on scales of their own, which ROC-AUC punishes.
         loss = network.settings.link_loss
         self.is_binary = loss == "binary" or (loss == "auto" and task.is_chosen_by_pairs)
+        weights = [(links.sum(axis=0) + 0.5) ** network.settings.negative_power for links in task.history.links]
+        self.chances = [of_targets.astype(float) / of_targets.sum(dtype=float) for of_targets in weights]
         self.whole = self._fold(train.take(train.labels[:, 0]), task.graph)
         self.folds = list(self._hidden_folds()) if network.settings.hide_links else [self.whole]
 
@@ -168,7 +170,7 @@ class LinkObjective:
             pairs = pairs_of(links, index, linked=True)
             sources, places = np.unique(pairs[:, 0], return_inverse=True)
             count = len(pairs) if self.network.settings.negatives == "one" else SHARED_NEGATIVES
-            others = self.draw.integers(graph.sizes[ends.target], size=count)
+            others = self.draw.choice(graph.sizes[ends.target], count, p=self.chances[index])
             first_target = graph.target_starts[ends.target]
             first_source = graph.target_starts[ends.source]
             yield [sources + first_source, pairs[:, 1] + first_target, others + first_target], places

@@ -8,6 +8,7 @@ from typing import Any
 from hinctl.artifacts.card import save_model
 from hinctl.device import computing
 from hinctl.distillation.distil import check_readable, distil
+from hinctl.distillation.link_student import affordable_epochs
 from hinctl.distillation.student import StudentSettings, with_defaults
 from hinctl.errors import InputError, quoted
 from hinctl.evaluation.baselines import comparison, student_costs
@@ -16,7 +17,7 @@ from hinctl.models.teacher import current_teacher, load_teacher
 from hinctl.options import check_seed, options_given
 from hinctl.schema.strict import parse_settings
 from hinctl.tasks import load_task
-from hinctl.verbs.evaluate import evaluate
+from hinctl.verbs.evaluate import evaluated
 
 DEFAULT_TEACHER = Path("teacher.model")
 
@@ -52,6 +53,8 @@ def distill(
         check_readable(task, parsed)
         card = current_teacher(task, hin, teacher_path, teacher is None, seed, chosen)
         model = load_teacher(teacher_path, card, task, chosen)
+        if "epochs" not in (settings or {}):
+            parsed = parsed.model_copy(update={"epochs": affordable_epochs(model, parsed.epochs)})
         student, trained, report = distil(model, card, parsed, seed, hin)
         asked = None if inputs == "auto" else inputs
         student.card.options = options_given(plus=plus, inputs=asked, teacher=teacher, set=settings, seed=seed)
@@ -59,9 +62,10 @@ def distill(
         save_model(output, student.arrays, student.card)
         compared = comparison(model, teacher_path, card, student_costs(trained, output, student), student.card)
     # The student is written, so no test label can change it.
-    evaluation = evaluate(output, hin=hin, device=device, threads=threads)
+    evaluation = evaluated(output, hin, task, False, seed, device, threads)
     return {
         "headline": evaluation["headline"],
+        **({"differences": evaluation["differences"]} if evaluation["baselines"] else {}),
         "positive": evaluation["positive"],
         "cutoffs": evaluation["cutoffs"],
         "notes": evaluation["notes"],

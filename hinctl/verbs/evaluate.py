@@ -20,7 +20,7 @@ from hinctl.models.model import Model
 from hinctl.options import check_seed
 from hinctl.progress import log
 from hinctl.runtime.student import load
-from hinctl.tasks import LinkTask, RowTask, load_for_evaluation
+from hinctl.tasks import LinkTask, RowTask, Task, load_for_evaluation
 from hinctl.tasks.task import values_by_part
 
 
@@ -38,12 +38,18 @@ def evaluate(
     A student scores their raw cells, as in `predict`. With `baselines`, a plain MLP and gradient boosting are trained
     and scored too. Only those depend on `seed`.
     """
-    path, hin = Path(model), Path(hin)
     check_seed(seed)
+    return evaluated(Path(model), Path(hin), None, baselines, seed, device, threads)
+
+
+def evaluated(
+    path: Path, hin: Path, task: Task | None, baselines: bool, seed: int, device: str, threads: int | None
+) -> dict[str, Any]:
+    """`task` is that of `hin`, if it is loaded already."""
     card = read_card(path)
     card.check_graph(path, read_manifest(hin), hin)
     with computing(device, threads) as chosen:
-        task, whole, test = load_for_evaluation(hin)
+        task, whole, test = load_for_evaluation(hin, task)
         loaded = load_model(path, card, task, chosen)
         rule, periods = None, []
         if isinstance(task, RowTask):

@@ -6,9 +6,9 @@ import pytest
 
 import hinctl
 from hinctl import InputError
-from hinctl.graph.pairs import known_links, no_candidates
+from hinctl.graph.pairs import known_links
+from hinctl.recommend.towers import TowerRanking
 from hinctl.tasks import load_for_evaluation, ranking
-from hinctl.tasks.ranking import LinkEvaluator
 
 SCHEMA = """
 tables:
@@ -26,11 +26,29 @@ def test_metrics_by_hand(build, monkeypatch):
         SCHEMA.format("", "link: likes, label: y, split: {column: part}"),
         likes="user,item,part,y\n" + rows.replace(" ", "\n"),
     ).task()
-    monkeypatch.setattr(ranking, "RECALL_AT", 1)
-    towers = [(np.ones((2, 1)), np.array([[9.0], [5], [4], [1], [4]]))]
+    monkeypatch.setattr(ranking, "LIST_LENGTH", 2)
+    towers = [TowerRanking(task.history, 0, np.ones((2, 1)), np.array([[9.0], [5], [4], [1], [4.0]]))]
     # Links score 5, 1 and 4, and the other pairs 4, 9, 4 and 1. v's link is behind one pair and ties with another.
-    expected = {"roc_auc": (3 + 0.5 + 2) / 12, "mrr": (1 + 1 / 2.5) / 2, "recall_at_20": (0.5 + 0) / 2}
-    assert LinkEvaluator(task.graph, task.valid, task.train).metrics(towers) == pytest.approx(expected)
+    expected = {"roc_auc": (3 + 0.5 + 2) / 12, "mrr": (1 + 1 / 2.5) / 2}
+    metrics = task.validator.metrics(lambda history: towers)
+    assert {name: metrics[name] for name in expected} == pytest.approx(expected)
+    towers[0].keys[4] = 4.5
+    # u's list starts with one of its two links. v's one link is second.
+    second = 1 / np.log2(3)
+    expected = {"recall_at_20": (0.5 + 1) / 2, "map_at_10": (0.5 + 0.5) / 2}
+    expected["ndcg_at_20"] = (1 / (1 + second) + second) / 2
+    metrics = task.validator.metrics(lambda history: towers)
+    assert {name: metrics[name] for name in expected} == pytest.approx(expected)
+
+
+def test_a_source_with_nearly_every_link_still_gets_its_negatives_and_one_with_all_is_reported(build):
+    rows = [(user, item, "train" if item % 2 else "valid") for user in "uv" for item in range(200)]
+    text = "user,item,part\n" + "".join(f"{user},{item},{part}\n" for user, item, part in rows[1:])
+    compiled = build(SCHEMA.format("", "link: likes, split: {column: part}"), likes=text)
+    model = hinctl.train(compiled.path, model="popularity", output=compiled.path.with_name("teacher.model"))["output"]
+    result = hinctl.evaluate(model, hin=compiled.path)
+    assert result["negatives"] == {"valid": 99}
+    assert "only 99 negatives for 199 links" in result["notes"][0]
 
 
 def tastes(seed):
@@ -45,7 +63,7 @@ def test_two_hop_negatives_are_two_hops_away_and_no_links(build):
     table = "friend: {edge: [a, b], columns: {a: {type: category, as: user}, b: {type: category, as: user}}}"
     task = build(SCHEMA.format(table, "link: likes, negatives: two_hop"), likes=tastes(0), friend=friends).task()
     graph = task.graph
-    (relation,) = LinkEvaluator(graph, task.valid, task.train).relations
+    (relation,) = task.validator.windows
     assert len(relation.others) == len(relation.links)
     assert not known_links(graph, task.known, 0)[tuple(relation.others.T)].any()
     users, items = (np.array([int(key[1:]) for key in graph.keys[name].to_pylist()]) for name in ("user", "item"))
@@ -58,7 +76,7 @@ def test_from_search_to_recommendations(inline, build, monkeypatch, tmp_path, mo
     monkeypatch.chdir(tmp_path)
     settings = {"mode": mode, "width": 16, "epochs": 40}
     if mode == "full":
-        assert hinctl.refine(budget=4, tune=0, settings=settings)["search"]["trained"] > 1
+        assert hinctl.refine(budget=4, tune=0, model=model, settings=settings)["search"]["trained"] > 1
     hinctl.train(model=model, settings=settings)
     result = hinctl.evaluate("teacher.model")
     assert result["metrics"]["test"]["roc_auc"] > 0.75
@@ -111,4 +129,4 @@ def test_order_lines_do_not_repeat_a_held_out_link(build, lines):
     assert len(compiled.edges("orders.by")) == 2
     task = compiled.task()
     # v's link is in no part, but is an edge all the same.
-    assert no_candidates(task.graph, task.train, 0).toarray().tolist() == [[True, False], [False, True]]
+    assert task.history.excluded[0].toarray().tolist() == [[True, False], [False, True]]
