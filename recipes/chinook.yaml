@@ -1,4 +1,3 @@
-# For the playlists' links instead: --set target=PlaylistTrack -o runs/playlists
 source: The folder holds Chinook_Sqlite.sqlite (Luis Rocha, MIT licence; github.com/lerocha/chinook-database).
 target: Track.GenreId
 seeds: [0, 1, 2]

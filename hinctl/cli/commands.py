@@ -274,7 +274,7 @@ def predict(
     at: Annotated[
         str | None, Option(metavar="TIME", help="For a forecast: the cut-off.", show_default="the end of the data")
     ] = None,
-    top: Annotated[int | None, Option(metavar="K", help="For links: each source's best new targets.")] = None,
+    top: Annotated[int | None, Option(metavar="K", help="For links: each source's best K targets.")] = None,
     threshold: Annotated[
         float | None,
         Option(metavar="P", help="Predict a class above this probability.", show_default="the model's own"),

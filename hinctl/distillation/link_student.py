@@ -15,7 +15,6 @@ from hinctl.recommend.ranking import Ranking
 from hinctl.recommend.reranker import Reranker
 from hinctl.recommend.towers import by_type
 
-
 # Epochs times nodes, for towers that only serve exports.
 TOWER_WORK = 600_000
 MIN_EPOCHS = 4

@@ -15,6 +15,8 @@ from hinctl.data.sql import open_workspace
 from hinctl.distillation.inputs import InputMatrices
 from hinctl.distillation.student import Tower
 from hinctl.graph.attach import NewRows, attach
+from hinctl.progress import log
+from hinctl.recommend.reranker import Reranker
 from hinctl.runtime.probes import Probes
 from hinctl.runtime.rows import as_array
 from hinctl.runtime.student import StudentPredictor, serialised
@@ -31,6 +33,8 @@ def write_network(path: Path, tower: str | None, draft: Path) -> dict[str, Any]:
     predictor = StudentPredictor(draft.read_bytes(), path)
     if not (largest := difference(student, predictor)) <= TOLERANCE:
         raise RuntimeError(f"The network differs from {path} by {largest:.3g}, and was not written")
+    if Reranker.all_in(student.arrays, len(student.manifest.predicted)):
+        log.info("This tower gives embeddings for a vector index. The lists that were scored come from %s alone.", path)
     return {"inputs": predictor.inputs, "bytes": predictor.size, "checked_rows": CHECKED_ROWS, "difference": largest}
 
 
