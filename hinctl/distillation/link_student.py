@@ -12,7 +12,7 @@ from hinctl.models.model import Arrays, Model
 from hinctl.models.ranker import Recommender
 from hinctl.recommend.history import History
 from hinctl.recommend.ranking import Ranking
-from hinctl.recommend.reranker import Reranker
+from hinctl.recommend.reranker import Reranker, reads_towers, student_rankings
 from hinctl.recommend.towers import by_type
 
 # Epochs times nodes, for towers that only serve exports.
@@ -21,7 +21,7 @@ MIN_EPOCHS = 4
 
 
 def affordable_epochs(teacher: Model, epochs: int) -> int:
-    if not any(isinstance(member, Recommender) for member in teacher.members):
+    if not isinstance(teacher, Recommender):
         return epochs
     return min(epochs, max(MIN_EPOCHS, TOWER_WORK // teacher.task.graph.target_count))
 
@@ -32,15 +32,14 @@ class LinkStudent(Student):
 
     def learn_ranking(self, teacher: Model) -> None:
         """A teacher that is a network alone is copied by the towers."""
+        towers = super().rankings if len(teacher.members) > 1 else None
         for member in teacher.members:
             if isinstance(member, Recommender):
                 relations = range(len(member.proposers))
-                self.rerankers = [distilled_reranker(member, one, self.settings, "reranker") for one in relations]
+                self.rerankers = [distilled_reranker(member, one, self.settings, towers) for one in relations]
 
     def rankings(self, history: History) -> Sequence[Ranking]:
-        if not self.rerankers:
-            return super().rankings(history)
-        return [reranker.ranking(history, torch.get_num_threads()) for reranker in self.rerankers]
+        return student_rankings(self.rerankers, super().rankings, history, torch.get_num_threads())
 
     def save(self) -> Arrays:
         return super().save() | {name: array for one in self.rerankers for name, array in one.arrays().items()}
@@ -52,9 +51,10 @@ class LinkStudent(Student):
     def knowledge(self, history: History) -> Arrays:
         """What it needs of `history` to recommend with no `.hin`."""
         signals = [signal for reranker in self.rerankers for signal in reranker.proposer.signals]
-        if signals:
-            return history_arrays(history, signals, [step for signal in signals for step in signal.live_steps])
+        steps = [step for signal in signals for step in signal.live_steps]
+        if not reads_towers(self.rerankers):
+            return history_arrays(history, signals, steps)
         graph = history.graph
         embeddings = by_type(graph, self.predict(graph, np.arange(graph.target_count)))
-        steps = [step for tower in self.towers for path in tower.reads.inputs for step in path.steps]
-        return history_arrays(history, [], steps) | {f"embeddings.{name}": one for name, one in embeddings.items()}
+        steps += [step for tower in self.towers for path in tower.reads.inputs for step in path.steps]
+        return history_arrays(history, signals, steps) | {f"embeddings.{name}": one for name, one in embeddings.items()}

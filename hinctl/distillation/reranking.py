@@ -11,9 +11,12 @@ import torch
 from hinctl.models.pair_training import Lists, cycle_of, fitted_network
 from hinctl.models.ranker import Recommender
 from hinctl.models.ranker_lists import Sources, lists_of
+from hinctl.recommend.candidates import Signals
 from hinctl.recommend.history import History
 from hinctl.recommend.proposer import Proposer
 from hinctl.recommend.reranker import Reranker
+from hinctl.recommend.signals import fit_tables
+from hinctl.tasks.ranking import Rankings
 
 if TYPE_CHECKING:
     from hinctl.distillation.student import StudentSettings
@@ -26,12 +29,20 @@ WIDTHS = [32]
 STEPS = 1000
 
 
-def distilled_reranker(teacher: Recommender, relation: int, settings: "StudentSettings", title: str | None) -> Reranker:
+def distilled_reranker(
+    teacher: Recommender, relation: int, settings: "StudentSettings", towers: Rankings | None
+) -> Reranker:
+    """The student's `towers` stand for a graph network that the teacher reads."""
     proposer = _lighter(teacher.proposers[relation], teacher.signal_shares(relation), settings)
     draw = np.random.default_rng(torch.initial_seed())
-    lists = Lists.joined([_lesson(teacher, proposer, *asked, draw) for asked in _questions(teacher, relation, draw)])
+    lessons = []
+    for history, sources in _questions(teacher, relation, draw):
+        fit_tables(teacher.proposers[relation].signals, history, "student")
+        signals = proposer.scored(history, torch.get_num_threads(), towers(history)[relation] if towers else None)
+        lessons.append(_lesson(teacher, proposer, signals, history, sources, int(draw.integers(2**31))))
+    lists = Lists.joined(lessons)
     lists = lists.take(draw.permutation(len(lists.sources)))
-    return Reranker(proposer, fitted_network(lists, lists, WIDTHS, cycle_of(STEPS), title))
+    return Reranker(proposer, fitted_network(lists, lists, WIDTHS, cycle_of(STEPS), "reranker"), towers is not None)
 
 
 def _lighter(proposer: Proposer, shares: np.ndarray, settings: "StudentSettings") -> Proposer:
@@ -56,12 +67,11 @@ def _questions(teacher: Recommender, relation: int, draw: np.random.Generator) -
 
 
 def _lesson(
-    teacher: Recommender, proposer: Proposer, history: History, sources: np.ndarray, draw: np.random.Generator
+    teacher: Recommender, proposer: Proposer, signals: Signals, history: History, sources: np.ndarray, seed: int
 ) -> Lists:
     """The student's own candidates and features, with the teacher's chances as their labels."""
-    signals = proposer.scored(history, torch.get_num_threads())
     no_links = scipy.sparse.csr_array(signals.excluded.shape, dtype=bool)
-    lists, targets = lists_of(signals, Sources(history, sources, no_links), proposer, int(draw.integers(2**31)))
+    lists, targets = lists_of(signals, Sources(history, sources, no_links), proposer, seed)
     rows, places = np.nonzero(lists.weights)
     scores = teacher.rankings(history)[proposer.relation].scores(
         np.column_stack([lists.sources[rows], targets[rows, places]])

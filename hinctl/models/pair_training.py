@@ -1,10 +1,12 @@
-"""Fitting the MLP that scores pairs, on each source's list of candidates."""
+"""Fitting what scores a pair from its signals: an MLP on lists of candidates, or a blend on links and negatives."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 
 import numpy as np
 import torch
+from scipy.optimize import minimize
+from scipy.special import expit
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
@@ -82,3 +84,24 @@ def fitted_network(
     first, *rest = (torch.column_stack(list(layer.parameters())).numpy(force=True) for layer in list(network)[::2])
     weights = first[:, :-1] / scale
     return PairNetwork(bounds, [np.column_stack([weights, first[:, -1] - weights @ mean]).astype(np.float32), *rest])
+
+
+def non_negative_blend(features: np.ndarray, is_link: np.ndarray) -> PairNetwork:
+    """Logistic regression on [pairs, features] in which no signal may speak against a link.
+
+    Two-hop negatives are a friend's items, so a free fit would learn that what friends like is unwanted.
+    """
+    inputs = compressed(features).astype(np.float64)
+    bounds = np.array([inputs.min(axis=0), inputs.max(axis=0)], np.float32)
+    mean, scale = inputs.mean(axis=0), inputs.std(axis=0).clip(min=1e-9)
+    table = np.column_stack([(inputs - mean) / scale, np.ones(len(inputs))])
+    signs = np.where(is_link, -1, 1)
+
+    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        margins = signs * (table @ weights)
+        return np.logaddexp(0, margins).sum() + weights @ weights, table.T @ (signs * expit(margins)) + 2 * weights
+
+    limits = [*[(0, None)] * len(mean), (None, None)]
+    solved = minimize(loss, np.zeros(table.shape[1]), jac=True, bounds=limits).x
+    weights = solved[:-1] / scale
+    return PairNetwork(bounds, [np.append(weights, solved[-1] - weights @ mean).astype(np.float32)[None]])

@@ -14,11 +14,12 @@ from hinctl.errors import InputError
 from hinctl.graph.hin import Graph
 from hinctl.graph.selection import Selection
 from hinctl.models.model import Arrays, Model
-from hinctl.models.pair_training import LISTS_TO_STOP_BY, Lists, cycle_of, fitted_network, list_loss
+from hinctl.models.pair_training import LISTS_TO_STOP_BY, Lists, cycle_of, fitted_network, list_loss, non_negative_blend
 from hinctl.models.ranker_lists import candidate_weights, lists_of, windows_to_learn
+from hinctl.recommend.candidates import Signals
 from hinctl.recommend.history import History
 from hinctl.recommend.offered import RANKS, is_open, offered_signals
-from hinctl.recommend.pair_network import PairNetwork
+from hinctl.recommend.pair_network import PairNetwork, compressed
 from hinctl.recommend.proposer import Proposer, by_one_signal
 from hinctl.recommend.ranking import Ranking
 from hinctl.recommend.signals import LowRank, fit_tables
@@ -190,10 +191,11 @@ class Ranker(Recommender):
         parts = []
         for window in windows:
             fit_tables(proposer.signals, window.history, title)
-            network = self._network_of(window.history)[proposer.relation]
-            signals = proposer.scored(window.history, torch.get_num_threads(), network)
+            signals = self._scored(proposer, window.history)
             if window is windows[0]:
                 proposer = replace(proposer, weights=candidate_weights(signals, window)[: len(proposer.signals)])
+            if self.task.is_chosen_by_pairs:
+                return self._blend(proposer)
             parts.append(lists_of(signals, window, proposer, int(draw.integers(2**31)))[0])
         folds = [part.sources[(part.labels * part.weights).any(axis=1)] % FOLDS for part in parts]
         if not parts or len(np.unique(np.concatenate(folds))) < FOLDS:
@@ -214,6 +216,25 @@ class Ranker(Recommender):
         )
         rises = rises[: len(proposer.signals)].clip(min=1e-9)
         return Fitted(proposer, networks, rises / rises.sum())
+
+    def _blend(self, proposer: Proposer) -> Fitted:
+        """For a metric of pairs: weights of the signals, chosen on the validation links and their negatives."""
+        features, is_link, sources = [], [], []
+        for window in self.task.validator.of_relation(proposer.relation):
+            signals = self._scored(proposer, window.history)
+            features.append(signals.of_pairs(window.pairs, lambda of_pairs, _: of_pairs.T))
+            is_link.append(np.arange(len(window.pairs)) < len(window.links))
+            sources.append(window.pairs[:, 0])
+        table, labels, folds = np.vstack(features), np.concatenate(is_link), np.concatenate(sources) % FOLDS
+        if len(np.unique(folds)) < FOLDS:
+            return Fitted(proposer, [], proposer.weights / proposer.weights.sum())
+        blends = [non_negative_blend(table[folds != fold], labels[folds != fold]) for fold in range(FOLDS)]
+        strengths = np.mean([blend.layers[0][0, :-1] for blend in blends], axis=0) * compressed(table).std(axis=0)
+        shares = np.bincount(signals.of_features[1:], strengths[1:])[: len(proposer.signals)].clip(min=1e-9)
+        return Fitted(proposer, blends, shares / shares.sum())
+
+    def _scored(self, proposer: Proposer, history: History) -> Signals:
+        return proposer.scored(history, torch.get_num_threads(), self._network_of(history)[proposer.relation])
 
     def as_log_odds(self, scores: np.ndarray) -> np.ndarray:
         return scores

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -55,6 +54,10 @@ class Evidence:
                 peaks = self.peaks[place]
                 features.append((features[-1] / np.where(peaks > 0, peaks, np.inf)[rows]).clip(-2, 2))
         return np.array(features, np.float32)
+
+    def scored(self, pairs: Matrix, scorer: Scorer) -> np.ndarray:
+        rows = row_of_entries(pairs)
+        return scorer(self.features(rows, pairs.indices), self.sources[rows])
 
     def random_pairs(self, count: int, draw: np.random.Generator) -> Matrix:
         """Up to `count` open targets for each source."""
@@ -139,6 +142,20 @@ class Signals:
             self._orders[key] = np.argsort(-priors, kind="stable").astype(np.int32)
         return self._orders[key]
 
+    def of_pairs(self, pairs: np.ndarray, scorer: Scorer) -> np.ndarray:
+        """What `scorer` gives for each pair, in their order."""
+        numbers = np.argsort(pairs[:, 0], kind="stable")
+        sources, starts = np.unique(pairs[numbers, 0], return_index=True)
+        shape = len(sources), len(self.present)
+        by_source = scipy.sparse.csr_array((numbers, pairs[numbers, 1], np.append(starts, len(pairs))), shape)
+
+        def score(evidence: Evidence, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            asked = by_source[places]
+            return asked.data, evidence.scored(asked, scorer)
+
+        order, scores = map(np.concatenate, zip(*self.in_blocks(sources, 1, score), strict=True))
+        return scores[np.argsort(order)]
+
     def in_blocks(
         self, sources: np.ndarray, count: int, work: Callable[[Evidence, np.ndarray], Result]
     ) -> Iterator[Result]:
@@ -159,22 +176,11 @@ class CandidateRanking:
     scorer: Scorer
 
     def scores(self, pairs: np.ndarray) -> np.ndarray:
-        sources = np.unique(pairs[:, 0])
-        numbers = np.argsort(pairs[:, 0], kind="stable")
-        starts = np.searchsorted(pairs[numbers, 0], np.append(sources, np.iinfo(np.int64).max))
-        by_source = scipy.sparse.csr_array((numbers, pairs[numbers, 1], starts), (len(sources), self._targets))
-        scores = np.zeros(len(pairs), np.float32)
-
-        def score(evidence: Evidence, places: np.ndarray) -> None:
-            asked = by_source[places]
-            scores[asked.data] = self._scored(evidence, asked)
-
-        list(self.signals.in_blocks(sources, 1, score))
-        return scores
+        return self.signals.of_pairs(pairs, self.scorer)
 
     def best(self, sources: np.ndarray, count: int) -> Best:
-        count = min(count, self._targets)
-        width = min(max(self.candidates, 2 * count), self._targets)
+        count = min(count, len(self.signals.present))
+        width = min(max(self.candidates, 2 * count), len(self.signals.present))
         best = Best(np.zeros((len(sources), count), np.int64), np.zeros((len(sources), count), np.float32))
 
         def rank(evidence: Evidence, places: np.ndarray) -> None:
@@ -183,20 +189,10 @@ class CandidateRanking:
             targets = np.zeros(is_filled.shape, np.int64)
             scores = np.full(is_filled.shape, -np.inf, np.float32)
             targets[is_filled] = candidates.indices
-            scores[is_filled] = self._scored(evidence, candidates)
+            scores[is_filled] = evidence.scored(candidates, self.scorer)
             order = np.lexsort((targets, -scores))[:, :count]
             best.targets[places] = np.take_along_axis(targets, order, 1)
             best.scores[places] = np.take_along_axis(scores, order, 1)
 
         list(self.signals.in_blocks(sources, width, rank))
         return best
-
-    @cached_property
-    def _targets(self) -> int:
-        return len(self.signals.present)
-
-    def _scored(self, evidence: Evidence, pairs: Matrix) -> np.ndarray:
-        rows = row_of_entries(pairs)
-        if not len(rows):
-            return np.zeros(0, np.float32)
-        return self.scorer(evidence.features(rows, pairs.indices), evidence.sources[rows])

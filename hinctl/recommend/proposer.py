@@ -28,7 +28,7 @@ class Proposer:
     @classmethod
     def of_one(cls, signal: Signal) -> Self:
         """For `by_one_signal`."""
-        return cls([Popularity(signal.relation), signal], np.array([0.0, 1.0]), 1)
+        return cls([Popularity(signal.relation), signal], np.array([0.0, 1.0]), 100)
 
     @property
     def relation(self) -> int:
@@ -53,6 +53,6 @@ class Proposer:
 
 
 def by_one_signal(features: np.ndarray, sources: np.ndarray) -> np.ndarray:
-    """The signal's own score. Where that is 0, popularity decides."""
+    """The signal's own score. Popularity breaks its ties."""
     _, popularity, signal, *_ = features
-    return np.where(signal == 0, popularity * 1e-20, signal)
+    return np.where(signal == 0, popularity * 1e-20, signal * (1 + 1e-4 * np.log1p(popularity)))

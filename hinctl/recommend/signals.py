@@ -120,7 +120,9 @@ class Cooccurrence(Signal):
     def fit(self, history: History) -> Matrix:
         links = history.links[self.relation]
         counts = degrees(links)[1]
-        return ease(links, self.flat + self.root * np.sqrt(counts) + self.linear * counts, neighbours_for(len(counts)))
+        # Plain EASE is a baseline, and has no other signal to make up for short rows.
+        neighbours = neighbours_for(np.count_nonzero(links.sum(axis=0))) * (4 if self.flat else 1)
+        return ease(links, self.flat + self.root * np.sqrt(counts) + self.linear * counts, neighbours)
 
     def scores(self, history: History) -> Scores:
         links = history.links[self.relation] if self.flat else self._own_links(history)

@@ -24,8 +24,9 @@ from hinctl.graph.attach import NewRows, with_given_rows
 from hinctl.progress import log
 from hinctl.recommend.history import History
 from hinctl.recommend.ranking import DEFAULT_TOP, Ranking
-from hinctl.recommend.reranker import Reranker
+from hinctl.recommend.reranker import Reranker, student_rankings
 from hinctl.runtime.predictor import Predictor, Scored
+from hinctl.runtime.stored_towers import stored_towers
 from hinctl.temporal.clock import NEVER
 from hinctl.temporal.new_links import Forecasting, forecasting, link_time
 from hinctl.temporal.periods import data_span
@@ -60,11 +61,7 @@ class LinkPredictor(Predictor):
             history = stored_history(file, [signal for one in rerankers for signal in one.proposer.signals])
         except (KeyError, ValueError) as error:
             raise InputError(f"The tables in {path} are damaged. Distil it again.") from error
-        if rerankers:
-            return cls(file.card, history, lambda known, threads: [one.ranking(known, threads) for one in rerankers])
-        from hinctl.runtime.stored_towers import stored_towers  # Towers need torch.
-
-        return cls(file.card, history, partial(stored_towers, file))
+        return cls(file.card, history, partial(student_rankings, rerankers, partial(stored_towers, file)))
 
     @property
     def manifest(self) -> Manifest:

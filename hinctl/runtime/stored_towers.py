@@ -1,17 +1,14 @@
-"""A link student that ranks by its towers: its file has each known node's embedding, and others are computed."""
+"""A link student's towers: its file has the embedding of each known node, and those of others are computed."""
 
 import numpy as np
-import torch
 
 from hinctl.artifacts.student_file import StudentFile
-from hinctl.distillation.inputs import InputMatrices
-from hinctl.distillation.student import Tower
 from hinctl.recommend.history import History
 from hinctl.recommend.sparse_rows import grown
 from hinctl.recommend.towers import TowerRanking, tower_rankings
 
 
-def stored_towers(file: StudentFile, history: History, threads: int) -> list[TowerRanking]:
+def stored_towers(file: StudentFile, history: History) -> list[TowerRanking]:
     embeddings = {name: file.arrays[f"embeddings.{name}"] for name in file.manifest.targets}
     if history.earlier:
         embeddings = {name: _brought_up_to_date(file, history, name, known) for name, known in embeddings.items()}
@@ -27,8 +24,11 @@ def _brought_up_to_date(file: StudentFile, history: History, node_type: str, kno
             now, before = history.excluded[index], history.fitted.excluded[index]
             is_changed |= np.diff(now.indptr) > np.diff(grown(before, now.shape).indptr)
     if len(nodes := np.flatnonzero(is_changed)):
+        from hinctl.distillation.inputs import InputMatrices  # These import torch.
+        from hinctl.distillation.student import Tower
+
         tower = Tower.stored(file, node_type)
-        embeddings[nodes] = tower(InputMatrices(history.graph, tower.reads).batch(nodes, torch.device("cpu"))).numpy(
+        embeddings[nodes] = tower(InputMatrices(history.graph, tower.reads).batch(nodes, tower.bias.device)).numpy(
             force=True
         )
     return embeddings

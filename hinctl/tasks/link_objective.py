@@ -107,7 +107,11 @@ class LinkObjective:
         # A softmax ranks each source's targets best, but leaves sources on scales of their own, which ROC-AUC punishes.
         loss = network.settings.link_loss
         self.is_binary = loss == "binary" or (loss == "auto" and task.is_chosen_by_pairs)
-        weights = [(links.sum(axis=0) + 0.5) ** network.settings.negative_power for links in task.history.links]
+        power = network.settings.negative_power
+        if power is None:
+            # Two-hop negatives are popular themselves.
+            power = 0.5 if task.is_chosen_by_two_hops else 0
+        weights = [(links.sum(axis=0) + 0.5) ** power for links in task.history.links]
         self.chances = [of_targets.astype(float) / of_targets.sum(dtype=float) for of_targets in weights]
         self.whole = self._fold(train.take(train.labels[:, 0]), task.graph)
         self.folds = list(self._hidden_folds()) if network.settings.hide_links else [self.whole]
