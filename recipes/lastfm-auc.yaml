@@ -6,4 +6,5 @@ refine: false
 train:
   selection: selections/lastfm.yaml
   model: srgcn,ranker
-  set: {width: 256, output_layers: 1, identity_dropout: 0, lr: 0.002, validate_every: 10}
+  set:
+    {width: 256, dropout: 0.3, identity_dropout: 0, shared_negatives: 1024, lr: 0.004, epochs: 1000, validate_every: 10, patience: 80}

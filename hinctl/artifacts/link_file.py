@@ -18,9 +18,10 @@ SPARSE_PARTS = ("data", "indices", "indptr")
 
 
 def history_arrays(history: History, signals: list[Signal], steps: list[Step]) -> Arrays:
-    """Of the graph, only the predicted relations and those of `steps`."""
+    """Of the graph, only the predicted and the excluded relations, and those of `steps`."""
     database = history.database
-    relations = [*history.manifest.predicted, *(step.relation for step in steps)]
+    excluded = map(history.manifest.relation, history.manifest.target.exclude)
+    relations = [*history.manifest.predicted, *excluded, *(step.relation for step in steps)]
     node_types = {name for relation in relations for name in (relation.source, relation.target)}
     parts: dict[str, Any] = {f"nodes.{name}": database.keys[name] for name in sorted(node_types)}
     for relation in relations:

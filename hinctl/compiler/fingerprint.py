@@ -18,7 +18,7 @@ def fingerprint(plan: Plan, label: Label | None, manifest: Manifest) -> str:
     incidental: dict[str, Any] = {"mean": True, "scale": True, "profile": True, "settings": {"spelling"}}
     left_out: dict[str, Any] = dict.fromkeys(("settings", "raw_columns", "is_large", "skipped_rows", "timing"), True)
     left_out |= {"encoders": {"__all__": incidental}, "node_types": {"__all__": {"spelling"}}}
-    optional = ("metric", "positive", "link_timing", "is_split_drawn")
+    optional = ("metric", "positive", "exclude", "link_timing", "is_split_drawn")
     left_out["target"] = {"link_timing": {"settings", "spellings"}}
     left_out["target"] |= {name: True for name in optional if not getattr(manifest.target, name)}
     description = manifest.model_dump_json(exclude=left_out)

@@ -82,9 +82,8 @@ class NewLinks:
                 found[index] = pa.chunked_array(chunks, pa.string()).unique().drop_null()
         if not found:
             names = [name for one in self.predicted for name in (one.name, one.source) if name in self.schema.tables]
-            raise InputError(
-                f"{self.tables.rows} names no source to recommend for. Add a table {listed(dict.fromkeys(names))}."
-            )
+            remedy = f"Add one of the tables {listed(dict.fromkeys(names))}; keys alone will do."
+            raise InputError(f"{self.tables.rows} names no source to recommend for. {remedy}")
         return found
 
     def _described(self, relation: Relation) -> Table:
@@ -111,14 +110,23 @@ class NewLinks:
             columns = described.edge or []
             plain = described.reader_settings(described.source) if described.source else Table()
             try:
-                staged = self.tables.stage(relation.name, plain, [] if lists_sources else columns, is_scored=True)
+                staged = self.tables.stage(
+                    relation.name, plain, [] if lists_sources else columns, is_scored=not lists_sources
+                )
                 given[index] = staged, [self._source_column(staged, relation)] if lists_sources else columns
             except InputError as error:
                 refusals[relation.name] = error
         if not given:
-            raise next(iter(refusals.values()))
-        for name, refusal in refusals.items():
-            log.info("%s is left out. %s", name, refusal)
+            refusal = next(iter(refusals.values()))
+            raise (
+                refusal
+                if lists_sources
+                else InputError(
+                    f"{refusal}\nThese rows are read as pairs. For each source's best targets, add --top K."
+                )
+            )
+        for name, reason in refusals.items():
+            log.info("%s is left out. %s", name, reason)
         return given
 
     def _source_column(self, staged: Staged, relation: Relation) -> str:

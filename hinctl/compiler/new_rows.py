@@ -91,7 +91,14 @@ class RowReader:
                 is_list = not table.edge and not any(staged.has(column) for column in read if column not in table.key)
                 columns = {column: of for column, of in (table.columns or {}).items() if column in read and not is_list}
                 staged = self.tables.restated(staged, table.model_copy(update={"columns": columns}))
-                (self._read_pairs if table.edge else self._read_rows)(staged, new)
+                if table.edge:
+                    self._read_pairs(staged, new)
+                else:
+                    # Its key is read as references to it are, so that 341.0 is 341 in both.
+                    as_referred = len(table.key) == 1 and self.reference(
+                        staged, table.key[0], Reading(type="ref", ref=name)
+                    )
+                    self._read_rows(staged, new, as_referred or None)
         return new
 
     def stage_all(self, tables: dict[str, Table], optional: dict[str, Table]) -> dict[str, Staged]:
@@ -154,11 +161,11 @@ class RowReader:
         is_scored = name == self.manifest.target.table and not self.schema.task.link
         return table.model_copy(update={"columns": columns, "where": None if is_scored else table.where})
 
-    def _read_rows(self, staged: Staged, new: NewRows) -> None:
+    def _read_rows(self, staged: Staged, new: NewRows, own_key: str | None = None) -> None:
         check_key(staged, may_be_empty=True)
         # Row numbers are no identity, so these must match none in the graph, unless other rows refer to them by it.
         is_named = staged.table.key or any(parent == staged.name for _, parent in self.schema.joins)
-        key = f"coalesce({key_of(staged) if is_named else 'NULL'}, 'new ' || rowid)"
+        key = f"coalesce({(own_key or key_of(staged)) if is_named else 'NULL'}, 'new ' || rowid)"
         new.keys[staged.name] = self.select(staged, key)[0]
 
         def add(relation: str, rows: str) -> None:

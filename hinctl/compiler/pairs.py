@@ -9,7 +9,7 @@ from hinctl.data.split import Parts, fraction
 from hinctl.data.sql import literal
 from hinctl.data.staging import Staged
 from hinctl.data.store import PARTS
-from hinctl.errors import InputError, listed
+from hinctl.errors import InputError, listed, quoted
 from hinctl.schema.models import TaskSettings
 
 # An unseen source is scored from so many of its links, or from all but one.
@@ -45,15 +45,18 @@ def write_pairs(writer: Writer, task: TaskSettings, tables: list[tuple[Staged, l
         types = [literal(end_type(end)) for end in ends]
         # The same for a pair and its reverse, in whichever table they stand.
         pair = f"list_sort([row({types[0]}, source), row({types[1]}, target)])"
-        queries.append(f"SELECT {literal(staged.name)} AS relation, *, {pair} AS pair FROM ({pairs})")
+        queries.append(
+            f"SELECT {literal(staged.name)} AS relation, *, {pair} AS pair, {types[0]} AS kind FROM ({pairs})"
+        )
     # A link that stands in several parts counts in the last of them only.
     workspace.run(
-        f"""CREATE TEMP TABLE parted_pairs AS SELECT DISTINCT relation, source, target, part, label, unseen, turn, pair
+        f"""CREATE TEMP TABLE parted_pairs AS
+        SELECT DISTINCT relation, source, target, part, label, unseen, turn, pair, kind
         FROM ({" UNION ALL ".join(queries)}) QUALIFY NOT label OR part = max(part) OVER (PARTITION BY pair, label);
-        CREATE TEMP TABLE given_pairs AS SELECT pair FROM (SELECT DISTINCT pair, source, turn FROM parted_pairs
+        CREATE TEMP TABLE given_pairs AS SELECT pair FROM (SELECT DISTINCT pair, kind, source, turn FROM parted_pairs
             WHERE unseen AND label)
-        QUALIFY row_number() OVER (PARTITION BY source ORDER BY turn, pair)
-            <= least({GIVEN_LINKS}, count(*) OVER (PARTITION BY source) - 1);
+        QUALIFY row_number() OVER (PARTITION BY kind, source ORDER BY turn, pair)
+            <= least({GIVEN_LINKS}, count(*) OVER (PARTITION BY kind, source) - 1);
         CREATE TEMP TABLE all_pairs AS SELECT relation, source, target, if(unseen, 'test', part::VARCHAR) AS part,
             label, 0::BIGINT AS cutoff, unseen, label AND pair IN (FROM given_pairs) AS is_given FROM parted_pairs"""
     )
@@ -81,6 +84,7 @@ def store_pairs(
             f"""CREATE TABLE {name} AS FROM ({query}) WHERE part <> 'test';
             CREATE TABLE test_{name} AS FROM ({query}) WHERE part = 'test'"""
         )
+    _set_excluded_apart(writer, task)
     sizes = dict(workspace.rows(f"SELECT part, count(*) FROM ({pairs}) WHERE label GROUP BY part"))
     for part in PARTS[:2]:
         if part not in sizes:
@@ -93,8 +97,24 @@ def store_pairs(
         classes=[],
         split={part: sizes.get(part, 0) for part in PARTS} | {"unseen": unseen},
         links=task.link,
+        exclude=task.exclude,
         negatives=task.negatives,
     )
+
+
+def _set_excluded_apart(writer: Writer, task: TaskSettings) -> None:
+    """They may be from any time, so neither training nor a score may see them."""
+    ends = {relation.name: (relation.source, relation.target) for relation in writer.relations}
+    writer.workspace.run("CREATE TABLE excluded_pairs (relation VARCHAR, source INT, target INT, weight DOUBLE)")
+    for relation in (relation for relation in writer.relations if relation.name in task.exclude):
+        if relation.name in task.link or ends[relation.name] not in map(ends.get, task.link):
+            wanted = " to ".join(ends[task.link[0]])
+            raise InputError(f"task.exclude: {quoted(relation.name)} has to be another edge table from {wanted}.")
+        writer.workspace.run(
+            f"""INSERT INTO excluded_pairs SELECT {literal(relation.name)}, * FROM {writer.edges(relation)};
+            DELETE FROM {writer.edges(relation)}"""
+        )
+        relation.count = 0
 
 
 def _identity(ends: list[End]) -> str:

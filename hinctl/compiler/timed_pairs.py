@@ -41,7 +41,7 @@ def write_timed_pairs(
     # A forecast's tables say themselves what is known when.
     if not target.links_repeat:
         remove_held_out(writer, tables, "all_pairs")
-        target.is_split_drawn = "time" not in timing.settings["task"].get("split", {})
+        target.is_split_drawn = True
     for relation in (relation for relation in writer.relations if relation.name in task.link):
         workspace.run(f"DELETE FROM {writer.edges(relation)}")
         edges = f"SELECT source, target, weight FROM trained WHERE relation = {literal(relation.name)}"

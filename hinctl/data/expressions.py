@@ -23,7 +23,8 @@ class Expression:
             self._tree = _parsed(f"SELECT {duckdb.SQLExpression(text)}")
         except duckdb.Error as error:
             reason = str(error).partition("\n")[0]
-            raise InputError(f"The label {quoted(text)} is not one SQL expression. {reason}") from error
+            remedy = 'A name that is a word of SQL needs double quotes, as in "order".kind.'
+            raise InputError(f"The label {quoted(text)} is not one SQL expression. {reason}. {remedy}") from error
         self.references: list[Reference] = []
         _transformed(_selected(self._tree), self._note)
 

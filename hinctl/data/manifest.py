@@ -126,8 +126,10 @@ class Target(BaseModel):
     # For a link task: the relations to predict. `table` is then the first one's source type, and `split` counts pairs.
     links: list[str] = []
     negatives: str = "all"
+    # Relations whose pairs are never recommended. They have no edges until a model is deployed.
+    exclude: list[str] = []
     link_timing: LinkTiming | None = None
-    # Whether hinctl chose the test links. Then a deployed model knows them too; a user's own stay held out.
+    # Whether hinctl chose the test links. Then a deployed model knows them too; those of a split column stay held out.
     is_split_drawn: bool = False
     # The metric and the positive class that the schema asks for, if any.
     metric: str | None = None

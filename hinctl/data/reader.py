@@ -7,6 +7,7 @@ from duckdb import DuckDBPyConnection
 
 from hinctl.data.database import Database, Matrix, as_cells
 from hinctl.data.manifest import Manifest, Relation
+from hinctl.data.sql import literal
 from hinctl.data.store import edge_table, node_table, raw_table
 
 CHUNK_ENTRIES = 1 << 22
@@ -33,6 +34,15 @@ class HinReader:
             read = self._block if relation.is_dense else self._edges
             cells[relation.name] = read(relation, self.table(f"FROM {edge_table(index)}"))
         return Database(self.manifest, self.keys, cells)
+
+    def excluded_pairs(self) -> dict[str, Matrix]:
+        """The cells of the relations that a link task never recommends."""
+        return {
+            name: self._edges(
+                self.manifest.relation(name), self.table(f"FROM excluded_pairs WHERE relation = {literal(name)}")
+            )
+            for name in self.manifest.target.exclude
+        }
 
     def raw_rows(self) -> tuple[dict[str, pa.Table], np.ndarray]:
         """The stored cells of each table, and the number of each of the target's rows there."""

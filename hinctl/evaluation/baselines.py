@@ -16,7 +16,7 @@ from hinctl.models.choice import Contest
 from hinctl.models.config import ModelConfig
 from hinctl.models.model import Model
 from hinctl.models.trees import Trees
-from hinctl.recommend.ranking import DEFAULT_TOP
+from hinctl.recommend.ranking import list_latency_us
 from hinctl.runtime.probes import costs
 from hinctl.tasks import LinkTask, RowTask, Task
 from hinctl.tasks.bootstrap import Estimates
@@ -84,7 +84,6 @@ def latency(model: Model) -> float:
     """
     graph = model.task.graph
     if isinstance(model.task, LinkTask):
-        ranking, sources = model.rankings(model.task.history)[0], timed_rows(graph.sizes[graph.target])
-        return 1e6 * median_seconds(lambda: ranking.best(sources, DEFAULT_TOP))
+        return list_latency_us(model.rankings(model.task.history)[0], graph.sizes[graph.target])
     rows = timed_rows(graph.target_count)
     return 1e6 * median_seconds(lambda: model.predict(graph, rows))

@@ -65,8 +65,12 @@ def with_given_rows(database: Database, new: NewRows) -> tuple[Database, Counter
     every = {name: np.ones_like(marked) for name, marked in given.items()}
     cells, unknown = _new_cells(database, new, numbers, ends, Rewritten(given, every))
     for relation in database.manifest.relations:
-        if relation.is_edge_table and relation.name in cells.edges:
+        if not len(database.keys[relation.target]):
+            # The model kept none of these values, and does not read them.
+            del unknown[relation.name]
+        elif relation.is_edge_table and relation.name in cells.edges:
             ((sources, targets, weights),) = cells.edges[relation.name]
+            unknown[relation.name] = len(new.edges[relation.name]) - len(sources)
             width = len(keys[relation.target])
             old = database.cells[relation.name].tocoo()
             is_new = ~np.isin(sources * width + targets, old.row.astype(np.int64) * width + old.col)

@@ -16,9 +16,10 @@ from hinctl.graph.selection import Selection
 from hinctl.models.model import Arrays, Model
 from hinctl.models.pair_training import LISTS_TO_STOP_BY, Lists, cycle_of, fitted_network, list_loss, non_negative_blend
 from hinctl.models.ranker_lists import candidate_weights, lists_of, windows_to_learn
-from hinctl.recommend.candidates import Signals
+from hinctl.progress import log
+from hinctl.recommend.candidates import SignalScores
 from hinctl.recommend.history import History
-from hinctl.recommend.offered import RANKS, is_open, offered_signals
+from hinctl.recommend.offered import RANKS, is_selected, offered_signals
 from hinctl.recommend.pair_network import PairNetwork, compressed
 from hinctl.recommend.proposer import Proposer, by_one_signal
 from hinctl.recommend.ranking import Ranking
@@ -141,7 +142,7 @@ class RankerSettings(Strict):
 
 
 @dataclass(frozen=True)
-class Fitted:
+class Learned:
     """What a ranker has learned of one relation."""
 
     proposer: Proposer
@@ -166,28 +167,28 @@ class Ranker(Recommender):
         super().__init__(task, selection, settings)
         # A trained graph network whose score is one more signal.
         self.network: Model | None = None
-        self.fitted: list[Fitted] = []
+        self.learned: list[Learned] = []
 
     def fit(self, train: Examples, valid: Examples, title: str | None = None) -> None:
         manifest = self.task.graph.manifest
-        self.fitted = []
+        self.learned = []
         for relation in range(len(manifest.predicted)):
             offered = offered_signals(manifest, relation, self.settings.shrinkage)
-            signals = [signal for signal in offered if is_open(signal, manifest, self.selection)]
+            signals = [signal for signal in offered if is_selected(signal, manifest, self.selection)]
             # Many selections open the same signals.
             key = tuple(signals), self.settings.model_dump_json(), torch.initial_seed(), self.network
-            if key not in self.task.fitted:
+            if key not in self.task.fit_cache:
                 with torch.random.fork_rng([]):
                     torch.manual_seed(torch.initial_seed())
-                    self.task.fitted[key] = self._fit(
+                    self.task.fit_cache[key] = self._fit(
                         Proposer(signals, np.ones(len(signals)), self.settings.candidates), title
                     )
-            self.fitted.append(self.task.fitted[key])
-        self.proposers = [fitted.proposer for fitted in self.fitted]
+            self.learned.append(self.task.fit_cache[key])
+        self.proposers = [learned.proposer for learned in self.learned]
 
-    def _fit(self, proposer: Proposer, title: str | None) -> Fitted:
+    def _fit(self, proposer: Proposer, title: str | None) -> Learned:
         draw = np.random.default_rng(torch.initial_seed())
-        windows = windows_to_learn(self.task, proposer.relation, draw)
+        windows = windows_to_learn(self.task, proposer, draw)
         parts = []
         for window in windows:
             fit_tables(proposer.signals, window.history, title)
@@ -195,11 +196,11 @@ class Ranker(Recommender):
             if window is windows[0]:
                 proposer = replace(proposer, weights=candidate_weights(signals, window)[: len(proposer.signals)])
             if self.task.is_chosen_by_pairs:
-                return self._blend(proposer)
+                return self._blend(proposer, title)
             parts.append(lists_of(signals, window, proposer, int(draw.integers(2**31)))[0])
         folds = [part.sources[(part.labels * part.weights).any(axis=1)] % FOLDS for part in parts]
         if not parts or len(np.unique(np.concatenate(folds))) < FOLDS:
-            return Fitted(proposer, [], proposer.weights / proposer.weights.sum())
+            return _unlearned(proposer, title)
         lists = Lists.joined(parts)
         lists = lists.take(draw.permutation(len(lists.sources)))
         networks = []
@@ -215,9 +216,9 @@ class Ranker(Recommender):
             networks, lists.take(np.arange(min(len(lists.sources), LISTS_TO_STOP_BY))), signals.of_features
         )
         rises = rises[: len(proposer.signals)].clip(min=1e-9)
-        return Fitted(proposer, networks, rises / rises.sum())
+        return Learned(proposer, networks, rises / rises.sum())
 
-    def _blend(self, proposer: Proposer) -> Fitted:
+    def _blend(self, proposer: Proposer, title: str | None) -> Learned:
         """For a metric of pairs: weights of the signals, chosen on the validation links and their negatives."""
         features, is_link, sources = [], [], []
         for window in self.task.validator.of_relation(proposer.relation):
@@ -227,29 +228,30 @@ class Ranker(Recommender):
             sources.append(window.pairs[:, 0])
         table, labels, folds = np.vstack(features), np.concatenate(is_link), np.concatenate(sources) % FOLDS
         if len(np.unique(folds)) < FOLDS:
-            return Fitted(proposer, [], proposer.weights / proposer.weights.sum())
+            return _unlearned(proposer, title)
         blends = [non_negative_blend(table[folds != fold], labels[folds != fold]) for fold in range(FOLDS)]
         strengths = np.mean([blend.layers[0][0, :-1] for blend in blends], axis=0) * compressed(table).std(axis=0)
-        shares = np.bincount(signals.of_features[1:], strengths[1:])[: len(proposer.signals)].clip(min=1e-9)
-        return Fitted(proposer, blends, shares / shares.sum())
+        shares = np.bincount(signals.of_features, strengths[: len(signals.of_features)])[: len(proposer.signals)].clip(
+            min=1e-9
+        )
+        return Learned(proposer, blends, shares / shares.sum())
 
-    def _scored(self, proposer: Proposer, history: History) -> Signals:
+    def _scored(self, proposer: Proposer, history: History) -> SignalScores:
         return proposer.scored(history, torch.get_num_threads(), self._network_of(history)[proposer.relation])
 
     def as_log_odds(self, scores: np.ndarray) -> np.ndarray:
         return scores
 
     def signal_shares(self, relation: int) -> np.ndarray:
-        return self.fitted[relation].shares
+        return self.learned[relation].shares
 
     def rankings(self, history: History) -> list[Ranking]:
-        is_validation = any(history is window.history for window in self.task.validator.windows)
         rankings = []
-        for fitted, network in zip(self.fitted, self._network_of(history), strict=True):
-            scorer = partial(_scores_by_fold if is_validation else _mean_scores, fitted.networks)
+        for learned, network in zip(self.learned, self._network_of(history), strict=True):
+            scorer = partial(_scores_by_fold if history.is_validation else _mean_scores, learned.networks)
             rankings.append(
-                fitted.proposer.ranking(
-                    history, scorer if fitted.networks else _mean_of_signals, torch.get_num_threads(), network
+                learned.proposer.ranking(
+                    history, scorer if learned.networks else _mean_of_signals, torch.get_num_threads(), network
                 )
             )
         return rankings
@@ -259,25 +261,31 @@ class Ranker(Recommender):
 
     def save(self) -> Arrays:
         arrays = super().save()
-        for index, fitted in enumerate(self.fitted):
-            arrays[f"{index}.shares"] = fitted.shares
-            for fold, network in enumerate(fitted.networks):
+        for index, learned in enumerate(self.learned):
+            arrays[f"{index}.shares"] = learned.shares
+            for fold, network in enumerate(learned.networks):
                 arrays |= network.arrays(f"{index}.{fold}.")
         return arrays
 
     def load(self, arrays: Arrays) -> None:
         super().load(arrays)
-        self.fitted = []
+        self.learned = []
         for index, proposer in enumerate(self.proposers):
             prefixes = [f"{index}.{fold}." for fold in range(FOLDS) if f"{index}.0.bounds" in arrays]
             networks = [PairNetwork.stored(arrays, prefix) for prefix in prefixes]
-            self.fitted.append(Fitted(proposer, networks, arrays[f"{index}.shares"]))
+            self.learned.append(Learned(proposer, networks, arrays[f"{index}.shares"]))
+
+
+def _unlearned(proposer: Proposer, title: str | None) -> Learned:
+    if title:
+        log.info("Too few sources have validation links for the ranker to learn from, so it averages its signals.")
+    return Learned(proposer, [], proposer.weights / proposer.weights.sum())
 
 
 def _loss_rises(networks: list[PairNetwork], lists: Lists, signal_of_features: np.ndarray) -> np.ndarray:
     """For each signal: how much the loss rises when its features are those of other pairs."""
     labels, weights = torch.from_numpy(lists.labels), torch.from_numpy(lists.weights)
-    features = lists.features.reshape(-1, len(signal_of_features)).T.copy()
+    features = lists.features.reshape(-1, lists.features.shape[2]).T.copy()
     sources = np.repeat(lists.sources, labels.shape[1])
     shuffled = features[:, np.random.default_rng(0).permutation(len(sources))]
 
@@ -286,6 +294,7 @@ def _loss_rises(networks: list[PairNetwork], lists: Lists, signal_of_features: n
         return list_loss(scores, labels, weights).item()
 
     signals = range(signal_of_features.max() + 1)
+    signal_of_features = np.pad(signal_of_features, (0, len(features) - len(signal_of_features)), constant_values=-1)
     losses = [loss(np.where((signal_of_features == signal)[:, None], shuffled, features)) for signal in signals]
     return np.array(losses) - loss(features)
 
@@ -304,4 +313,4 @@ def _scores_by_fold(networks: list[PairNetwork], features: np.ndarray, sources: 
 
 def _mean_of_signals(features: np.ndarray, sources: np.ndarray) -> np.ndarray:
     """For a relation with too few validation links to learn from."""
-    return np.tanh(features[1:]).mean(axis=0)
+    return np.tanh(features[:-2]).mean(axis=0)

@@ -1,5 +1,6 @@
 """What a ranker learns from: lists of candidates for sources with held-out links, and their features."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,7 @@ import scipy
 from hinctl.data.database import Matrix
 from hinctl.graph.pairs import either_way
 from hinctl.models.pair_training import Lists
-from hinctl.recommend.candidates import Evidence, Signals
+from hinctl.recommend.candidates import Evidence, SignalScores
 from hinctl.recommend.history import History
 from hinctl.recommend.proposer import Proposer
 from hinctl.recommend.sparse_rows import entries_at, pruned, row_of_entries
@@ -19,14 +20,14 @@ MAX_SOURCES = 6000
 SOURCES_TO_WEIGH_BY, PROPOSALS_TO_WEIGH_BY = 1000, 100
 # Every signal keeps this share of the greatest weight, so that it proposes where no other can.
 MIN_WEIGHT = 0.01
-# This share of the sources is learned a second time with few links, as new sources have.
-SHORT_SHARE = 0.3
+# This share of the sources is learned again in each kind of cold start.
+COLD_SHARE = 0.3
 # A list has so many random targets, and room for as many links that are no candidates. They teach such pairs' scores.
 OUTSIDERS = 8
 
 
 @dataclass(frozen=True)
-class Sources:
+class TrainingWindow:
     """Some sources in one history, and all sources' held-out links."""
 
     history: History
@@ -34,38 +35,52 @@ class Sources:
     wanted: Matrix
 
 
-def windows_to_learn(task: LinkTask, relation: int, draw: np.random.Generator) -> list[Sources]:
+def windows_to_learn(task: LinkTask, proposer: Proposer, draw: np.random.Generator) -> list[TrainingWindow]:
     """Validation's own come first."""
+    relation = proposer.relation
     windows = task.validator.of_relation(relation)
-    found = [Sources(one.history, one.sources[: MAX_SOURCES // len(windows)], one.wanted) for one in windows]
+    found = [TrainingWindow(one.history, one.sources[: MAX_SOURCES // len(windows)], one.wanted) for one in windows]
     if not found:
         return []
+    first = found[0]
     if task.is_timed:
-        return found + _earlier_windows(task, relation, MAX_SOURCES - sum(len(one.sources) for one in found), draw)
-    some = draw.choice(found[0].sources, int(SHORT_SHARE * len(found[0].sources)), replace=False)
-    if len(some):
-        found.append(Sources(found[0].history.shortened(relation, some, draw), some, found[0].wanted))
-    return found
+        found += _earlier_windows(task, relation, MAX_SOURCES - sum(len(one.sources) for one in found), draw)
+    return found + [
+        TrainingWindow(history, sources, first.wanted)
+        for history, sources in cold_starts(first.history, first.sources, proposer, draw)
+    ]
 
 
-def _earlier_windows(task: LinkTask, relation: int, room: int, draw: np.random.Generator) -> list[Sources]:
+def cold_starts(
+    history: History, sources: np.ndarray, proposer: Proposer, draw: np.random.Generator
+) -> Iterator[tuple[History, np.ndarray]]:
+    """Some of `sources` as if they were new, and some among new targets. With time, sources are new by themselves."""
+    count = 1 + int(COLD_SHARE * len(sources))
+    if history.events is None:
+        some = draw.permutation(sources)[:count]
+        yield history.shortened(proposer.relation, some, draw), some
+    if proposer.by_columns:
+        yield history.with_pretended_new(proposer.relation, draw), draw.permutation(sources)[:count]
+
+
+def _earlier_windows(task: LinkTask, relation: int, room: int, draw: np.random.Generator) -> list[TrainingWindow]:
     """The last horizons of training, each predicted from what came before it, while there is `room` for sources."""
     known, end = task.history.events, task.history.cutoff
     assert known is not None
-    found: list[Sources] = []
+    found: list[TrainingWindow] = []
     for history in task.earlier_histories:
         events = known.take((known.times > history.cutoff) & (known.times <= end))
         wanted = either_way(history.manifest.predicted[relation], events.matrix(history.database, relation))
         wanted = wanted.astype(bool) > history.excluded[relation]
         sources = draw.permutation(np.flatnonzero(np.diff(wanted.indptr)))[: max(0, room)]
         if len(sources):
-            found.append(Sources(history, sources, wanted))
+            found.append(TrainingWindow(history, sources, wanted))
         room -= len(sources)
         end = history.cutoff
     return found
 
 
-def candidate_weights(signals: Signals, window: Sources) -> np.ndarray:
+def candidate_weights(signals: SignalScores, window: TrainingWindow) -> np.ndarray:
     """By non-negative least squares, on all that any signal proposes."""
 
     def moments(evidence: Evidence, _: np.ndarray) -> np.ndarray:
@@ -90,7 +105,7 @@ def non_negative_ridge(moments: np.ndarray, penalty: float) -> np.ndarray:
     return scipy.optimize.nnls(factor.T, np.linalg.solve(factor, moments[1:, 0]))[0]
 
 
-def lists_of(signals: Signals, window: Sources, proposer: Proposer, seed: int) -> tuple[Lists, np.ndarray]:
+def lists_of(signals: SignalScores, window: TrainingWindow, proposer: Proposer, seed: int) -> tuple[Lists, np.ndarray]:
     """With each list's targets. Links outside the candidates weigh little, so that the scores stay log-odds."""
 
     def block(evidence: Evidence, places: np.ndarray) -> tuple[Lists, np.ndarray]:

@@ -96,7 +96,8 @@ def _run_stages(stages: Stages, record: Record, folder: Path) -> list[Path]:
         files["network"] = network.output
         if stages.manifest.timing:
             files["query"] = stages.query(student).output
-        record.costs = _costs(student, network, any(gate.metric == "latency_us" for gate in recipe.gates))
+        is_gated = any(gate.metric == "latency_us" for gate in recipe.gates)
+        record.costs = _costs(student, network, bool(stages.manifest.target.links), is_gated)
     if recipe.report:
         with replacing(folder / REPORT) as draft:
             shutil.copyfile(stages.report(first).output, draft)
@@ -147,12 +148,20 @@ def _scores(by_seed: list[Trained]) -> Scores:
     return scores
 
 
-def _costs(student: Entry, network: Entry, is_gated: bool) -> dict[str, float]:
-    """A gate gets a new timing: a cached one may be from another machine, or from a busy moment."""
-    latency = student.result["comparison"]["student"]["latency_us"]
+def _costs(student: Entry, network: Entry, has_links: bool, is_gated: bool) -> dict[str, float]:
+    """A gate gets a new timing: a cached one may be from another machine, or from a busy moment.
+
+    Those of links are the `.model`'s, since that makes the lists.
+    """
+    measured = student.result["comparison"]["student"]
+    latency = measured["latency_us"]
     if is_gated:
         from hinctl.artifacts.student_file import StudentFile  # These are slow to import.
+        from hinctl.runtime.links import LinkPredictor
         from hinctl.runtime.probes import costs
 
-        latency = costs(StudentFile.read(student.output), network.output.read_bytes())["latency_us"]
-    return {"latency_us": latency, "size": network.result["bytes"]}
+        if has_links:
+            latency = LinkPredictor.of_student(student.output).latency_us()
+        else:
+            latency = costs(StudentFile.read(student.output), network.output.read_bytes())["latency_us"]
+    return {"latency_us": latency, "size": measured["bytes"] if has_links else network.result["bytes"]}

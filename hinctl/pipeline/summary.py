@@ -59,7 +59,7 @@ def _blocks(record: Record) -> Iterator[str]:
         notes += [REFITTED]
     if record.costs:
         notes += [
-            f"The export is {size(record.costs['size'])}, and takes {record.costs['latency_us']:.0f} µs for five rows."
+            f"The student is {size(record.costs['size'])}, and takes {record.costs['latency_us']:.0f} µs for five rows."
         ]
     yield " ".join(notes)
     by_stage = defaultdict(list)

@@ -12,7 +12,7 @@ from hinctl.data.database import Matrix
 from hinctl.recommend.history import History
 from hinctl.recommend.ranking import Best
 from hinctl.recommend.scores import Scores, TargetScores
-from hinctl.recommend.sparse_rows import entries_at, pruned, row_of_entries, scaled, spans_of, with_data
+from hinctl.recommend.sparse_rows import binary, entries_at, pruned, row_of_entries, scaled, spans_of, with_data
 
 # A block of sources holds about so many links, which bounds the memory of its products.
 LINKS_IN_BLOCK = 16_384
@@ -20,6 +20,7 @@ LINKS_IN_BLOCK = 16_384
 SOURCE_COST = 16
 # Popular targets fill a list that is too short, behind any proposal.
 FILLER = 1e-6
+NEW_PRIORITY = 1000
 
 Result = TypeVar("Result")
 # From pairs' features, [features, pairs], and their sources to their scores.
@@ -29,7 +30,7 @@ Scorer = Callable[[np.ndarray, np.ndarray], np.ndarray]
 class Evidence:
     """Every signal's scores of some sources."""
 
-    def __init__(self, signals: "Signals", sources: np.ndarray, count: int) -> None:
+    def __init__(self, signals: "SignalScores", sources: np.ndarray, count: int) -> None:
         """Each signal proposes `count` targets for a source."""
         self.signals = signals
         self.sources = sources
@@ -41,19 +42,24 @@ class Evidence:
         self.peaks: dict[int, np.ndarray] = {}
         for place, block in enumerate(self.blocks):
             if block.proposals is not None:
-                best = self._best_open(block.proposals)
+                best = self._best_open(block.proposals, signals.is_established, count)
                 self.peaks[place] = _row_maxima(best)
                 self.proposals[place] = scaled(best, 1 / self.peaks[place].clip(min=1e-30))
 
     def features(self, rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """The source's number of links; then each signal's score, and if it proposes, that over the source's best."""
-        features = [self.signals.link_counts[self.sources][rows]]
+        """Each signal's score, and if it proposes, that over the source's best.
+
+        Last come the source's number of links, and whether the target is new.
+        """
+        features = []
+        is_new = self.signals.is_new[targets]
         for place, block in enumerate(self.blocks):
-            features.append(block.at(rows, targets))
+            scores = block.at(rows, targets)
+            features.append(scores if place in self.signals.by_columns else np.where(is_new, 0, scores))
             if place in self.peaks:
                 peaks = self.peaks[place]
                 features.append((features[-1] / np.where(peaks > 0, peaks, np.inf)[rows]).clip(-2, 2))
-        return np.array(features, np.float32)
+        return np.array([*features, self.signals.link_counts[self.sources][rows], is_new], np.float32)
 
     def scored(self, pairs: Matrix, scorer: Scorer) -> np.ndarray:
         rows = row_of_entries(pairs)
@@ -77,31 +83,40 @@ class Evidence:
     def candidates(self, weights: np.ndarray, count: int) -> Matrix:
         """For each source, the `count` targets that have the highest weighted sum of their `shares`."""
         signals = self.signals
-        priors = sum((weights[place] + FILLER) * values for place, values in signals.of_targets.items())
-        priors = np.where(signals.present, priors + FILLER, 0).astype(np.float32)
-        total = self._popular(priors)
+        priors, likeliest = signals.priors(weights)
+        total = self._popular(likeliest)
         for place, proposals in self.proposals.items():
             if weights[place] > 0:
                 total = total + with_data(proposals, proposals.data * weights[place])
+        if signals.is_new.any():
+            total = total + NEW_PRIORITY * binary(self._new_candidates(1 + count // 8))
         return pruned(total, count, total.data + priors[total.indices])
 
-    def _popular(self, priors: np.ndarray) -> Matrix:
+    def _popular(self, likeliest: np.ndarray) -> Matrix:
         """Enough of the likeliest targets to leave each source `count` that are open."""
-        lengths = np.minimum(self.count + np.diff(self.excluded.indptr), np.count_nonzero(priors))
+        lengths = np.minimum(self.count + np.diff(self.excluded.indptr), len(likeliest))
         indptr = np.append(0, np.cumsum(lengths)).astype(np.int32)
-        likeliest = self.signals.in_order(priors)
         targets = likeliest[np.arange(indptr[-1]) - np.repeat(indptr[:-1], lengths)]
         popular = scipy.sparse.csr_array((np.ones(len(targets), bool), targets, indptr), self.excluded.shape)
         is_open = popular > self.excluded
         return with_data(is_open, np.full(is_open.nnz, FILLER**2))
 
-    def _best_open(self, proposals: Matrix) -> Matrix:
+    def _new_candidates(self, count: int) -> Matrix:
+        """New targets have places of their own, since they lack most of what candidates are chosen by."""
+        signals = self.signals
+        total = scipy.sparse.csr_array(self.excluded.shape, dtype=np.float32)
+        for place in self.peaks.keys() & signals.by_columns:
+            best = self._best_open(self.blocks[place].proposals, signals.is_new, count)
+            total = total + scaled(best, 1 / _row_maxima(best).clip(min=1e-30))
+        return pruned(total, count)
+
+    def _best_open(self, proposals: Matrix, is_eligible: np.ndarray, count: int) -> Matrix:
         is_closed = entries_at(self.excluded, row_of_entries(proposals), proposals.indices)
-        if not self.signals.present.all():
-            is_closed |= ~self.signals.present[proposals.indices]
+        if not is_eligible.all():
+            is_closed |= ~is_eligible[proposals.indices]
         values = proposals.data.clip(min=0)
         values[is_closed] = 0
-        best = pruned(with_data(proposals, values), self.count, values).copy()
+        best = pruned(with_data(proposals, values), count, values).copy()
         best.eliminate_zeros()
         return best
 
@@ -113,34 +128,42 @@ def _row_maxima(matrix: Matrix) -> np.ndarray:
     return maxima
 
 
-class Signals:
+class SignalScores:
     """The scores of one relation's signals in one history. Popularity is among them."""
 
-    def __init__(self, history: History, relation: int, scores: list[Scores], threads: int) -> None:
+    def __init__(
+        self, history: History, relation: int, scores: list[Scores], by_columns: set[int], threads: int
+    ) -> None:
+        """`by_columns` are the places of the signals that can score a new target."""
         self.scores = scores
+        self.by_columns = by_columns
         self.threads = threads
         self.excluded = history.excluded[relation]
         self.present = history.present(relation)
+        self.is_new = history.is_new(relation)
+        self.is_established = self.present & ~self.is_new
         self.link_counts = np.diff(history.links[relation].indptr).astype(np.float32)
         self.of_targets = {
             place: one.values / max(one.values.max(initial=0), 1e-30)
             for place, one in enumerate(scores)
             if isinstance(one, TargetScores)
         }
-        self._orders: dict[int, np.ndarray] = {}
+        self._priors: dict[bytes, tuple[np.ndarray, np.ndarray]] = {}
 
     @property
     def of_features(self) -> np.ndarray:
-        """The signal that each feature is of; -1 for the first."""
+        """The signal that each feature is of. The last two are of none, and are left out."""
         proposes = [scores.of(np.zeros(0, np.int64)).proposals is not None for scores in self.scores]
-        return np.repeat(np.arange(-1, len(proposes)), 1 + np.array([False, *proposes]))
+        return np.repeat(np.arange(len(proposes)), 1 + np.array(proposes))
 
-    def in_order(self, priors: np.ndarray) -> np.ndarray:
-        """The targets, the likeliest first. Every block asks with the same priors."""
-        key = hash(priors.tobytes())
-        if key not in self._orders:
-            self._orders[key] = np.argsort(-priors, kind="stable").astype(np.int32)
-        return self._orders[key]
+    def priors(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The weighted sum of the signals that are alike for all sources; and the targets in its order."""
+        if (key := weights.tobytes()) not in self._priors:
+            priors = np.sum([(weights[place] + FILLER) * values for place, values in self.of_targets.items()], axis=0)
+            priors = np.where(self.is_new, 0, priors).astype(np.float32)
+            order = np.argsort(-priors, kind="stable").astype(np.int32)
+            self._priors[key] = priors, order[self.present[order]]
+        return self._priors[key]
 
     def of_pairs(self, pairs: np.ndarray, scorer: Scorer) -> np.ndarray:
         """What `scorer` gives for each pair, in their order."""
@@ -164,12 +187,13 @@ class Signals:
         costs = self.link_counts[sources[order]] + SOURCE_COST + count / 8
         blocks = [order[start:end] for start, end in spans_of(costs, LINKS_IN_BLOCK)]
         with ThreadPoolExecutor(self.threads) as pool:
-            yield from pool.map(lambda places: work(Evidence(self, sources[places], count), places), blocks)
+            run = pool.map if len(blocks) > 1 else map
+            yield from run(lambda places: work(Evidence(self, sources[places], count), places), blocks)
 
 
 @dataclass(frozen=True)
 class CandidateRanking:
-    signals: Signals
+    signals: SignalScores
     # Each signal's weight in choosing a source's `candidates`.
     weights: np.ndarray
     candidates: int

@@ -16,6 +16,8 @@ from hinctl.graph.pairs import either_way, without_links
 from hinctl.recommend.sparse_rows import binary, grown, row_of_entries
 
 SHORT_HISTORIES = (0, 1, 2, 3, 5, 8, 12)
+# So many of the usual targets, which are all but the most linked, are pretended to be new.
+PRETENDED_SHARE, USUAL_SHARE = 0.2, 0.95
 
 
 @dataclass(eq=False)
@@ -29,6 +31,10 @@ class History:
     earlier: "History | None" = None
     # For each relation, more pairs that are no candidates.
     withheld: list[Matrix] | None = None
+    # Whether validation links are predicted from it. A model that learned from those then answers out of fold.
+    is_validation: bool = False
+    # In training, by relation: targets that are treated as if they had just been added.
+    pretended_new: dict[int, np.ndarray] | None = None
     # By signal. A student brings its own.
     tables: dict[Any, Matrix] = field(default_factory=dict)
 
@@ -63,7 +69,7 @@ class History:
         return History(replace(self.database, cells=cells), earlier=earlier, withheld=self.withheld)
 
     def without_candidates(self, pairs: list[Matrix]) -> "History":
-        history = replace(self, earlier=self.fitted, withheld=pairs)
+        history = replace(self, earlier=self.fitted, withheld=pairs, is_validation=False)
         if "graph" in vars(self):
             history.graph = self.graph
         return history
@@ -112,15 +118,35 @@ class History:
                 pairs = scipy.sparse.csr_array(pairs.shape, dtype=bool)
             elif relation.source == relation.target:
                 pairs = pairs + scipy.sparse.eye_array(pairs.shape[0], dtype=bool, format="csr")
+            for other in map(self.manifest.relation, self.manifest.target.exclude):
+                if (other.source, other.target) == (relation.source, relation.target):
+                    pairs = pairs + self.edges(Step(other, True)).astype(bool)
             found.append(pairs + grown(self.withheld[index], pairs.shape) if self.withheld else pairs)
         return found
 
     def present(self, relation: int) -> np.ndarray:
-        """For each target, whether it can be a candidate. With time it exists from its first link."""
-        links = self.links[relation]
+        """For each target, whether it can be a candidate. With time it is new, or exists from its first link."""
         if self.events is None:
-            return np.ones(links.shape[1], bool)
-        return np.bincount(links.indices, minlength=links.shape[1]) > 0
+            return np.ones(self.links[relation].shape[1], bool)
+        return self._is_linked(relation) | self.is_new(relation)
+
+    def is_new(self, relation: int) -> np.ndarray:
+        """For each target, whether it came after the tables were fitted, and is known by its columns alone."""
+        if self.pretended_new is not None and relation in self.pretended_new:
+            return self.pretended_new[relation]
+        is_new = np.arange(self.links[relation].shape[1]) >= self.fitted.links[relation].shape[1]
+        return is_new if self.events is None else is_new & ~self._is_linked(relation)
+
+    def with_pretended_new(self, relation: int, draw: np.random.Generator) -> "History":
+        history = self.without_candidates(self.excluded)
+        present, counts = self.present(relation), self.links[relation].sum(axis=0)
+        # A few hits would make every new target seem one.
+        is_usual = counts <= np.quantile(counts[present], USUAL_SHARE)
+        history.pretended_new = {relation: present & is_usual & (draw.random(len(counts)) < PRETENDED_SHARE)}
+        return history
+
+    def _is_linked(self, relation: int) -> np.ndarray:
+        return np.bincount(self.links[relation].indices, minlength=self.links[relation].shape[1]) > 0
 
     def edges(self, step: Step) -> Matrix:
         """Receivers by senders, with 1 for an edge. Within one type an edge goes both ways."""

@@ -3,7 +3,7 @@
 from hinctl.data.manifest import Manifest
 from hinctl.graph.metapaths import MetaPath, Step, metapaths, steps_of
 from hinctl.graph.selection import Selection
-from hinctl.recommend.signals import MAX_RANK, Cooccurrence, Likeness, LowRank, Popularity, Signal, Walk
+from hinctl.recommend.signals import MAX_RANK, EaseSignal, Likeness, LowRank, Popularity, Signal, Walk
 from hinctl.recommend.timed_signals import Habit, Repeats
 
 MAX_PATH_LENGTH = 3
@@ -25,12 +25,12 @@ def offered_signals(manifest: Manifest, relation: int, shrinkage: float) -> list
         signals += [Habit(relation, "share of visits"), Habit(relation, "recency")]
         signals += [Habit(relation, "source's repeats"), Habit(relation, "target's repeats")]
     # Popular targets need the larger penalty, as under dropout (Steck, 2020).
-    signals.append(Cooccurrence(relation, root=15 * shrinkage, linear=0.5 * shrinkage))
+    signals.append(EaseSignal(relation, root=15 * shrinkage, linear=0.5 * shrinkage))
     signals += [LowRank(relation, rank) for rank in RANKS]
     return signals + _walks(manifest, relation)[:MAX_WALKS]
 
 
-def is_open(signal: Signal, manifest: Manifest, selection: Selection) -> bool:
+def is_selected(signal: Signal, manifest: Manifest, selection: Selection) -> bool:
     """The predicted links are always read, and the depth, which counts a network's layers, plays no part."""
     return all(
         step.name in manifest.target.links
@@ -40,13 +40,21 @@ def is_open(signal: Signal, manifest: Manifest, selection: Selection) -> bool:
     )
 
 
+def as_read_by_signals(selection: Selection, manifest: Manifest) -> Selection:
+    """It opens the same signals, and says so: the predicted links are on, and the depth reaches any walk's middle."""
+    on = {*selection.edges, *manifest.target.links}
+    edges = tuple(relation.name for relation in manifest.relations if relation.name in on)
+    return Selection(selection.nodes, edges, depth=2).live(manifest)
+
+
 def _walks(manifest: Manifest, relation: int) -> list[Signal]:
     """The shortest first, and of those the ones that keep to the predicted links."""
     predicted = manifest.predicted[relation]
     steps = [
         step
         for step in steps_of(manifest.relations)
-        if not step.relation.holds_numbers and (step.to_source or step.sender != step.receiver)
+        if not step.relation.holds_numbers and step.name not in manifest.target.exclude
+        if step.to_source or step.sender != step.receiver
     ]
     own = Step(predicted, True)
 

@@ -6,15 +6,15 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field, TypeAdapter
 
-from hinctl.recommend.candidates import CandidateRanking, Scorer, Signals
+from hinctl.recommend.candidates import CandidateRanking, Scorer, SignalScores
 from hinctl.recommend.history import History
 from hinctl.recommend.ranking import Ranking
 from hinctl.recommend.scores import RankingScores
-from hinctl.recommend.signals import Cooccurrence, Likeness, LowRank, Popularity, Signal, Walk
+from hinctl.recommend.signals import EaseSignal, Likeness, LowRank, Popularity, Signal, Walk
 from hinctl.recommend.timed_signals import Habit, Repeats
 
 Arrays = dict[str, np.ndarray]
-AnySignal = Popularity | Cooccurrence | LowRank | Walk | Likeness | Repeats | Habit
+AnySignal = Popularity | EaseSignal | LowRank | Walk | Likeness | Repeats | Habit
 _STORED = TypeAdapter[list[Any]](list[Annotated[AnySignal, Field(discriminator="kind")]])
 
 
@@ -34,10 +34,15 @@ class Proposer:
     def relation(self) -> int:
         return self.signals[0].relation
 
-    def scored(self, history: History, threads: int, network: Ranking | None = None) -> Signals:
+    @property
+    def by_columns(self) -> set[int]:
+        return {place for place, signal in enumerate(self.signals) if isinstance(signal, Likeness)}
+
+    def scored(self, history: History, threads: int, network: Ranking | None = None) -> SignalScores:
         """A `network`'s score is one more signal, which proposes nothing."""
         scores = [signal.scores(history) for signal in self.signals]
-        return Signals(history, self.relation, scores + ([RankingScores(network)] if network else []), threads)
+        scores += [RankingScores(network)] if network else []
+        return SignalScores(history, self.relation, scores, self.by_columns, threads)
 
     def ranking(self, history: History, scorer: Scorer, threads: int, network: Ranking | None = None) -> Ranking:
         return CandidateRanking(self.scored(history, threads, network), self.weights, self.candidates, scorer)
@@ -54,5 +59,5 @@ class Proposer:
 
 def by_one_signal(features: np.ndarray, sources: np.ndarray) -> np.ndarray:
     """The signal's own score. Popularity breaks its ties."""
-    _, popularity, signal, *_ = features
+    popularity, signal, *_ = features
     return np.where(signal == 0, popularity * 1e-20, signal * (1 + 1e-4 * np.log1p(popularity)))

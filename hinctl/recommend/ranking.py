@@ -4,6 +4,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from hinctl.timing import median_seconds, timed_rows
+
 DEFAULT_TOP = 10
 
 
@@ -20,3 +22,9 @@ class Ranking(Protocol):
 
     def best(self, sources: np.ndarray, count: int) -> Best:
         """No target that the history excludes. `count` is cut to the number of targets."""
+
+
+def list_latency_us(ranking: Ranking, sources: int) -> float:
+    """For the lists of a few among so many `sources`."""
+    some = timed_rows(sources)
+    return 1e6 * median_seconds(lambda: ranking.best(some, DEFAULT_TOP))

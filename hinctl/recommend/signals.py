@@ -106,7 +106,7 @@ class Popularity(Signal):
 
 
 @dataclass(frozen=True)
-class Cooccurrence(Signal):
+class EaseSignal(Signal):
     """EASE. A target of d links has the penalty `flat` + `root` √d + `linear` d: in plain EASE the first alone."""
 
     flat: float = 0
@@ -121,7 +121,7 @@ class Cooccurrence(Signal):
         links = history.links[self.relation]
         counts = degrees(links)[1]
         # Plain EASE is a baseline, and has no other signal to make up for short rows.
-        neighbours = neighbours_for(np.count_nonzero(links.sum(axis=0))) * (4 if self.flat else 1)
+        neighbours = neighbours_for(len(np.unique(links.indices))) * (4 if self.flat else 1)
         return ease(links, self.flat + self.root * np.sqrt(counts) + self.linear * counts, neighbours)
 
     def scores(self, history: History) -> Scores:
@@ -230,14 +230,14 @@ class Likeness(Walk):
         values = scaled(unit_length(values), columns=rarity**-0.25)
         table = grown(self.table(history), (first.shape[1], values.shape[1])) if self.path.length == 3 else None
         counts = grown(Popularity(self.relation).table(history), (values.shape[0], 1))[:, 0]
-        return ProfileScores(first, table, values, _proposed(values.T.tocsr(), counts))
+        return ProfileScores(first, table, values, _proposed(values.T.tocsr(), counts, history.is_new(self.relation)))
 
 
-def _proposed(by_value: Matrix, link_counts: np.ndarray) -> Matrix:
-    """Each value proposes its most popular targets, and some of those that have no link yet, the newest first."""
-    is_cold = link_counts[by_value.indices] == 0
+def _proposed(by_value: Matrix, link_counts: np.ndarray, is_new: np.ndarray) -> Matrix:
+    """Each value proposes its most popular targets, and the last of those that are new."""
+    to_new = is_new[by_value.indices]
     parts = []
-    for is_kept, priorities in ((~is_cold, link_counts), (is_cold, np.arange(len(link_counts), dtype=np.float32))):
+    for is_kept, priorities in ((~to_new, link_counts), (to_new, np.arange(len(link_counts), dtype=np.float32))):
         part = scipy.sparse.csr_array(
             (by_value.data * is_kept, by_value.indices, by_value.indptr), by_value.shape
         ).copy()

@@ -23,7 +23,7 @@ from hinctl.errors import InputError
 from hinctl.graph.attach import NewRows, with_given_rows
 from hinctl.progress import log
 from hinctl.recommend.history import History
-from hinctl.recommend.ranking import DEFAULT_TOP, Ranking
+from hinctl.recommend.ranking import DEFAULT_TOP, Ranking, list_latency_us
 from hinctl.recommend.reranker import Reranker, student_rankings
 from hinctl.runtime.predictor import Predictor, Scored
 from hinctl.runtime.stored_towers import stored_towers
@@ -32,7 +32,7 @@ from hinctl.temporal.new_links import Forecasting, forecasting, link_time
 from hinctl.temporal.periods import data_span
 
 # Lists are found and written for about so many pairs at a time.
-PAIRS_AT_ONCE = 1 << 21
+PAIRS_IN_CHUNK = 1 << 21
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,9 @@ class LinkPredictor(Predictor):
     @property
     def manifest(self) -> Manifest:
         return self.history.manifest
+
+    def latency_us(self) -> float:
+        return list_latency_us(self.rankings(self.history, 1)[0], self.history.links[0].shape[0])
 
     def reader(self, workspace: Workspace, rows: Rows, device: str) -> RowReader:
         return RowReader(workspace, self.manifest, self.history.database.keys, rows, device)
@@ -121,7 +124,7 @@ class LinkPredictor(Predictor):
         unknown = asked.unknown
         for relation, sources in asked.sources.items():
             width = min(top, asked.history.links[relation].shape[1])
-            for block in np.array_split(sources, 1 + len(sources) * width // PAIRS_AT_ONCE):
+            for block in np.array_split(sources, 1 + len(sources) * width // PAIRS_IN_CHUNK):
                 targets, scores = rankings[relation].best(block, top)
                 place, rank = np.nonzero(np.isfinite(scores))
                 pairs = np.column_stack([block[place], targets[place, rank]])

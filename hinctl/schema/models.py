@@ -31,7 +31,7 @@ COLUMN_SETTINGS = {
 # What `task.kind` may say.
 ROW_TASKS = ["classify", "multilabel", "regress"]
 NOT_TAKEN = {
-    "predict": ("label", "negatives"),
+    "predict": ("label", "negatives", "exclude"),
     "forecast": ("negatives", "sep"),
     "link": ("kind", "sep", "metapaths", "positive"),
 }
@@ -179,6 +179,8 @@ class TaskSettings(Strict):
     sep: Name | None = None
     metapaths: list[Annotated[list[Name], Field(min_length=2)]] | None = None
     link: Names = Field([])
+    # For `link` and forecasts of a list: edge tables whose pairs are never recommended.
+    exclude: Names = Field([])
     label: Name | None = None
     negatives: Literal["all", "two_hop"] = "all"
     forecast: Name | None = None
@@ -282,6 +284,17 @@ class Schema(Strict):
         """Each foreign key's table, and its parent."""
         return [(name, reading.ref) for name in self.tables for _, reading in self.tables[name].readings if reading.ref]
 
+    def end_types(self, name: str) -> list[str]:
+        """Of an edge table: the node type at each end."""
+        readings = dict(self.tables[name].readings)
+        ends = [(column, readings[column]) for column in self.tables[name].edge or [] if column in readings]
+        return [reading.ref or reading.node_type or f"{name}.{column}" for column, reading in ends]
+
+    def repeats_links(self, name: str) -> bool:
+        """Whether it is another edge table between the two types of a predicted one, and is read in training."""
+        is_other = name not in (*self.task.link, *self.task.exclude) and bool(self.end_types(name))
+        return is_other and any(set(self.end_types(name)) == set(self.end_types(one)) for one in self.task.link)
+
     def task_columns(self, table: str) -> list[str]:
         """A table's columns that hold labels or the split, and so are never attributes."""
         if self.task.forecast:
@@ -316,10 +329,11 @@ class Schema(Strict):
         if self.task.forecast and self.task.forecast not in node_tables:
             hint = suggestion(self.task.forecast, node_tables)
             raise invalid(f"there is no table of nodes named {quoted(self.task.forecast)}. {hint}", "task", "forecast")
-        for name in self.task.link:
-            if name not in self.tables or name in node_tables:
-                hint = suggestion(name, set(self.tables) - set(node_tables))
-                raise invalid(f"there is no edge table named {quoted(name)}. {hint}", "task", "link")
+        for setting in ("link", "exclude"):
+            for name in getattr(self.task, setting):
+                if name not in self.tables or name in node_tables:
+                    hint = suggestion(name, set(self.tables) - set(node_tables))
+                    raise invalid(f"there is no edge table named {quoted(name)}. {hint}", "task", setting)
         for name, table in self.tables.items():
             for column, reading in table.readings:
                 place = ("tables", name, "columns", column)

@@ -60,7 +60,8 @@ def _check_time(schema: "Schema", name: str) -> None:
     table = schema.tables[name]
     parents = [reading.ref for _, reading in table.readings if reading.ref]
     dated = [parent for parent in parents if schema.time_of(parent) or parent == schema.subject]
-    if table.time is None and name != schema.subject and dated:
+    dated += schema.end_types(name) if schema.repeats_links(name) else []
+    if table.time is None and name not in (schema.subject, *schema.task.exclude) and dated:
         remedy = "Add 'time: COLUMN', or a foreign key for that parent's time, or 'time: none' if they always were."
         problem = f"it refers to {quoted(dated[0])}, so it has to say when its rows came to be."
         raise invalid(f"{problem} {remedy}", "tables", name)

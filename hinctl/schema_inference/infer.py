@@ -18,7 +18,7 @@ from hinctl.data.staging import Staged
 from hinctl.errors import InputError, quoted, suggestion
 from hinctl.leaks.check import Leak, find_leaks
 from hinctl.progress import log
-from hinctl.schema.models import Schema, table_named
+from hinctl.schema.models import Schema, TaskSettings, table_named
 from hinctl.schema.strict import first_problem
 from hinctl.schema_inference.columns import choose_type, find_separator, share_node_types
 from hinctl.schema_inference.draft import LEAK, Choice, Draft, commented, one_line
@@ -103,6 +103,11 @@ def infer_schema(
                 infer_time(draft)
             main.settings["time"] = Choice(time.reading, f"{time.why}; the later links are held out")
             _prepare_for_time(inferred, main, None)
+            schema = Schema.model_construct(
+                tables={name: draft.table() for name, draft in drafts.items()}, task=TaskSettings(link=[main.name])
+            )
+            undated = [name for name in drafts if schema.repeats_links(name) and not schema.time_of(name)]
+            inferred.notes += leave_out_undated(drafts, undated)
         return inferred
     inferred = Inferred(drafts, {"predict": Choice(f"{main.name}.{label}", "")})
     for draft in drafts.values():

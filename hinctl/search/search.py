@@ -21,6 +21,7 @@ from hinctl.models.gnn.network import Network
 from hinctl.models.ranker import Recommender
 from hinctl.models.registry import TEACHERS
 from hinctl.progress import log
+from hinctl.recommend.offered import as_read_by_signals
 from hinctl.search.clock import STAGE_ENDS
 from hinctl.search.importance import removal_costs
 from hinctl.search.link_sieve import LinkSieve
@@ -145,6 +146,8 @@ class Search:
             model = min(self._eligible(without_trees), key=by_model.__getitem__) if by_model else options.model
             is_tuned = bool(by_model) and self.lead.name in str(model).split(",")
             tuned = self._tune(winner) if is_tuned else Tuned({})
+        if issubclass(TEACHERS[self.lead.name], Recommender):
+            winner = as_read_by_signals(winner, self.graph.manifest)
         importance = removal_costs(self.graph.manifest, winner, self._sieved if self.sieve.is_whole else None)
         costs: dict[str, dict[str, float]] = {"node": {}, "edge": {}}
         for part in importance:

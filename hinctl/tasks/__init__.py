@@ -4,6 +4,7 @@ Importing them loads neither torch nor SciPy's submodules, which `import scipy` 
 with a student import them too, and have to start quickly.
 """
 
+from dataclasses import replace
 from pathlib import Path
 
 from hinctl.data.examples import Examples
@@ -52,7 +53,10 @@ def load_for_evaluation(path: Path, task: Task | None = None) -> tuple[Task, Gra
 def deployed_history(task: LinkTask, path: Path) -> History:
     """For a model that has been chosen and trained, since it may hold the test links."""
     with open_hin(path) as (connection, manifest):
-        return task.deployed(task.read_examples(HinReader(connection, manifest), "test"))
+        reader = HinReader(connection, manifest)
+        history = task.deployed(task.read_examples(reader, "test"))
+        database = replace(history.database, cells=history.database.cells | reader.excluded_pairs())
+        return replace(history, database=database)
 
 
 def _task_on(graph: Graph, reader: HinReader) -> Task:

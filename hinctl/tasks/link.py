@@ -11,7 +11,7 @@ from hinctl.data.sql import literal
 from hinctl.graph.hin import Graph
 from hinctl.graph.pairs import known_links
 from hinctl.recommend.history import History
-from hinctl.recommend.signals import Cooccurrence, Signal
+from hinctl.recommend.signals import EaseSignal, Signal
 from hinctl.recommend.towers import by_type, tower_rankings
 from hinctl.tasks import confusion
 from hinctl.tasks.link_baselines import baseline_names, baseline_signals, ranked_by, tuned_setting
@@ -46,7 +46,7 @@ class LinkTask(Task):
         # Each baseline's setting, once it is tuned or taken from a model's card.
         self.baseline_settings: dict[str, float | None] = {}
         # For models that are trained again and again in a search: whatever they can use again.
-        self.fitted: dict[Any, Any] = {}
+        self.fit_cache: dict[Any, Any] = {}
 
     @classmethod
     def read_examples(cls, reader: HinReader, part: str) -> Pairs:
@@ -90,8 +90,12 @@ class LinkTask(Task):
     @cached_property
     def validator(self) -> LinkEvaluator:
         if self.is_timed:
-            return LinkEvaluator(self.graph, self._at_cutoffs(self.valid, self._events()), self.train)
-        return LinkEvaluator(self.graph, [(History.of_graph(self.graph), self.valid)], self.train)
+            parts = self._at_cutoffs(self.valid, self._events())
+        else:
+            parts = [(History.of_graph(self.graph), self.valid)]
+        for history, _ in parts:
+            history.is_validation = True
+        return LinkEvaluator(self.graph, parts, self.train)
 
     @property
     def history(self) -> History:
@@ -128,7 +132,7 @@ class LinkTask(Task):
         return {name: tester for name, tester in testers.items() if tester.windows}
 
     def deployed(self, test: Pairs) -> History:
-        """All that a finished model knows. The test links are among it, unless the user chose them or it forecasts."""
+        """All that a finished model knows. The test links are among it, unless a column chose them or it forecasts."""
         assert test.history is not None
         manifest = self.graph.manifest
         if manifest.format_version == 1:
@@ -174,7 +178,7 @@ class LinkTask(Task):
             self.baseline_settings[name] = tuned_setting(manifest, name, goodness)
             chosen = baseline_signals(manifest, name, self.baseline_settings[name])
             # The tables of the other penalties are large.
-            for signal in [one for one in self.history.tables if isinstance(one, Cooccurrence) and name == "ease"]:
+            for signal in [one for one in self.history.tables if isinstance(one, EaseSignal) and name == "ease"]:
                 if signal.flat and signal not in chosen:
                     del self.history.tables[signal]
         return baseline_signals(manifest, name, self.baseline_settings[name])

@@ -9,7 +9,7 @@ from hinctl.data.manifest import Manifest
 from hinctl.recommend.history import History
 from hinctl.recommend.proposer import Proposer, by_one_signal
 from hinctl.recommend.ranking import Ranking
-from hinctl.recommend.signals import Cooccurrence, Popularity, Signal
+from hinctl.recommend.signals import EaseSignal, Popularity, Signal
 from hinctl.recommend.timed_signals import Repeats
 from hinctl.tasks.ranking import Rankings
 
@@ -26,7 +26,7 @@ def baseline_signals(manifest: Manifest, name: str, setting: float | None) -> li
     """One for each relation. The setting is EASE's penalty, or else a half-life in horizons."""
     relations = range(len(manifest.predicted))
     if name == "ease":
-        return [Cooccurrence(relation, flat=setting or FIRST_PENALTY) for relation in relations]
+        return [EaseSignal(relation, flat=setting or FIRST_PENALTY) for relation in relations]
     return [
         Repeats(relation, setting or 1) if name == "repeats" else Popularity(relation, setting)
         for relation in relations

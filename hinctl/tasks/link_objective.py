@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 # A step on the whole graph takes this many links at most.
 MAX_LINKS = 100_000
-SHARED_NEGATIVES = 256
 INITIAL_POPULARITY = 0.5
 # With `hide_links` the links fall into so many folds, each with a graph that lacks it.
 HIDDEN_FOLDS = 4
@@ -169,11 +168,11 @@ class LinkObjective:
     def _parts(self, links: Examples) -> Iterator[tuple[list[np.ndarray], np.ndarray]]:
         """For each relation, as target rows: distinct sources, each link's target, and random targets; then each
         link's place among those sources."""
-        graph = self.task.graph
+        graph, settings = self.task.graph, self.network.settings
         for index, ends in enumerate(graph.manifest.predicted):
             pairs = pairs_of(links, index, linked=True)
             sources, places = np.unique(pairs[:, 0], return_inverse=True)
-            count = len(pairs) if self.network.settings.negatives == "one" else SHARED_NEGATIVES
+            count = len(pairs) if settings.negatives == "one" else settings.shared_negatives
             others = self.draw.choice(graph.sizes[ends.target], count, p=self.chances[index])
             first_target = graph.target_starts[ends.target]
             first_source = graph.target_starts[ends.source]

@@ -52,6 +52,8 @@ def periods_of(forecast: Forecast) -> tuple[tuple[int, int], dict[str, np.ndarra
 
 def forecast_examples(forecast: Forecast) -> Labelled:
     task, horizon = forecast.task, forecast.horizon
+    if task.exclude:
+        raise InputError("task.exclude is for a label such as list(product_id). Remove it.")
     starts, cutoffs, every, lag = periods_of(forecast)
     parts: dict[str | None, tuple[RowsAt, pa.Array]] = {part: _with_labels(forecast, cutoffs[part]) for part in cutoffs}
     for part in PARTS:

@@ -89,7 +89,9 @@ class TimedLinks:
             staged[name].source = replace(staged[name].source, label=given.source.label)
             cells = ", ".join(cells.sql for cells in staged[name].columns)
             digest += given.workspace.value(f"SELECT sum(hash(hash({cells}))) FROM {staged[name].sql}") or 0
-        settings = TaskSettings(link=list(self.edges), metric=task.metric, negatives=task.negatives)
+        settings = TaskSettings(
+            link=list(self.edges), exclude=task.exclude, metric=task.metric, negatives=task.negatives
+        )
         timing = LinkTiming(
             settings=self.schema.model_dump(mode="json", exclude_defaults=True),
             grain=self.timeline.clock.grain,
@@ -134,7 +136,9 @@ class TimedLinks:
         """A link is predicted once, when the part in which it first stands begins."""
         task = self.schema.task
         found = {name: self._dated_events(name) for name in task.link}
-        firsts = {name: _first_events(events, self._is_within_one_type(name)) for name, events in found.items()}
+        firsts = {
+            name: _first_events(events, len(set(self.schema.end_types(name))) == 1) for name, events in found.items()
+        }
         times = np.concatenate([events.times for events in firsts.values()])
         starts = given_starts(task, self.timeline.clock) or starts_for_rows(times)
         for name, events in found.items():
@@ -155,10 +159,6 @@ class TimedLinks:
             raise InputError(f"No row of {quoted(name)} has both ends and a time. Fill them in, or write 'time: none'.")
         # A sentinel far in the future would make all other links seem old.
         return replace(events, times=events.times.clip(max=data_span(events.times)[1]))
-
-    def _is_within_one_type(self, name: str) -> bool:
-        one, two = (self.timeline.visibility.reading(name, column) for column in self.schema.tables[name].edge or [])
-        return (one.ref or one.node_type or "one") == (two.ref or two.node_type or "two")
 
     def _add(self, name: str, ends: dict[str, Reading], rows: list[pa.Table]) -> None:
         for reading in ends.values():
@@ -181,7 +181,7 @@ class TimedLinks:
         schema = self.schema
         ends = [reading.ref for table, _ in self.edges.values() for _, reading in table.readings if reading.ref]
         kept = {name for end in ends for name in (end, *ancestors(end, schema.joins))} - set(self.edges)
-        undated = [name for name in schema.tables if not schema.time_of(name)]
+        undated = [name for name in schema.tables if not schema.time_of(name) or name in schema.task.exclude]
         for _ in undated:
             kept |= {
                 name

@@ -30,6 +30,10 @@ def report(
     started = time.perf_counter()
     folder = Path(folder)
     output = Path(output)
+    if folder.is_file():
+        raise InputError(
+            f"{folder} is a file. Give the folder that holds the graph and the models, or none for this one."
+        )
     record = record_in(folder)
     names = record.files if record else FILES
     files = {role: folder / name for role, name in names.items() if role in FILES and (folder / name).is_file()}

@@ -120,10 +120,10 @@ def test_new_users_are_served_by_their_links_or_columns_and_new_films_by_theirs(
     found = lists(model, new, top=120)
     assert list(found) == ["clubber", "blank", "fan"]
     assert genres(found["clubber"][:5]) == {4} and genres(found["fan"][:5]) == {2}
-    assert not {"2", "8", "14"} & set(found["fan"]) and "6002" in found["fan"]
+    assert not {"2", "8", "14"} & set(found["fan"]) and "6002" in found["fan"][3:60]
     assert len(found["blank"]) == 120 and len(genres(found["blank"][:12])) > 2
     alone = write(Path("alone"), rating={"user_id": ["fan"] * 3, "film_id": [2, 8, 14]})
-    assert lists(model, alone, top=120)["fan"][:10] == found["fan"][:10]
+    assert lists(model, alone, top=120)["fan"][:10] == [film for film in found["fan"] if film != "6002"][:10]
     with pytest.raises(InputError, match=r"'fan'.*give a folder"):
         hinctl.predict(model, "alone/rating.csv", top=3)
 
@@ -165,7 +165,7 @@ def test_recommenders_keep_the_contract(films, name):
     config = config.changed({key: small[last] for key in config.settings() if (last := key.split(".")[-1]) in small})
 
     def build():
-        task.fitted.clear()
+        task.fit_cache.clear()
         return config.build(task, atomic(whole.manifest, 1))
 
     check_model(build, task, whole)
@@ -251,3 +251,33 @@ def test_a_dated_edge_table_is_split_by_time(tmp_path, monkeypatch):
     found = lists("student.model", new, top=100)
     assert "5" not in found["undated"]
     assert set(found["3"]) == set(rating["product_id"].astype(str)) - set(map(str, first[3].index))
+
+
+def test_excluded_pairs_are_never_offered_and_never_learned(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tables = sales()
+    ends = "edge: [customer_id, product_id], columns: {customer_id: {ref: customer}, product_id: {ref: product}}"
+    schema = f"""
+    tables:
+      customer: {{key: id}}
+      product: {{key: id}}
+      sale: {{where: kind = 'paid', time: day, {ends}}}
+      returned: {{source: sale.csv, where: kind = 'returned', {ends}}}
+    """
+    path = write(Path("tables"), **tables) / "schema.yaml"
+    path.write_text(schema + "task: {link: sale}")
+    with pytest.raises(InputError, match="has to say when its rows came to be"):
+        hinctl.atomize("tables")
+    path.write_text(schema + "task: {link: sale, exclude: returned}")
+    tables["sale"].loc[len(tables["sale"])] = (0, 99, "paid", pd.Timestamp("2024-01-01"))
+    write(Path("tables"), **tables)
+    hinctl.atomize("tables")
+    assert not load_for_evaluation(Path("atomic.hin"))[1].database.cells["returned"].nnz
+    hinctl.train(model="popularity")
+    hinctl.distill(settings=TOWERS)
+    rows = {"customer_id": ["80.0", "81.0"], "product_id": [98, 5], "kind": ["returned", "paid"]}
+    new = write(Path("new"), sale=rows, customer={"id": ["80.0"]})
+    for model in ("teacher.model", "student.model"):
+        assert not any("99" in top for top in lists(model, "tables/customer.csv", top=100).values())
+        found = lists(model, new, top=100)
+        assert list(found) == ["80", "81"] and "98" not in found["80"] and {"98", "99"} <= set(found["81"])

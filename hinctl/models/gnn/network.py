@@ -37,6 +37,7 @@ class NetworkSettings(Training):
     end_dropout: float = Field(0.2, ge=0, lt=1)
     # Whether all of a step's links meet the same random targets, or each meets one of its own.
     negatives: Literal["shared", "one"] = "shared"
+    shared_negatives: int = Field(256, ge=1, le=65_536)
     # A random target's chance is this power of its number of links. None: by the task's metric.
     negative_power: float | None = Field(None, ge=0, le=1)
     # Whether a step's links are taken out of the graph that it reads.
