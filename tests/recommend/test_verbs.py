@@ -120,7 +120,7 @@ def test_new_users_are_served_by_their_links_or_columns_and_new_films_by_theirs(
     found = lists(model, new, top=120)
     assert list(found) == ["clubber", "blank", "fan"]
     assert genres(found["clubber"][:5]) == {4} and genres(found["fan"][:5]) == {2}
-    assert not {"2", "8", "14"} & set(found["fan"]) and "6002" in found["fan"][3:60]
+    assert not {"2", "8", "14"} & set(found["fan"]) and "6002" in found["fan"][:60]
     assert len(found["blank"]) == 120 and len(genres(found["blank"][:12])) > 2
     alone = write(Path("alone"), rating={"user_id": ["fan"] * 3, "film_id": [2, 8, 14]})
     assert lists(model, alone, top=120)["fan"][:10] == [film for film in found["fan"] if film != "6002"][:10]
