@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 SOURCES = 3000
 # A signal with less than this share in the teacher's scores is left out.
 MIN_SHARE = 0.005
+# By default, all sources together have about so many candidates, and each has between these.
+PAIRS_FOR_ALL, CANDIDATES = 4_000_000, (64, 128)
 WIDTHS = [32]
 STEPS = 1000
 
@@ -32,7 +34,9 @@ def distilled_reranker(
     teacher: Recommender, relation: int, settings: "StudentSettings", towers: Rankings | None
 ) -> Reranker:
     """The student's `towers` stand for a graph network that the teacher reads."""
+    affordable = np.clip(PAIRS_FOR_ALL // teacher.task.history.links[relation].shape[0], *CANDIDATES)
     proposer = _lighter(teacher.proposers[relation], teacher.signal_shares(relation), settings)
+    proposer = replace(proposer, candidates=settings.candidates or int(affordable))
     draw = np.random.default_rng(torch.initial_seed())
     lessons = []
     for history, sources in _questions(teacher, proposer, draw):
@@ -52,7 +56,7 @@ def _lighter(proposer: Proposer, shares: np.ndarray, settings: "StudentSettings"
     ]
     kept = sorted({0, int(proposer.weights.argmax()), *by_columns, *strongest})
     signals = [replace(proposer.signals[place], neighbours=settings.neighbours) for place in kept]
-    return Proposer(signals, proposer.weights[kept], settings.candidates)
+    return replace(proposer, signals=signals, weights=proposer.weights[kept])
 
 
 def _questions(teacher: Recommender, proposer: Proposer, draw: np.random.Generator) -> list[tuple[History, np.ndarray]]:

@@ -51,7 +51,7 @@ class StudentSettings(Training):
     # Of a recommender's student: the most signals, the targets in a row of their tables, and a source's candidates.
     signals: int = Field(16, ge=1)
     neighbours: int = Field(32, ge=1)
-    candidates: int = Field(64, ge=1, le=2000)
+    candidates: int | None = Field(None, ge=1, le=2000)
 
 
 # The defaults of a student that reads keys. With synthetic rows an epoch is many times as long, and few are needed.

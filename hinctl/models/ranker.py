@@ -189,17 +189,17 @@ class Ranker(Recommender):
     def _fit(self, proposer: Proposer, title: str | None) -> Learned:
         draw = np.random.default_rng(torch.initial_seed())
         windows = windows_to_learn(self.task, proposer, draw)
-        parts = []
+        if not windows:
+            return _unlearned(proposer, title)
         for window in windows:
             fit_tables(proposer.signals, window.history, title)
-            signals = self._scored(proposer, window.history)
-            if window is windows[0]:
-                proposer = replace(proposer, weights=candidate_weights(signals, window)[: len(proposer.signals)])
-            if self.task.is_chosen_by_pairs:
-                return self._blend(proposer, title)
-            parts.append(lists_of(signals, window, proposer, int(draw.integers(2**31)))[0])
+        scored = [(self._scored(proposer, window.history), window) for window in windows]
+        proposer = replace(proposer, weights=candidate_weights(scored)[: len(proposer.signals)])
+        if self.task.is_chosen_by_pairs:
+            return self._blend(proposer, title)
+        parts = [lists_of(signals, window, proposer, int(draw.integers(2**31)))[0] for signals, window in scored]
         folds = [part.sources[(part.labels * part.weights).any(axis=1)] % FOLDS for part in parts]
-        if not parts or len(np.unique(np.concatenate(folds))) < FOLDS:
+        if len(np.unique(np.concatenate(folds))) < FOLDS:
             return _unlearned(proposer, title)
         lists = Lists.joined(parts)
         lists = lists.take(draw.permutation(len(lists.sources)))
@@ -213,7 +213,7 @@ class Ranker(Recommender):
                 )
             )
         rises = _loss_rises(
-            networks, lists.take(np.arange(min(len(lists.sources), LISTS_TO_STOP_BY))), signals.of_features
+            networks, lists.take(np.arange(min(len(lists.sources), LISTS_TO_STOP_BY))), scored[0][0].of_features
         )
         rises = rises[: len(proposer.signals)].clip(min=1e-9)
         return Learned(proposer, networks, rises / rises.sum())

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import scipy
@@ -16,8 +17,8 @@ from hinctl.recommend.sparse_rows import entries_at, pruned, row_of_entries
 from hinctl.tasks import LinkTask
 
 MAX_SOURCES = 6000
-# Of those, so many weigh the signals, by their so many best proposals.
-SOURCES_TO_WEIGH_BY, PROPOSALS_TO_WEIGH_BY = 1000, 100
+# Of each window's, so many weigh the signals, by their so many best proposals.
+SOURCES_TO_WEIGH_BY, PROPOSALS_TO_WEIGH_BY = 500, 100
 # Every signal keeps this share of the greatest weight, so that it proposes where no other can.
 MIN_WEIGHT = 0.01
 # This share of the sources is learned again in each kind of cold start.
@@ -80,19 +81,22 @@ def _earlier_windows(task: LinkTask, relation: int, room: int, draw: np.random.G
     return found
 
 
-def candidate_weights(signals: SignalScores, window: TrainingWindow) -> np.ndarray:
+def candidate_weights(windows: list[tuple[SignalScores, TrainingWindow]]) -> np.ndarray:
     """By non-negative least squares, on all that any signal proposes."""
 
-    def moments(evidence: Evidence, _: np.ndarray) -> np.ndarray:
-        pairs = evidence.candidates(np.ones(len(signals.scores)), PROPOSALS_TO_WEIGH_BY * len(signals.scores))
+    def moments(wanted: Matrix, evidence: Evidence, _: np.ndarray) -> np.ndarray:
+        count = len(evidence.blocks)
+        pairs = evidence.candidates(np.ones(count), PROPOSALS_TO_WEIGH_BY * count)
         rows = row_of_entries(pairs)
-        labels = entries_at(window.wanted[evidence.sources], rows, pairs.indices)
+        labels = entries_at(wanted[evidence.sources], rows, pairs.indices)
         table = np.vstack([labels, evidence.shares(rows, pairs.indices)], dtype=np.float64)
         return table @ table.T
 
-    total = np.sum(
-        list(signals.in_blocks(window.sources[:SOURCES_TO_WEIGH_BY], PROPOSALS_TO_WEIGH_BY, moments)), axis=0
-    )
+    blocks: list[np.ndarray] = []
+    for signals, window in windows:
+        sources = window.sources[:SOURCES_TO_WEIGH_BY]
+        blocks += signals.in_blocks(sources, PROPOSALS_TO_WEIGH_BY, partial(moments, window.wanted))
+    total = np.sum(blocks, axis=0)
     weights = non_negative_ridge(total, 1.0)
     return np.maximum(weights / weights.max(), MIN_WEIGHT) if weights.any() else np.ones(len(weights))
 
