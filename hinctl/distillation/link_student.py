@@ -9,7 +9,7 @@ from hinctl.artifacts.link_file import history_arrays
 from hinctl.distillation.reranking import distilled_reranker
 from hinctl.distillation.student import Student
 from hinctl.models.model import Arrays, Model
-from hinctl.models.ranker import Recommender
+from hinctl.models.recommender import Recommender
 from hinctl.recommend.history import History
 from hinctl.recommend.ranking import Ranking
 from hinctl.recommend.reranker import Reranker, reads_towers, student_rankings

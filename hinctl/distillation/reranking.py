@@ -8,8 +8,8 @@ import scipy
 import torch
 
 from hinctl.models.pair_training import Lists, cycle_of, fitted_network
-from hinctl.models.ranker import Recommender
 from hinctl.models.ranker_lists import TrainingWindow, cold_starts, lists_of
+from hinctl.models.recommender import Recommender
 from hinctl.recommend.candidates import SignalScores
 from hinctl.recommend.history import History
 from hinctl.recommend.proposer import Proposer

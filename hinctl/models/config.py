@@ -12,7 +12,8 @@ from hinctl.errors import InputError, listed, quoted, suggestion
 from hinctl.graph.selection import Selection
 from hinctl.models.ensemble import ensemble_for
 from hinctl.models.model import Model
-from hinctl.models.ranker import Ranker, Recommender
+from hinctl.models.ranker import Ranker
+from hinctl.models.recommender import Recommender
 from hinctl.models.registry import TEACHERS
 from hinctl.schema.strict import Strict, parse_settings
 from hinctl.tasks import TASKS, RowTask, Task

@@ -1,4 +1,4 @@
-"""Recommenders on closed-form signals: one signal alone, or an MLP that orders the candidates of many."""
+"""The ranker: closed-form signals propose candidates, and an MLP orders them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,125 +10,24 @@ import torch
 from pydantic import Field
 
 from hinctl.data.examples import Examples
-from hinctl.errors import InputError
-from hinctl.graph.hin import Graph
 from hinctl.graph.selection import Selection
 from hinctl.models.model import Arrays, Model
 from hinctl.models.pair_training import LISTS_TO_STOP_BY, Lists, cycle_of, fitted_network, list_loss, non_negative_blend
 from hinctl.models.ranker_lists import candidate_weights, lists_of, windows_to_learn
+from hinctl.models.recommender import Recommender
 from hinctl.progress import log
-from hinctl.recommend.candidates import SignalScores
+from hinctl.recommend.candidates import Scorer, SignalScores
 from hinctl.recommend.history import History
-from hinctl.recommend.offered import RANKS, is_selected, offered_signals
+from hinctl.recommend.offered import is_selected, offered_signals
 from hinctl.recommend.pair_network import PairNetwork, compressed
-from hinctl.recommend.proposer import Proposer, by_one_signal
+from hinctl.recommend.proposer import Proposer
 from hinctl.recommend.ranking import Ranking
-from hinctl.recommend.signals import LowRank, fit_tables
+from hinctl.recommend.signals import fit_tables
 from hinctl.schema.strict import Strict
-from hinctl.tasks import LinkTask, Task
+from hinctl.tasks import LinkTask
 
 # An MLP is fitted for each fold of the sources, without that fold's links.
 FOLDS = 3
-
-
-class Recommender(Model):
-    """It keeps no table: those are fitted on whatever links are known when it is asked."""
-
-    def __init__(self, task: LinkTask, selection: Selection, settings: Any) -> None:
-        super().__init__(task, selection, settings)
-        # One for each relation.
-        self.proposers: list[Proposer] = []
-
-    @classmethod
-    def supports(cls, task: type[Task]) -> bool:
-        return issubclass(task, LinkTask)
-
-    def as_log_odds(self, scores: np.ndarray) -> np.ndarray:
-        """Roughly, and in the same order. A signal's own scores may have any scale."""
-        return (2 * np.arcsinh(scores / max(np.abs(scores).mean(), 1e-30)) - 4).astype(np.float32)
-
-    def signal_shares(self, relation: int) -> np.ndarray:
-        """Each signal's share in its scores."""
-        return self.proposers[relation].weights
-
-    def predict(self, graph: Graph, rows: np.ndarray) -> np.ndarray:
-        """Its embeddings are those of the low-rank signal, which is the part of it that a dot product can give."""
-        history = self.task.history
-        if graph is not self.task.graph:
-            history = replace(history, database=graph.database, earlier=history)
-        embeddings = np.zeros((graph.target_count, self._width), np.float32)
-        for index, relation in enumerate(graph.manifest.predicted):
-            scores = LowRank(index, self._rank).scores(history)
-            ends = {0: scores.queries(np.arange(graph.sizes[relation.source])), 1: scores.keys}
-            for end, node_type in enumerate((relation.source, relation.target)):
-                start, first = graph.target_starts[node_type], self._first_column(index, end)
-                scale = max(ends[end][: graph.seen[node_type]].std(), 1e-9)
-                embeddings[start : start + len(ends[end]), first : first + self._rank] = ends[end] / scale
-        return embeddings[rows]
-
-    @property
-    def bilinear_forms(self) -> np.ndarray:
-        """Each picks its relation's columns of the two ends."""
-        forms = np.zeros((len(self.proposers) if self._has_forms else 0, self._width, self._width), np.float32)
-        for index, form in enumerate(forms):
-            form[
-                self._first_column(index, 0) + np.arange(self._rank),
-                self._first_column(index, 1) + np.arange(self._rank),
-            ] = 1
-        return forms
-
-    @property
-    def _has_forms(self) -> bool:
-        first, *others = self.task.graph.manifest.predicted
-        return bool(others) or first.source == first.target
-
-    @property
-    def _rank(self) -> int:
-        return min(RANKS) if self._has_forms else max(RANKS)
-
-    @property
-    def _width(self) -> int:
-        return self._rank * (2 * len(self.task.graph.manifest.predicted) if self._has_forms else 1)
-
-    def _first_column(self, relation: int, end: int) -> int:
-        return self._rank * (2 * relation + end) if self._has_forms else 0
-
-    def save(self) -> Arrays:
-        return {
-            name: array for index, one in enumerate(self.proposers) for name, array in one.arrays(f"{index}.").items()
-        }
-
-    def load(self, arrays: Arrays) -> None:
-        self.proposers = [
-            Proposer.stored(arrays, f"{index}.") for index in range(len(self.task.graph.manifest.predicted))
-        ]
-
-    def refitted(self, title: str | None) -> Model:
-        return self
-
-
-class Baseline(Recommender):
-    """One of the task's own rivals."""
-
-    def fit(self, train: Examples, valid: Examples, title: str | None = None) -> None:
-        if self.NAME == "repeats" and not self.task.graph.manifest.target.links_repeat:
-            raise InputError("'repeats' is for a forecast of a list. Name another model.")
-        self.proposers = [Proposer.of_one(signal) for signal in self.task.baseline_signals(self.NAME)]
-
-    def rankings(self, history: History) -> list[Ranking]:
-        return [proposer.ranking(history, by_one_signal, torch.get_num_threads()) for proposer in self.proposers]
-
-
-class Popular(Baseline):
-    NAME = "popularity"
-
-
-class Ease(Baseline):
-    NAME = "ease"
-
-
-class Repeated(Baseline):
-    NAME = "repeats"
 
 
 class RankerSettings(Strict):
@@ -178,11 +77,11 @@ class Ranker(Recommender):
             # Many selections open the same signals.
             key = tuple(signals), self.settings.model_dump_json(), torch.initial_seed(), self.network
             if key not in self.task.fit_cache:
+                proposer = Proposer(signals, np.ones(len(signals)), self.settings.candidates)
+                # Whether it was cached must not change the random numbers of what follows.
                 with torch.random.fork_rng([]):
                     torch.manual_seed(torch.initial_seed())
-                    self.task.fit_cache[key] = self._fit(
-                        Proposer(signals, np.ones(len(signals)), self.settings.candidates), title
-                    )
+                    self.task.fit_cache[key] = self._fit(proposer, title)
             self.learned.append(self.task.fit_cache[key])
         self.proposers = [learned.proposer for learned in self.learned]
 
@@ -203,18 +102,13 @@ class Ranker(Recommender):
             return _unlearned(proposer, title)
         lists = Lists.joined(parts)
         lists = lists.take(draw.permutation(len(lists.sources)))
-        networks = []
-        for fold in range(FOLDS):
-            is_held = lists.sources % FOLDS == fold
-            training = cycle_of(self.settings.steps)
-            networks.append(
-                fitted_network(
-                    lists.take(~is_held), lists.take(is_held), [self.settings.hidden], training, title and "ranker"
-                )
-            )
-        rises = _loss_rises(
-            networks, lists.take(np.arange(min(len(lists.sources), LISTS_TO_STOP_BY))), scored[0][0].of_features
-        )
+        training, widths = cycle_of(self.settings.steps), [self.settings.hidden]
+        networks = [
+            fitted_network(lists.take(~is_held), lists.take(is_held), widths, training, title and "ranker")
+            for is_held in (lists.sources % FOLDS == fold for fold in range(FOLDS))
+        ]
+        sample = lists.take(np.arange(min(len(lists.sources), LISTS_TO_STOP_BY)))
+        rises = _loss_rises(networks, sample, scored[0][0].of_features)
         rises = rises[: len(proposer.signals)].clip(min=1e-9)
         return Learned(proposer, networks, rises / rises.sum())
 
@@ -231,9 +125,8 @@ class Ranker(Recommender):
             return _unlearned(proposer, title)
         blends = [non_negative_blend(table[folds != fold], labels[folds != fold]) for fold in range(FOLDS)]
         strengths = np.mean([blend.layers[0][0, :-1] for blend in blends], axis=0) * compressed(table).std(axis=0)
-        shares = np.bincount(signals.of_features, strengths[: len(signals.of_features)])[: len(proposer.signals)].clip(
-            min=1e-9
-        )
+        owners = signals.of_features
+        shares = np.bincount(owners, strengths[: len(owners)])[: len(proposer.signals)].clip(min=1e-9)
         return Learned(proposer, blends, shares / shares.sum())
 
     def _scored(self, proposer: Proposer, history: History) -> SignalScores:
@@ -249,11 +142,8 @@ class Ranker(Recommender):
         rankings = []
         for learned, network in zip(self.learned, self._network_of(history), strict=True):
             scorer = partial(_scores_by_fold if history.is_validation else _mean_scores, learned.networks)
-            rankings.append(
-                learned.proposer.ranking(
-                    history, scorer if learned.networks else _mean_of_signals, torch.get_num_threads(), network
-                )
-            )
+            order: Scorer = scorer if learned.networks else _mean_of_signals
+            rankings.append(learned.proposer.ranking(history, order, torch.get_num_threads(), network))
         return rankings
 
     def _network_of(self, history: History) -> Sequence[Ranking | None]:

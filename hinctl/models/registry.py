@@ -11,7 +11,8 @@ from hinctl.models.gnn.rgcn import RGCN
 from hinctl.models.gnn.rsage import RSAGE
 from hinctl.models.gnn.simplehgn import SimpleHGN
 from hinctl.models.model import Model
-from hinctl.models.ranker import Ease, Popular, Ranker, Repeated
+from hinctl.models.ranker import Ranker
+from hinctl.models.recommender import Ease, Popular, Repeated
 from hinctl.models.ridge import Ridge
 from hinctl.models.trees import Trees
 

@@ -4,14 +4,15 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-import scipy
 
 from hinctl.data.database import Matrix
 from hinctl.recommend.ranking import Ranking
-from hinctl.recommend.sparse_rows import entries_at, row_of_entries
+from hinctl.recommend.sparse_rows import entries_at, pruned, row_of_entries
 
 # Vectors are gathered for so many pairs at a time, and stay in the cache.
 PAIRS_AT_ONCE = 2048
+# Of a profile, so many of the strongest values propose targets. One of words may have thousands.
+PROPOSING_VALUES = 48
 
 
 class Block(Protocol):
@@ -86,7 +87,7 @@ class ProfileScores:
 
     def of(self, sources: np.ndarray) -> Block:
         profiles = SparseScores(self.first, self.table).of(sources).proposals
-        return _ProfileBlock(profiles, self.values, scipy.sparse.csr_array(profiles @ self.proposed))
+        return _ProfileBlock(profiles, self.values, pruned(profiles, PROPOSING_VALUES) @ self.proposed)
 
 
 @dataclass(frozen=True)

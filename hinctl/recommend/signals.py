@@ -230,10 +230,13 @@ class Likeness(Walk):
         values = scaled(unit_length(values), columns=rarity**-0.25)
         table = grown(self.table(history), (first.shape[1], values.shape[1])) if self.path.length == 3 else None
         counts = grown(Popularity(self.relation).table(history), (values.shape[0], 1))[:, 0]
-        return ProfileScores(first, table, values, _proposed(values.T.tocsr(), counts, history.is_new(self.relation)))
+        proposed = _proposed(
+            values.T.tocsr(), counts, history.is_new(self.relation), self.neighbours or NEIGHBOURS // 2
+        )
+        return ProfileScores(first, table, values, proposed)
 
 
-def _proposed(by_value: Matrix, link_counts: np.ndarray, is_new: np.ndarray) -> Matrix:
+def _proposed(by_value: Matrix, link_counts: np.ndarray, is_new: np.ndarray, count: int) -> Matrix:
     """Each value proposes its most popular targets, and the last of those that are new."""
     to_new = is_new[by_value.indices]
     parts = []
@@ -242,7 +245,7 @@ def _proposed(by_value: Matrix, link_counts: np.ndarray, is_new: np.ndarray) -> 
             (by_value.data * is_kept, by_value.indices, by_value.indptr), by_value.shape
         ).copy()
         part.eliminate_zeros()
-        parts.append(pruned(part, NEIGHBOURS // 2, priorities[part.indices]))
+        parts.append(pruned(part, count, priorities[part.indices]))
     return parts[0] + parts[1]
 
 

@@ -39,18 +39,19 @@ def entries_at(matrix: Matrix, rows: np.ndarray, columns: np.ndarray) -> np.ndar
 def largest_in_rows(values: np.ndarray, indptr: np.ndarray, count: int) -> np.ndarray:
     """The places in `values` of each row's `count` largest, row by row."""
     lengths = np.diff(indptr)
-    places = np.full((len(lengths), min(count, lengths.max(initial=0))), -1)
-    # Rows of like length are padded together.
-    classes = np.ceil(2 * np.log2(np.maximum(lengths, count) / count)).astype(int)
-    extended = np.pad(values, (0, lengths.max(initial=0)))
-    for rows in (np.flatnonzero(classes == size) for size in np.unique(classes)):
-        chosen = np.arange(lengths[rows].max())[None, :]
-        if chosen.shape[1] > count:
-            windows = np.lib.stride_tricks.sliding_window_view(extended, chosen.shape[1])
+    places = np.full((len(lengths), count), -1)
+    # Rows of like length are padded together. A row's width follows from its own length, and so then do its ties.
+    widths = np.ceil(count * 2 ** (np.ceil(4 * np.log2(np.maximum(lengths, count) / count)) / 4)).astype(int)
+    extended = np.pad(values, (0, widths.max(initial=0)))
+    for width in np.unique(widths):
+        rows = np.flatnonzero(widths == width)
+        chosen = np.arange(width)[None, :]
+        if width > count:
+            windows = np.lib.stride_tricks.sliding_window_view(extended, width)
             padded = windows[indptr[rows]]
             padded[chosen >= lengths[rows, None]] = -np.inf
             chosen = np.argpartition(padded, -count, axis=1)[:, -count:]
-        places[rows, : chosen.shape[1]] = np.where(chosen < lengths[rows, None], indptr[rows, None] + chosen, -1)
+        places[rows] = np.where(chosen < lengths[rows, None], indptr[rows, None] + chosen, -1)
     return places[places >= 0]
 
 

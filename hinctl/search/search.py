@@ -18,7 +18,7 @@ from hinctl.graph.selection import Selection, atomic, vanilla
 from hinctl.models.choice import default_models, possible_models, suits_trees
 from hinctl.models.config import ModelConfig
 from hinctl.models.gnn.network import Network
-from hinctl.models.ranker import Recommender
+from hinctl.models.recommender import Recommender
 from hinctl.models.registry import TEACHERS
 from hinctl.progress import log
 from hinctl.recommend.offered import as_read_by_signals

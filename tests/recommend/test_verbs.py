@@ -102,6 +102,8 @@ def test_a_list_never_has_a_link_from_the_tables_and_is_the_same_from_file_and_f
     assert list(found) == [str(user) for user in range(300)]
     assert all(len(films) == 5 and not rated[user] & set(films) for user, films in found.items())
     assert np.mean([genres(films) == {int(user) % GENRES} for user, films in found.items()]) > 0.95
+    write(Path(), few={"user_id": [3, 200]})
+    assert lists(model, "few.csv", top=5) == {user: found[user] for user in ("3", "200")}
     assert lists(model, "tables", top=5) == found
     best = pd.read_csv("lists.csv").query("rank == 2").rename(columns={"source": "user_id", "target": "film_id"})
     best.to_csv("pairs.csv", index=False)
