@@ -54,7 +54,7 @@ NARROW: dict[str, dict[str, Any]] = {
 FIRST_TRIES: dict[str, list[dict[str, Any]]] = {
     "link": [
         {"output_layers": 1, "identity_dropout": 0.0, "width": 256, "lr": 0.001},
-        {"output_layers": 1},
+        {"dropout": 0.3, "identity_dropout": 0.0, "width": 256, "lr": 0.005},
         {"output_layers": 1, "identity_dropout": 0.5, "width": 128},
         {"dropout": 0.5, "identity_dropout": 0.5},
     ]

@@ -11,11 +11,14 @@ import psutil
 import torch
 from loky import ProcessPoolExecutor
 
+from hinctl.models.config import total_bytes
 from hinctl.search.trial import Outcome, Trial, run_trial
 from hinctl.tasks import Task
 
 # A worker's memory: the libraries and a bank of kernels, and so many times the graph's own arrays.
 WORKER_BYTES, GRAPH_COPIES = 1_500 << 20, 6
+# The same on a GPU, which the workers share: a CUDA context, and the states of a training.
+CARD_BYTES, CARD_COPIES = 2 << 30, 64
 # No rung but an exact search's has more trials at once.
 MAX_WORKERS = 32
 # loky would take a worker's growth in a large trial for a leak, and replace the worker with one that has no graph.
@@ -42,7 +45,9 @@ class LocalWorkers:
         self._task = task
         self._device = str(device)
         fitting = psutil.virtual_memory().available // (WORKER_BYTES + GRAPH_COPIES * task.graph.nbytes)
-        self.count = 1 if device.type == "cuda" else max(1, min(torch.get_num_threads(), fitting, MAX_WORKERS))
+        if device.type == "cuda":
+            fitting = min(fitting, total_bytes(device) // (CARD_BYTES + CARD_COPIES * task.graph.nbytes))
+        self.count = max(1, min(torch.get_num_threads(), fitting, MAX_WORKERS))
         self._latest: dict[ProcessPoolExecutor, Future[Outcome]] = {}
 
     def submit(self, trial: Trial) -> Future[Outcome]:

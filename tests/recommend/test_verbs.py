@@ -14,6 +14,7 @@ from hinctl import InputError
 from hinctl.graph.selection import atomic
 from hinctl.models.checks import check_model
 from hinctl.models.config import ModelConfig
+from hinctl.models.pair_training import non_negative_blend
 from hinctl.tasks import load_for_evaluation
 
 GENRES = 6
@@ -135,12 +136,28 @@ def test_a_student_recommends_without_torch(films):
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_a_networks_student_serves_new_users_too(films):
-    hinctl.train(model="srgcn", settings={"epochs": 20, "hide_links": True})
-    hinctl.distill(settings={"epochs": 30})
+PAPERS = {"width": 32, "link_width": 32, "output_layers": 0, "end_layers": 2, "decoder": "normalised"}
+PAPERS |= {"negatives": "one", "schedule": "one_cycle", "warm_up": 5, "epochs": 80}
+
+
+@pytest.mark.parametrize(
+    ("model", "settings"), [("srgcn", {"epochs": 15, "hide_links": True}), ("srgcn,ranker", PAPERS)]
+)
+def test_a_networks_student_serves_new_users_too(films, model, settings):
+    Path("tables/schema.yaml").write_text(SCHEMA.replace("link: rating", "link: rating, metric: roc_auc"))
+    hinctl.atomize("tables")
+    assert hinctl.train(model=model, settings=settings)["metrics"]["valid"]["roc_auc"] > 0.85
+    hinctl.distill(settings={"epochs": 20})
     new = write(Path("new"), rating={"user_id": ["fan"] * 5, "film_id": [2, 8, 14, 20, 26]})
-    for model in ("teacher.model", "student.model"):
-        assert genres(lists(model, new, top=3)["fan"]) == {2}
+    for file in ("teacher.model", "student.model"):
+        assert genres(lists(file, new, top=3)["fan"]) == {2}
+
+
+def test_a_blend_gives_no_weight_to_a_signal_that_speaks_against_links():
+    is_link = np.arange(400) % 2 == 0
+    features = np.random.default_rng(0).random((400, 2)) + np.column_stack([is_link, 3 * ~is_link]) / 2
+    helpful, contrary, _ = non_negative_blend(features, is_link).layers[0][0]
+    assert helpful > 0 and contrary == 0
 
 
 def test_the_default_teacher_is_never_behind_a_baseline(films):
