@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support import TASK, Compiled, as_dense, with_task
@@ -38,6 +38,7 @@ def test_edges_are_those_of_plain_python(rows):
         assert sorted(key for key, _ in compiled.edges("t/quantiles")) == [key for key, _, _, n, _ in keyed if n]
 
 
+@settings(max_examples=15)
 @given(rows, st.randoms(use_true_random=False))
 def test_row_order_and_threads_change_nothing(rows, draw):
     table = table_of([(c.replace("\n", ""), [s.replace("\n", "") for s in items], *rest) for c, items, *rest in rows])

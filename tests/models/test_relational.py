@@ -14,6 +14,7 @@ from hinctl.graph.prepropagation import input_blocks, prepropagate
 from hinctl.graph.receptive_field import EdgeTypes
 from hinctl.graph.selection import Selection
 from hinctl.models.config import ModelConfig
+from hinctl.models.gnn.network import Network
 from hinctl.models.gnn.operators.layers import edge_types_within
 from hinctl.models.gnn.operators.node_inputs import side_by_side
 from hinctl.models.registry import TEACHERS
@@ -187,7 +188,7 @@ def test_equals_the_formula(formula, seed, nodes, edges, depth):
     torch.testing.assert_close(*results, atol=5e-3, rtol=5e-3, check_dtype=False)
 
 
-NETWORKS = sorted(set(TEACHERS) - {"ridge", "trees"})
+NETWORKS = sorted(name for name, model in TEACHERS.items() if issubclass(model, Network))
 
 
 @pytest.mark.parametrize("kind", NETWORKS)

@@ -23,7 +23,7 @@ from hinctl.graph.selection import atomic
 from hinctl.models.config import ModelConfig
 from hinctl.models.registry import TEACHERS
 from hinctl.schema.models import read_schema
-from hinctl.tasks import load_task
+from hinctl.tasks import RowTask, load_task
 from hinctl.temporal.build import TimedTask
 from hinctl.temporal.candidates import candidates
 from hinctl.temporal.clock import DAY
@@ -35,7 +35,8 @@ from tests.temporal.databases import START, TASKS, TEST, another_future, databas
 
 FEW = settings(max_examples=2, deadline=None, phases=[Phase.generate])
 SEEDS = st.integers(0, 10**6)
-MODELS = [*((name, {}) for name in TEACHERS), ("srgcn", {"mode": "precomputed"}), ("rsage", {"mode": "sampled"})]
+OF_ROWS = [name for name, model in TEACHERS.items() if model.supports(RowTask)]
+MODELS = [*((name, {}) for name in OF_ROWS), ("srgcn", {"mode": "precomputed"}), ("rsage", {"mode": "sampled"})]
 
 
 def fitted_models(hin):

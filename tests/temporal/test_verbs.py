@@ -235,7 +235,7 @@ FORECAST = "forecast: customer, over: sale, horizon: 14d"
         ("", "", FORECAST + ", label: total > 5", "is not an aggregate"),
         ("", "", FORECAST + ", label: max(placed) - min(placed)", "is a time or an interval"),
         ("", "", FORECAST + ", kind: regress", "is no number"),
-        ("", "", FORECAST + ", label: list(channel)", "is a list"),
+        ("", "", FORECAST + ", label: histogram(channel)", "is a list"),
         ("", "", FORECAST + ", label: 'count(*); DROP TABLE sale'", "not one SQL expression"),
         ("", "", FORECAST + ", label: (SELECT count(*) FROM sale)", "has a subquery"),
         ("", "", FORECAST + ", split: {time: [2024-07-01, 2024-06-01]}", "earlier time first"),
