@@ -1,21 +1,24 @@
 """Ranking in two stages: signals propose a source's candidates, and a scorer orders those by all of the signals."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
 import scipy
+from threadpoolctl import threadpool_limits
 
 from hinctl.data.database import Matrix
 from hinctl.recommend.history import History
 from hinctl.recommend.ranking import Best
-from hinctl.recommend.scores import Scores, TargetScores
+from hinctl.recommend.scores import Scores, SparseScores, TargetScores
 from hinctl.recommend.sparse_rows import binary, entries_at, pruned, row_of_entries, scaled, spans_of, with_data
 
 # A block of sources holds about so many links, which bounds the memory of its products.
 LINKS_IN_BLOCK = 16_384
+ENTRIES_IN_BLOCK = 1 << 23
 # What a source costs besides its links, in links.
 SOURCE_COST = 16
 # Popular targets fill a list that is too short, behind any proposal.
@@ -53,9 +56,11 @@ class Evidence:
         """
         features = []
         is_new = self.signals.is_new[targets]
+        has_new = is_new.any()
         for place, block in enumerate(self.blocks):
             scores = block.at(rows, targets)
-            features.append(scores if place in self.signals.by_columns else np.where(is_new, 0, scores))
+            is_blind = has_new and place not in self.signals.by_columns
+            features.append(np.where(is_new, 0, scores) if is_blind else scores)
             if place in self.peaks:
                 peaks = self.peaks[place]
                 features.append((features[-1] / np.where(peaks > 0, peaks, np.inf)[rows]).clip(-2, 2))
@@ -180,15 +185,32 @@ class SignalScores:
         return scores[np.argsort(order)]
 
     def in_blocks(
-        self, sources: np.ndarray, count: int, work: Callable[[Evidence, np.ndarray], Result]
-    ) -> Iterator[Result]:
+        self,
+        sources: np.ndarray,
+        count: int,
+        work: Callable[[Evidence, np.ndarray], Result],
+        links: int = LINKS_IN_BLOCK,
+    ) -> list[Result]:
         """`work` gets the evidence of some of `sources`, and their places there. Like sources go together."""
         order = np.argsort(self.link_counts[sources], kind="stable")
         costs = self.link_counts[sources[order]] + SOURCE_COST + count / 8
-        blocks = [order[start:end] for start, end in spans_of(costs, LINKS_IN_BLOCK)]
-        with ThreadPoolExecutor(self.threads) as pool:
-            run = pool.map if len(blocks) > 1 else map
-            yield from run(lambda places: work(Evidence(self, sources[places], count), places), blocks)
+        blocks = [order[start:end] for start, end in spans_of(costs, links)]
+
+        def run(places: np.ndarray) -> Result:
+            return work(Evidence(self, sources[places], count), places)
+
+        if len(blocks) == 1:
+            return [run(blocks[0])]
+        # BLAS's own threads would spin beside these, and take back all that they gain.
+        with threadpool_limits(1, "blas"), ThreadPoolExecutor(self.threads) as pool:
+            return list(pool.map(run, blocks))
+
+    @cached_property
+    def largest_block(self) -> int:
+        """In links. Large blocks hold Python's lock less, and are affordable where the tables' rows are short."""
+        tables = [one.table for one in self.scores if isinstance(one, SparseScores) and one.table is not None]
+        entries = sum(np.diff(table.indptr).max(initial=0) for table in tables) + 64 * len(self.by_columns)
+        return int(np.clip(ENTRIES_IN_BLOCK // max(1, entries), LINKS_IN_BLOCK, 4 * LINKS_IN_BLOCK))
 
 
 @dataclass(frozen=True)
@@ -218,5 +240,5 @@ class CandidateRanking:
             best.targets[places] = np.take_along_axis(targets, order, 1)
             best.scores[places] = np.take_along_axis(scores, order, 1)
 
-        list(self.signals.in_blocks(sources, width, rank))
+        self.signals.in_blocks(sources, width, rank, self.signals.largest_block)
         return best

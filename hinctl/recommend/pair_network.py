@@ -8,7 +8,7 @@ import numpy as np
 from hinctl.recommend.proposer import Arrays
 
 # So many pairs pass at a time, and stay in the cache.
-PAIRS_AT_ONCE = 2048
+PAIRS_AT_ONCE = 8192
 
 
 def compressed(features: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from hinctl.recommend.ranking import Ranking
 from hinctl.recommend.sparse_rows import entries_at, pruned, row_of_entries
 
 # Vectors are gathered for so many pairs at a time, and stay in the cache.
-PAIRS_AT_ONCE = 2048
+PAIRS_AT_ONCE = 1024
 # Of a profile, so many of the strongest values propose targets. One of words may have thousands.
 PROPOSING_VALUES = 48
 
