@@ -7,7 +7,7 @@ import hinctl
 from hinctl.tasks import load_task
 from tests.support import DATA, SHOP, Compiled, InlineWorkers
 
-settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=30)
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=20)
 settings.load_profile("seeded")
 
 

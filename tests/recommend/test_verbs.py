@@ -137,7 +137,7 @@ def test_a_student_recommends_without_torch(films):
 
 
 PAPERS = {"width": 32, "link_width": 32, "output_layers": 0, "end_layers": 2, "decoder": "normalised"}
-PAPERS |= {"negatives": "one", "schedule": "one_cycle", "warm_up": 5, "epochs": 80}
+PAPERS |= {"negatives": "one", "schedule": "one_cycle", "warm_up": 5, "epochs": 80, "validate_every": 20}
 
 
 @pytest.mark.parametrize(
